@@ -1,0 +1,3 @@
+from zarrtrail.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What zarrtrail stores and exchanges, as validated models. No I/O."""

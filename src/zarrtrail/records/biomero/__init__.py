@@ -1,0 +1,1 @@
+"""BIOMERO's wire records, contracts 1 and 2."""

@@ -1,0 +1,1 @@
+"""Zarr and NGFF on disk: reading without zarr-python where that is faster, and writing safely."""

@@ -1,0 +1,123 @@
+"""An array's files, and the digest of their bytes."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import iscc_lib
+
+from zarrtrail.records.errors import DataError, UnsupportedError
+from zarrtrail.store import names, progress
+from zarrtrail.store.files import write_new
+from zarrtrail.store.layout import Layout, read_layout
+from zarrtrail.store.tree import FileInfo, Tree, fingerprint, read_blocks
+from zarrtrail.store.workers import Workers
+
+
+def blake3(blocks: Iterable[bytes]) -> str:
+    hasher = iscc_lib.InstanceHasher()
+    for block in blocks:
+        hasher.update(block)
+    return str(hasher.finalize()["datahash"])[-64:]
+
+
+@dataclass(eq=False)
+class StoredArray:
+    folder: str
+    layout: Layout
+    chunks: dict[str, FileInfo]
+    strays: list[str]  # files that are neither chunks nor metadata
+    has_links: bool
+    chunk_digests: dict[str, str] = field(default_factory=dict)  # of the chunks read so far
+
+    @cached_property
+    def size(self) -> int:
+        return sum(info.size for info in self.chunks.values())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.chunks.items(), self.layout.canonical.decode())
+
+    def blocks(self, key: str) -> Iterator[bytes]:
+        for block in read_blocks(f"{self.folder}/{key}", self.chunks[key].size):
+            progress.count_read(len(block))
+            yield block
+
+    def read(self, key: str) -> bytes:
+        """A chunk's bytes. Their digest is noted, so that the array's needs no second read."""
+        data = b"".join(self.blocks(key))
+        if key not in self.chunk_digests:
+            self.chunk_digests[key] = blake3([data])
+        return data
+
+    def digest(self, workers: Workers) -> str:
+        """Equal digests prove equal metadata and bytes, and so equal pixels."""
+        unread = [key for key in self.chunks if key not in self.chunk_digests]
+        digests = workers.map(lambda key: blake3(self.blocks(key)), unread, self.size)
+        self.chunk_digests.update(zip(unread, digests, strict=True))
+        listing = "".join(f"\n{key} {self.chunk_digests[key]}" for key in sorted(self.chunks))
+        return blake3([self.layout.canonical, listing.encode()])
+
+    def copy_chunks(self, target: str, workers: Workers) -> str:
+        """Copy the chunks into a folder. Returns the digest of the bytes that were written."""
+
+        def copy(key: str) -> None:
+            hasher = iscc_lib.InstanceHasher()
+
+            def hashed() -> Iterator[bytes]:
+                for block in self.blocks(key):
+                    hasher.update(block)
+                    yield block
+
+            write_new(f"{target}/{key}", hashed(), durable=False)
+            self.chunk_digests[key] = str(hasher.finalize()["datahash"])[-64:]
+
+        self.make_folders(target)
+        workers.map(copy, list(self.chunks), self.size)
+        return self.digest(workers)
+
+    def make_folders(self, target: str) -> None:
+        """Create `target` and the folders that the chunks lie in."""
+        for parent in sorted({os.path.dirname(key) for key in self.chunks} | {""}):
+            os.makedirs(os.path.join(target, parent), exist_ok=True)
+
+    def same_files(self, other: "StoredArray") -> bool:
+        """Whether the two are the same unchanged files, under another name or at another time."""
+        return (
+            self.layout.canonical == other.layout.canonical
+            and self.chunks.keys() == other.chunks.keys()
+            and all(info.same_content(other.chunks[key]) for key, info in self.chunks.items())
+        )
+
+
+def list_array(tree: Tree, path: str) -> StoredArray:
+    where = tree.locate(path)
+    document = tree.array_document(path)
+    if not document:
+        raise DataError(f"{where} is missing" if not os.path.isdir(where) else f"{where} is not an array")
+    layout = read_layout(tree.read(document), tree.locate(document))
+    array = StoredArray(where, layout, {}, [], has_links=False)
+    start = 0 if path == "." else len(path) + 1
+    for parent, folder in tree.walk(path, follow_links=True):
+        array.has_links |= bool(folder.links)
+        if folder.others:
+            odd = tree.locate(names.join(parent, min(folder.others)))
+            raise DataError(f"{odd} is a dangling link or no regular file, so it would read as empty")
+        for name, info in folder.files.items():
+            key = names.join(parent, name)[start:]
+            if layout.reads(key):
+                array.chunks[key] = info
+            elif layout.is_misnamed_chunk(key):
+                raise UnsupportedError(
+                    f"{where}/{key} looks like a chunk, but readers skip it: "
+                    f"{names.split(document)[1]} declares the separator {layout.separator!r}. Correct it"
+                )
+            elif key not in names.METADATA:
+                array.strays.append(key)
+    return array
+
+
+def open_array(folder: str | Path) -> StoredArray:
+    return list_array(Tree(Path(folder)), ".")

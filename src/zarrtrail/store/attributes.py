@@ -1,0 +1,58 @@
+"""Where attributes and NGFF metadata lie in a v2 or v3 document, and how a shallow image's differ."""
+
+from zarrtrail.store import names
+from zarrtrail.store.documents import Json
+
+OWN_MARKER: Json = {"zarrtrail": {"shallow": names.SHALLOW}}
+
+
+def attributes_in(path: str, document: Json) -> Json:
+    found = document.get("attributes") if path.endswith("zarr.json") else document
+    return found if isinstance(found, dict) else {}
+
+
+def with_attributes(path: str, document: Json, attributes: Json) -> Json:
+    return {**document, "attributes": attributes} if path.endswith("zarr.json") else attributes
+
+
+def ngff_in(attributes: Json) -> Json:
+    """NGFF 0.5 and later keep their keys under `ome`."""
+    nested = attributes.get("ome")
+    return (
+        nested
+        if isinstance(nested, dict) and "multiscales" not in attributes and not _marked(attributes)
+        else attributes
+    )
+
+
+def _with_ngff(attributes: Json, ngff: Json) -> Json:
+    return ngff if ngff_in(attributes) is attributes else {**attributes, "ome": ngff}
+
+
+def _marked(ngff: Json) -> list[str]:
+    pointers = {"biomero": ("manifest", names.BIOMERO_SHALLOW), "zarrtrail": ("shallow", names.SHALLOW)}
+    return [
+        marker
+        for marker, (key, file) in pointers.items()
+        if isinstance(ngff.get(marker), dict) and ngff[marker].get(key) == file
+    ]
+
+
+def is_shallow_image(attributes: Json) -> bool:
+    ngff = ngff_in(attributes)
+    return "multiscales" not in ngff and bool(_marked(ngff))
+
+
+def hide_image(attributes: Json, marker: Json) -> tuple[Json, Json]:
+    """The attributes of the shallow image, and what was taken off them."""
+    ngff = ngff_in(attributes)
+    taken = {key: value for key, value in ngff.items() if key == "multiscales" or key in marker}
+    kept = {key: value for key, value in ngff.items() if key not in taken}
+    return _with_ngff(attributes, kept | marker), taken
+
+
+def reveal_image(attributes: Json, taken: Json) -> Json:
+    """Undo `hide_image`. What was edited since then stays edited."""
+    ngff = ngff_in(attributes)
+    markers = _marked(ngff)
+    return _with_ngff(attributes, taken | {key: value for key, value in ngff.items() if key not in markers})

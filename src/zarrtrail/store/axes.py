@@ -1,0 +1,45 @@
+"""From a node's axes to the order in which IMAGEWALK visits them."""
+
+from typing import Any, NamedTuple
+
+_WALK = "zctyx"
+_SYNONYMS = {"time": "t", "channel": "c"}
+
+
+class Axes(NamedTuple):
+    names: tuple[str, ...]
+    walk: tuple[int, ...]  # dimensions, outermost first
+    custom: tuple[str, ...]  # those that IMAGEWALK does not define, which go outermost
+    position: dict[str, int]  # t, c, z, y or x -> dimension
+
+
+def read_axes(declared: Any, dimensions: int) -> Axes:
+    """Axes map to Z, C, T, Y and X by name in any case, else by type and position."""
+    if declared is None and dimensions <= len(_WALK):  # before NGFF 0.3 the order was fixed
+        declared = list("tczyx"[-dimensions:])
+    if not isinstance(declared, list) or len(declared) != dimensions:
+        raise ValueError(f"its axes do not describe the {dimensions} dimensions of its array")
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in declared]
+    if not all(isinstance(axis.get("name"), str) for axis in axes):
+        raise ValueError("one of its axes has no name")
+    position: dict[str, int] = {}
+
+    def free(*types: str | None) -> list[int]:
+        return [i for i, axis in enumerate(axes) if i not in position.values() and axis.get("type") in types]
+
+    def assign(letters: str, candidates: list[int]) -> None:
+        position.update(
+            zip([letter for letter in letters if letter not in position], candidates, strict=False)
+        )
+
+    for index, axis in enumerate(axes):
+        if (name := axis["name"].lower()) in tuple(_WALK):
+            position.setdefault(name, index)
+    for kind, letter in _SYNONYMS.items():
+        assign(letter, free(kind) or [i for i in free(None) if axes[i]["name"].lower() == kind])
+    assign("xyz", free("space")[::-1])
+    assign("xy", free(None)[::-1])
+    outer = [index for index in range(dimensions) if index not in position.values()]
+    walk = (*outer, *(position[letter] for letter in _WALK if letter in position))
+    axis_names = tuple(axis["name"] for axis in axes)
+    return Axes(axis_names, walk, tuple(axis_names[index] for index in outer), position)

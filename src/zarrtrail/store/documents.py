@@ -1,0 +1,87 @@
+"""JSON documents, within limits."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from zarrtrail.records.base import Record
+from zarrtrail.records.errors import DataError, InputError
+from zarrtrail.store import limits
+from zarrtrail.store.files import StrPath, write_atomic
+
+Json = dict[str, Any]
+R = TypeVar("R", bound=Record)
+
+
+def check_size(size: int, where: StrPath, limit: int = limits.METADATA_BYTES) -> None:
+    if size > limit:
+        raise DataError(f"{where} is larger than the limit of {limit // limits.MIB} MiB")
+
+
+def _too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH):
+        children = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [c for group in children for c in group if isinstance(c, dict | list)]  # type: ignore[attr-defined]
+        if not level:
+            return False
+    return True
+
+
+def parse(data: bytes, where: StrPath) -> Json:
+    """A JSON object, or a message that names the file."""
+    too_deep = DataError(f"{where} nests deeper than the limit of {limits.JSON_DEPTH} levels")
+    try:
+        value = json.loads(data)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise DataError(f"{where} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise DataError(f"{where} must hold a JSON object")
+    if data.count(b"[") + data.count(b"{") > limits.JSON_DEPTH and _too_deep(value):
+        raise too_deep
+    return value
+
+
+def serialize(value: object) -> bytes:
+    """Compact JSON. Python indents ten times slower, and records can be large."""
+    return json.dumps(value, separators=(",", ":")).encode() + b"\n"
+
+
+def serialize_readable(value: object) -> bytes:
+    compact = serialize(value)
+    return compact if len(compact) > limits.MIB else json.dumps(value, indent=2).encode() + b"\n"
+
+
+def as_text(data: bytes) -> str:
+    """Bytes as a JSON string can carry them, without loss."""
+    return data.decode(errors="surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def read_json(path: Path) -> Json:
+    """A record file's content."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+    check_size(path.stat().st_size, path, limits.RECORD_BYTES)
+    return parse(path.read_bytes(), path)
+
+
+def validate(model: type[R], value: Json, where: StrPath) -> R:
+    try:
+        return model.from_dict(value)
+    except DataError as error:
+        raise DataError(f"{where} is {error}") from None
+
+
+def read_record(model: type[R], path: Path) -> R:
+    return validate(model, read_json(path), path)
+
+
+def write_record(path: Path, record: Record) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomic(path, serialize_readable(record.to_dict()))

@@ -1,0 +1,52 @@
+"""Durable writes."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+def write_new(path: StrPath, blocks: Iterable[bytes], *, durable: bool = True) -> None:
+    """Create a file. It must not exist, so nothing is ever written through a link."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        for block in blocks:
+            rest = memoryview(block)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        if durable:
+            os.fsync(descriptor)
+    except OSError as error:
+        error.filename = error.filename or os.fspath(path)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def sync(path: StrPath) -> None:
+    """Flush a file, or a folder's entries."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomic(path: Path, data: bytes, *, staging: Path | None = None) -> None:
+    """Replace a file so that a crash leaves either the old or the new one."""
+    temporary = (staging or path.parent) / f".zarrtrail-{secrets.token_hex(8)}.tmp"
+    try:
+        write_new(temporary, [data])
+        os.replace(temporary, path)
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def real(path: StrPath) -> Path:
+    return Path(os.path.realpath(path))

@@ -1,0 +1,66 @@
+"""Finding stores among files and folders."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from zarrtrail.records.errors import InputError
+from zarrtrail.store import names
+
+_NODE_FILES = ("zarr.json", ".zgroup", ".zattrs", ".zarray")
+
+
+def is_node(path: Path) -> bool:
+    return any(os.path.isfile(path / name) for name in _NODE_FILES)
+
+
+def is_zipped(path: Path) -> bool:
+    return path.name.lower().endswith((".zarr.zip", ".ozx")) and path.is_file()
+
+
+def is_shallow(root: Path) -> bool:
+    return (root / names.SHALLOW).exists() or (root / names.BIOMERO_SHALLOW).exists()
+
+
+def is_pool(path: Path) -> bool:
+    return (path / names.POOL).exists()
+
+
+def is_store(path: Path) -> bool:
+    """Also what only claims to be one, so that it is reported and not overlooked."""
+    return is_node(path) or is_zipped(path) or (path.suffix.lower() == ".zarr" and path.is_dir())
+
+
+def enclosing_store(path: Path) -> Path | None:
+    """The root of the hierarchy that a path lies in or is. The path itself need not exist."""
+    found = None
+    for folder in (path, *path.parents):
+        if is_node(folder):
+            found = folder
+        # Some writers leave a plate's rows without metadata, so one plain folder does not end a store.
+        elif found and (found.suffix.lower() == ".zarr" or not is_node(folder.parent)):
+            break
+    return found
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = Path(entry.path)
+        if entry.name.startswith((".snakemake", ".nextflow", ".git")) or ".zarrtrail-" in entry.name:
+            continue
+        if not entry.is_dir():
+            if is_zipped(path):
+                yield path
+        elif is_store(path):
+            yield path
+        elif not entry.is_symlink() and not is_pool(path):
+            yield from _below(path)
+
+
+def find_stores(path: Path) -> list[Path]:
+    """The store at `path`, or those below it. Links to stores are listed, and no other link is followed."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if is_store(path):
+        return [path]
+    return list(_below(path)) if path.is_dir() else []

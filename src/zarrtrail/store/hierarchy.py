@@ -1,0 +1,117 @@
+"""A store's groups and arrays, whole: what a shallow store omits is taken from its record."""
+
+import json
+from pathlib import Path
+
+from zarrtrail.records.errors import DataError, InputError, UnsupportedError
+from zarrtrail.records.shallow import OmittedArray, ShallowRecord
+from zarrtrail.store import names
+from zarrtrail.store.attributes import attributes_in, ngff_in, reveal_image, with_attributes
+from zarrtrail.store.documents import Json, as_bytes, parse, read_record
+from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.finder import is_node, is_zipped
+from zarrtrail.store.journal import refuse_if_interrupted
+from zarrtrail.store.layout import Layout, read_layout
+from zarrtrail.store.names import join, split
+from zarrtrail.store.tree import Tree
+
+
+def read_shallow_record(root: Path) -> ShallowRecord | None:
+    return read_record(ShallowRecord, root / names.SHALLOW) if (root / names.SHALLOW).exists() else None
+
+
+class Hierarchy:
+    """The real files always win over the record: a step may have written into a copy of a shallow store."""
+
+    def __init__(self, tree: Tree, record: ShallowRecord | None) -> None:
+        self.tree, self.root, self.record = tree, tree.root, record
+        self.omitted: dict[str, OmittedArray] = {}
+        self.absent: dict[str, bytes] = {}  # metadata files that only the record has
+        self.hidden: dict[str, Json] = {}  # image -> what was taken off its attributes
+        if record:
+            self._overlay(record)
+
+    def _overlay(self, record: ShallowRecord) -> None:
+        gone = set()
+        for node in record.plan.nodes:
+            arrays = [array for array in node.arrays if not self.tree.array_document(array.path)]
+            if node.path in record.hidden and self._on_disk(node.path):
+                if self._was_rewritten(node.path, record.hidden[node.path]):
+                    arrays = []
+                self.hidden[node.path] = json.loads(record.hidden[node.path])
+                gone |= {array.path for array in arrays}
+            elif arrays and self._label_is_omitted(node.path, node.image):
+                gone.add(node.path)
+            else:
+                continue
+            self.omitted |= {array.path: array for array in arrays}
+        for path, text in record.documents.items():
+            folder = split(path)[0]
+            while folder not in gone and folder != ".":
+                folder = split(folder)[0]
+            if folder in gone:
+                self.absent[path] = as_bytes(text)
+
+    def _on_disk(self, node: str) -> bool:
+        return bool(self.tree.metadata_files(node))
+
+    def _was_rewritten(self, image: str, hidden: str) -> bool:
+        """Whether the image describes other levels again than those that were dropped."""
+        declared = ngff_in(self.attributes(image)).get("multiscales")
+        return declared is not None and declared != json.loads(hidden)["multiscales"]
+
+    def _label_is_omitted(self, label: str, image: str | None) -> bool:
+        return image is not None and self._on_disk(image) and not self._on_disk(label)
+
+    def has(self, path: str) -> bool:
+        return path in self.absent or self.tree.has_file(path)
+
+    def read(self, path: str) -> bytes:
+        return self.absent[path] if path in self.absent else self.tree.read(path)
+
+    def document(self, path: str) -> Json:
+        """A metadata file's value in the full store."""
+        if path in self.absent:
+            return parse(self.absent[path], self.tree.locate(path))
+        document, (node, name) = self.tree.document(path), split(path)
+        if node in self.hidden and name in (".zattrs", "zarr.json"):
+            attributes = reveal_image(attributes_in(path, document), self.hidden[node])
+            return with_attributes(path, document, attributes)
+        return document
+
+    def attributes_path(self, node: str) -> str:
+        return path if self.has(path := join(node, "zarr.json")) else join(node, ".zattrs")
+
+    def attributes(self, node: str) -> Json:
+        path = self.attributes_path(node)
+        return attributes_in(path, self.document(path)) if self.has(path) else {}
+
+    def zarr_format(self, node: str) -> int:
+        return 3 if self.has(join(node, "zarr.json")) else 2
+
+    def is_node(self, node: str) -> bool:
+        return any(self.has(join(node, name)) for name in ("zarr.json", ".zattrs", ".zgroup", ".zarray"))
+
+    def is_array(self, path: str) -> bool:
+        return path in self.omitted or bool(self.tree.array_document(path))
+
+    def layout(self, array: str) -> Layout:
+        path = join(array, "zarr.json" if self.zarr_format(array) == 3 else ".zarray")
+        if not self.has(path):
+            raise DataError(f"{self.root / names.SHALLOW} lacks the metadata of {array}")
+        return read_layout(self.read(path), self.tree.locate(path))
+
+
+def open_hierarchy(path: StrPath, record: ShallowRecord | None = None) -> Hierarchy:
+    """`record` stands in for the store's own."""
+    root = real(path)
+    if not root.exists():
+        raise InputError(f"{path} does not exist")
+    if is_zipped(root):
+        raise UnsupportedError(
+            f"{path} is a zipped store, which zarrtrail neither reads nor changes; unzip it"
+        )
+    if not is_node(root):
+        raise InputError(f"{path} is not a Zarr store: it has no zarr.json, .zgroup or .zattrs")
+    refuse_if_interrupted(root)
+    return Hierarchy(Tree(root), record or read_shallow_record(root))

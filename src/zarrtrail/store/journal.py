@@ -1,0 +1,167 @@
+"""All-or-nothing changes to a store. docs/safety.md gives the order of writes."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from zarrtrail.records.base import InnerPath, Record
+from zarrtrail.records.errors import RefusedError
+from zarrtrail.store import limits, lock, names
+from zarrtrail.store.documents import as_bytes, as_text, check_size, read_record, serialize
+from zarrtrail.store.files import real, sync, write_atomic, write_new
+from zarrtrail.store.tree import Tree
+from zarrtrail.store.workers import Workers
+
+
+class Move(Record):
+    """A rename. One that replaces a file carries the old text and the new checksum, to be undone."""
+
+    source: InnerPath
+    target: InnerPath
+    old: str | None = None
+    new: str | None = None
+
+
+class Journal(Record):
+    schema_version: Literal[1] = 1
+    moves: tuple[Move, ...]
+
+
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _undo(root: Path, move: Move) -> None:
+    source, target = root / move.source, root / move.target
+    if not all(real(path.parent).is_relative_to(real(root)) for path in (source, target)):
+        raise RefusedError(f"{root / names.JOURNAL} names a path outside the store: {move.target}")
+    if os.path.lexists(source) or not os.path.lexists(target):
+        return
+    if move.old is None:
+        os.rename(target, source)
+        sync(source.parent)
+    elif (found := target.read_bytes()) != as_bytes(move.old):
+        if _checksum(found) != move.new:
+            raise RefusedError(
+                f"{target} was edited after an interrupted change, so undoing that change would lose the "
+                f"edit. Move the file away and put its old text back from {root / names.JOURNAL}"
+            )
+        write_atomic(target, as_bytes(move.old), staging=root / names.WORK)
+
+
+def recover(root: Path) -> None:
+    """Undo a change that was not committed, and clear away what any change left."""
+    work, journal = root / names.WORK, root / names.JOURNAL
+    if work.is_symlink():
+        work.unlink()
+    if not work.exists():
+        return
+    if journal.exists():
+        for move in reversed(read_record(Journal, journal).moves):
+            _undo(root, move)
+        journal.unlink()
+        sync(work)
+    shutil.rmtree(work)
+    _prune_strays(root)
+
+
+def _prune_strays(root: Path) -> None:
+    for folder, _, _ in os.walk(root / names.STRAYS, topdown=False):
+        if not os.listdir(folder):
+            os.rmdir(folder)
+
+
+def refuse_if_interrupted(root: Path) -> None:
+    """For readers, which take no lock because they may not write."""
+    if (root / names.JOURNAL).exists():
+        raise RefusedError(
+            f"{root} is being changed by zarrtrail, or that was interrupted. Wait, or run that command again"
+        )
+
+
+@contextmanager
+def changing(root: Path) -> Iterator[None]:
+    """Hold the store's lock. An unfinished change is undone before, and after a failure."""
+    with lock.exclusive(root / names.LOCK):
+        recover(root)
+        try:
+            yield
+        finally:
+            recover(root)
+
+
+class Transaction:
+    """Changes that take effect in the order given, all or none. Use it inside `changing`."""
+
+    def __init__(self, tree: Tree, workers: Workers, *, durable: bool = True) -> None:
+        self._tree, self._root, self._workers, self._durable = tree, tree.root, workers, durable
+        self._moves: list[Move] = []
+        self._staged: dict[str, bytes] = {}
+        self._count = 0
+
+    def scratch(self) -> str:
+        """An unused path in the work folder."""
+        self._count += 1
+        return f"{names.WORK}/{self._count}"
+
+    def move(self, source: str, target: str) -> None:
+        self._moves.append(Move(source=source, target=target))
+
+    def remove(self, path: str) -> str:
+        """Returns where the path lies until the commit."""
+        self.move(path, parked := self.scratch())
+        return parked
+
+    def write(self, path: str, data: bytes) -> None:
+        limit = limits.RECORD_BYTES if path in names.RECORDS else limits.METADATA_BYTES
+        check_size(len(data), f"the new {self._tree.locate(path)}", limit)
+        if self._tree.is_linked(names.split(path)[0]):
+            raise RefusedError(f"{self._tree.locate(path)} lies behind a link, so it is another store's")
+        self._staged[staged := self.scratch()] = data
+        if not self._tree.has_file(path):
+            self.move(staged, path)
+        elif path in names.RECORDS:
+            self.remove(path)
+            self.move(staged, path)
+        else:
+            old = as_text(self._tree.read(path))
+            self._moves.append(Move(source=staged, target=path, old=old, new=_checksum(data)))
+
+    def commit(self, last_check: Callable[[], None] | None = None) -> None:
+        """`last_check` runs when every change is in place and can still be undone."""
+        if not self._moves:
+            return
+        locate, work = self._tree.locate, self._root / names.WORK
+        work.mkdir(exist_ok=True)
+        staged = list(self._staged.items())
+        self._workers.map(lambda item: write_new(locate(item[0]), [item[1]], durable=self._durable), staged)
+        journal = serialize(Journal(moves=tuple(self._moves)).to_dict())
+        check_size(len(journal), self._root / names.JOURNAL, limits.RECORD_BYTES)
+        write_atomic(self._root / names.JOURNAL, journal)
+        sync(self._root)
+        folders = {names.WORK, "."}
+        for move in self._moves:
+            if (parent := names.split(move.target)[0]) not in folders:
+                os.makedirs(locate(parent), exist_ok=True)
+            folders |= {parent, names.split(move.source)[0]}
+            os.replace(locate(move.source), locate(move.target))
+        if last_check:
+            last_check()
+        if self._durable:
+            self._workers.map(sync, [path for path in map(locate, sorted(folders)) if os.path.isdir(path)])
+        (self._root / names.JOURNAL).unlink()
+        sync(work)
+        self._workers.map(_delete, list(os.scandir(work)))
+        work.rmdir()
+        _prune_strays(self._root)
+
+
+def _delete(entry: os.DirEntry[str]) -> None:
+    if entry.is_dir(follow_symlinks=False):
+        shutil.rmtree(entry)
+    else:
+        os.unlink(entry)

@@ -1,0 +1,31 @@
+"""The names of the files that Zarr, zarrtrail and BIOMERO keep in a store."""
+
+METADATA = frozenset({"zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata"})
+
+SHALLOW = ".zarrtrail-shallow.json"
+OUTCOME = ".zarrtrail-outcome.json"
+STRAYS = ".zarrtrail-strays"
+LOCK = ".zarrtrail-lock"
+WORK = ".zarrtrail-work"
+JOURNAL = f"{WORK}/journal.json"
+POOL = ".zarrtrail-pool"
+
+BIOMERO_SHALLOW = ".biomero-shallow.json"
+BIOMERO_REPORT = ".biomero-shallow-report.json"
+BIOMERO_BATCH = ".biomero-shallow-batch.json"
+BIOMERO_INPUT = ".biomero-input.json"
+
+# These describe one store at one time, so a copy or a refill makes them untrue.
+RECORDS = (BIOMERO_REPORT, BIOMERO_SHALLOW, OUTCOME, SHALLOW)
+
+DEFAULT_POOL = "zarrtrail/sources"
+
+
+def join(node: str, name: str) -> str:
+    """A path inside a store, whose root is `.`."""
+    return name if node == "." else f"{node}/{name}"
+
+
+def split(path: str) -> tuple[str, str]:
+    parent, _, name = path.rpartition("/")
+    return parent or ".", name
