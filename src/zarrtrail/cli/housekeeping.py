@@ -1,0 +1,83 @@
+"""The commands for looking after a project."""
+
+from pathlib import Path
+
+import click
+
+import zarrtrail
+from zarrtrail.cli import options
+from zarrtrail.cli.output import print_json, say, tell
+from zarrtrail.records.sizes import format_size
+
+
+@click.command()
+@click.argument("path", type=options.PATH)
+@click.option(
+    "--source",
+    type=options.PATH,
+    metavar="STORE",
+    help="List only the stores whose pixels come from this one.",
+)
+@options.as_json
+def status(path: Path, source: Path | None, as_json: bool) -> None:
+    """Show which stores are shallow, and what they depend on.
+
+    \b
+    Example (before you delete or move raw data):
+      zarrtrail status results --source data/plate.zarr
+    """
+    found = zarrtrail.status(path, source=source)
+    if as_json:
+        print_json(found.to_dict())
+        return
+    for store in found.stores:
+        say(f"{store.path}: {store.problem or ('shallow' if store.shallow else 'full')}")
+        for needed in store.sources:
+            say(f"  needs {needed}{' (MISSING)' if needed in store.missing else ''}")
+        for origin in (origin for origin in store.origins if origin not in store.sources):
+            say(f"  pinned from {origin}")
+    if not found.stores:
+        tell(f"no store in {path} depends on it")
+
+
+@click.command()
+@click.argument("results", type=options.PATH)
+@click.option(
+    "--delete", is_flag=True, help="Remove them. A store that was moved out of RESULTS is not seen."
+)
+def gc(results: Path, delete: bool) -> None:
+    """List the pinned sources that no shallow store needs any more.
+
+    \b
+    Example:
+      zarrtrail gc results --delete
+    """
+    garbage = zarrtrail.gc(results, delete=delete)
+    for pin in garbage.pins:
+        say(str(pin))
+    count, size = f"{len(garbage.pins)} unreferenced pin(s)", format_size(garbage.size)
+    if garbage.pins:
+        tell(
+            f"removed {count}, freeing {size}"
+            if delete
+            else f"{count} hold {size}; remove them with --delete"
+        )
+    else:
+        tell("no unreferenced pins")
+
+
+@click.command()
+@click.option("--slurm", is_flag=True, help="Write ./slurm/, which `snakemake --profile slurm` finds.")
+@click.option("--nextflow", is_flag=True, help="Write the Nextflow modules under ./modules/.")
+def init(slurm: bool, nextflow: bool) -> None:
+    """Copy the Slurm profile or the Nextflow modules into this folder. Nothing is overwritten.
+
+    \b
+    Example:
+      zarrtrail init --slurm
+    """
+    for path in zarrtrail.init(slurm=slurm, nextflow=nextflow):
+        say(str(path))
+
+
+COMMANDS = [status, gc, init]

@@ -1,0 +1,40 @@
+"""Results as text. Data goes to standard output, and messages to standard error."""
+
+import json
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from zarrtrail.records.sizes import format_size
+
+if TYPE_CHECKING:
+    from zarrtrail.records.outcome import Summary
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """One line. Control characters in names and parameters are shown, not sent to the terminal."""
+    click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), err=err)
+
+
+def tell(message: str) -> None:
+    say(f"zarrtrail: {message}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_summary(summary: "Summary", *, err: bool = False) -> None:
+    for artifact in summary.artifacts:
+        result: str = artifact.result
+        if result == "normalized":
+            result += f" ({format_size(artifact.bytes_before)} -> {format_size(artifact.bytes_after)})"
+        say(f"{artifact.path}: {result}: {artifact.reason}", err=err)
+    reasons = {(artifact.path, artifact.reason) for artifact in summary.artifacts}
+    for problem in summary.problems:
+        if (problem.path, problem.message) not in reasons:
+            tell(f"{problem.path}: {problem.message}")
+    if summary.dry_run or len(summary.artifacts) > 1:
+        verb = "Dry run: nothing was changed. It would save" if summary.dry_run else "Saved"
+        say(f"{verb} {format_size(summary.bytes_saved)} of {format_size(summary.bytes_before)}.", err=err)

@@ -1,0 +1,1 @@
+"""Translation between our records and BIOMERO's."""

@@ -1,0 +1,107 @@
+"""A record of ours for a store that BIOMERO's own helper made shallow, built from its sources."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+from zarrtrail.domain.biomero.manifest import place_of
+from zarrtrail.domain.biomero.reports import read_shallow
+from zarrtrail.domain.identity.identifier import Identifier
+from zarrtrail.domain.sources import Roots, SourceError
+from zarrtrail.records.biomero.inputs import ManagedZarrNode
+from zarrtrail.records.errors import DataError, InputError
+from zarrtrail.records.identity import PixelIdentity
+from zarrtrail.records.shallow import OmittedArray, Plan, PlannedNode, ShallowRecord
+from zarrtrail.records.snapshot import Place
+from zarrtrail.store import names
+from zarrtrail.store.array import list_array
+from zarrtrail.store.attributes import ngff_in
+from zarrtrail.store.documents import as_text
+from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.ngff import read_node
+
+_NOT_KEPT = (
+    "was made shallow by BIOMERO, whose format does not keep the result's own multiscales metadata, pyramid "
+    "levels, chunking or array attributes, nor the attributes of inherited labels. These are taken from the "
+    "source, and only level 0 can be checked"
+)
+
+
+class _Adopter:
+    def __init__(self, root: Path, roots: Roots, identifier: Identifier) -> None:
+        self._root, self._roots, self._identifier = root, roots, identifier
+        self._open = cache(open_hierarchy)
+        self.hidden: dict[str, str] = {}
+        self.documents: dict[str, str] = {}
+
+    def _source_store(self, managed: ManagedZarrNode) -> Path:
+        if managed.storage_root not in self._roots:
+            raise SourceError(
+                f"{self._root} was made shallow by BIOMERO; give --root {managed.storage_root}=PATH"
+            )
+        return real(self._roots[managed.storage_root] / managed.relative_path)
+
+    def omitted(self, identity: PixelIdentity, managed: ManagedZarrNode, image: str | None) -> PlannedNode:
+        """A node as its source has it, once that is shown to have the recorded identity."""
+        path, theirs = identity.node_path, managed.node_path
+        try:
+            # A label may lie in another shallow store, so the node is opened, not its root.
+            source = self._open(self._source_store(managed) / theirs)
+            node = read_node(source, ".", image)
+            found = self._identifier.identify(source, [node])[0]
+        except (DataError, InputError) as error:
+            raise SourceError(f"{self._root / path}: its source cannot be read: {error}") from None
+        if not found.identity.matches(identity):
+            raise SourceError(f"{self._root / path}: its source {source.root} has changed")
+        arrays = []
+        for level in node.arrays:
+            array = list_array(source.tree, level)
+            digest, place = self._identifier.digest(array), Place(store=str(source.root), path=level)
+            arrays.append(
+                OmittedArray(
+                    path=names.join(path, level),
+                    digest=digest,
+                    size=array.size,
+                    source=place,
+                    source_digest=digest,
+                    source_size=array.size,
+                )
+            )
+        if image is None:
+            self.hidden[path] = json.dumps({"multiscales": ngff_in(source.attributes("."))["multiscales"]})
+        for top in node.arrays if image is None else ["."]:
+            files = (file for folder in source.tree.nodes(top) for file in source.tree.metadata_files(folder))
+            self.documents |= {names.join(path, file): as_text(source.read(file)) for file in files}
+        status = "unchanged" if image is None else "inherited"
+        known = {"identity": identity, "image": image, "status": status, "origin": place_of(managed)}
+        return PlannedNode.model_validate(known | {"arrays": arrays})
+
+
+def _adopt(root: Path, roots: Roots, identifier: Identifier) -> ShallowRecord:
+    shallow, adopter, nodes = read_shallow(root), _Adopter(root, roots, identifier), []
+    for image in shallow.references():
+        path = image.image_node_path
+        nodes.append(adopter.omitted(image.returned_pixel_identity, image.source, None))
+        for label in image.label_components:
+            if label.source:
+                nodes.append(adopter.omitted(label.pixel_identity, label.source, path))
+            else:
+                nodes.append(PlannedNode(identity=label.pixel_identity, image=path, status="new"))
+    plan = Plan(store=str(root), workflow_id=shallow.workflow_id, inputs=(), nodes=tuple(nodes), relative={})
+    return ShallowRecord(
+        plan=plan,
+        contract=shallow.schema_version,
+        hidden=adopter.hidden,
+        documents=adopter.documents,
+        strays=(),
+        consolidated={},
+    )
+
+
+def open_any(path: StrPath, roots: Roots, identifier: Identifier) -> tuple[Hierarchy, list[str]]:
+    """Open a store that is full, or shallow by anyone's hand. Also returns what its user should know."""
+    store = open_hierarchy(path)
+    if store.record or not store.tree.has_file(names.BIOMERO_SHALLOW):
+        return store, []
+    return Hierarchy(store.tree, _adopt(store.root, roots, identifier)), [f"{path} {_NOT_KEPT}"]

@@ -1,0 +1,91 @@
+"""Reading a store's operation report, and gathering receipts into the batch report."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from uuid import NAMESPACE_URL, UUID, uuid5
+
+from zarrtrail._version import __version__
+from zarrtrail.domain.biomero.projection import Shallow, local_manifest
+from zarrtrail.records.biomero.collection import ShallowCollection, ShallowManifest
+from zarrtrail.records.biomero.inputs import CanonicalInput, CanonicalInputManifest
+from zarrtrail.records.biomero.reports import (
+    RemoteShallowReceipt,
+    ShallowBatchReport,
+    ShallowOperationReport,
+    ShallowOperationReportV2,
+)
+from zarrtrail.store import names
+from zarrtrail.store.documents import read_json, validate
+
+Report = ShallowOperationReport | ShallowOperationReportV2
+
+
+def read_report(root: Path) -> Report:
+    """Of either contract."""
+    value = read_json(path := root / names.BIOMERO_REPORT)
+    if value.get("schema") == 2:
+        return validate(ShallowOperationReportV2, value, path)
+    return validate(ShallowOperationReport, value, path)
+
+
+def read_shallow(root: Path) -> Shallow:
+    """Of either contract."""
+    value = read_json(path := root / names.BIOMERO_SHALLOW)
+    if value.get("schema") == 2:
+        return validate(ShallowManifest, value, path)
+    return validate(ShallowCollection, value, path)
+
+
+def report_checksum(root: Path) -> str:
+    with (root / names.BIOMERO_REPORT).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _receipt(folder: Path, store: Path, report: Report) -> RemoteShallowReceipt | None:
+    if not (report.shallow and report.image and report.slurm_job_id and report.task_id):
+        return None
+    try:
+        return RemoteShallowReceipt(
+            schema_version=1,
+            image=report.image,
+            tool_version=report.tool_version,
+            report_sha256=report_checksum(store),
+            artifact_path=store.relative_to(folder).as_posix(),
+            slurm_job_id=report.slurm_job_id,
+            task_id=report.task_id,
+        )
+    except ValueError:  # a path that the contracts forbid
+        return None
+
+
+def batch_report(
+    folder: Path,
+    stores: Iterable[Path],
+    image: str,
+    workflow: UUID | None = None,
+    manifest: CanonicalInputManifest | None = None,
+) -> ShallowBatchReport:
+    """Over stores whose records are known to be their own. `manifest` is BIOMERO's, embedded whole."""
+    receipts = []
+    inputs: dict[str, CanonicalInput] = {}
+    for store in stores:
+        if not (store / names.BIOMERO_REPORT).exists():
+            continue
+        report = read_report(store)
+        workflow = workflow or report.canonical_inputs.workflow_id
+        if receipt := _receipt(folder, store, report):
+            receipts.append(receipt)
+        if not manifest:
+            inputs |= {
+                ascii(item.model_dump(exclude={"ordinal"})): item for item in report.canonical_inputs.inputs
+            }
+    return ShallowBatchReport(
+        schema_version=1,
+        canonical_inputs=manifest
+        or local_manifest(workflow or uuid5(NAMESPACE_URL, folder.as_uri()), list(inputs.values())),
+        image=image,
+        tool_version=__version__,
+        result="complete",
+        receipts=tuple(receipts),
+    )

@@ -1,0 +1,1 @@
+"""Pixel identity by ISCC-BIO's IMAGEWALK."""

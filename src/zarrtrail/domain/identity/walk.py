@@ -1,0 +1,72 @@
+"""IMAGEWALK's byte stream: planes in Z, C, T order, each row by row, big-endian."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from zarrtrail.store.array import StoredArray
+from zarrtrail.store.chunks import Box, ChunkReader, cells
+from zarrtrail.store.codecs import Pixels
+from zarrtrail.store.layout import Shape
+from zarrtrail.store.limits import MIB
+from zarrtrail.store.workers import Workers
+
+_PREFERRED_BOX = 4 * MIB
+_BLOCK = 1 * MIB  # stays in the processor's cache while both hashers read it
+
+
+def boxes(shape: Shape, chunk: Shape, itemsize: int, budget: int, outer: Box = ()) -> Iterator[Box]:
+    """Consecutive stretches of the stream. No chunk is in two of them, unless the budget forces it."""
+    dimension = len(outer)
+    size, step = shape[dimension], min(chunk[dimension], shape[dimension])
+    inner = tuple(map(range, shape[dimension + 1 :]))
+    slice_bytes = math.prod(shape[dimension + 1 :]) * itemsize
+    if inner and slice_bytes > (budget if step > 1 else min(budget, _PREFERRED_BOX)):
+        for index in range(size):
+            yield from boxes(shape, chunk, itemsize, budget, (*outer, range(index, index + 1)))
+        return
+    step *= max(1, min(budget, _PREFERRED_BOX) // (step * slice_bytes))
+    passes = -(-step // max(1, budget // slice_bytes))
+    piece = -(-step // passes)
+    for start in range(0, size, step):
+        stop = min(start + step, size)
+        for first in range(start, stop, piece):
+            yield (*outer, range(first, min(first + piece, stop)), *inner)
+
+
+def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]:
+    """The array's values with its dimensions in the order `walk`. Free threads decode one box ahead."""
+    reader, layout = ChunkReader(array), array.layout
+    reader.refuse_if_hollow()
+    stored_order = [walk.index(dimension) for dimension in range(len(walk))]
+    big_endian = layout.dtype.newbyteorder(">")
+
+    def begin(walked: Box) -> tuple[Pixels, Callable[[], object]]:
+        values = np.empty([len(span) for span in walked], big_endian)
+        box, out = tuple(walked[index] for index in stored_order), values.transpose(stored_order)
+        files = cells(box, layout.file_shape)
+        if layout.nbytes > _PREFERRED_BOX:
+            return values, workers.start(lambda position: reader.read_file(position, box, out), files)
+        for position in files:
+            reader.read_file(position, box, out)
+        return values, lambda: None
+
+    shape, chunk = (tuple(sizes[d] for d in walk) for sizes in (layout.shape, layout.chunk_shape))
+    ready: list[Pixels] = []
+    for walked in boxes(shape, chunk, big_endian.itemsize, workers.box_budget):
+        values, wait = begin(walked)
+        yield from _drain(ready)
+        wait()
+        ready.append(values)
+        del values, wait
+        if not workers.can_share:
+            yield from _drain(ready)
+    yield from _drain(ready)
+
+
+def _drain(ready: list[Pixels]) -> Iterator[bytes]:
+    while ready:
+        flat = ready.pop().reshape(-1).view(np.uint8)
+        for start in range(0, flat.size, _BLOCK):
+            yield flat[start : start + _BLOCK].tobytes()

@@ -1,0 +1,30 @@
+"""Users' parameters as strict JSON."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence, Set
+from datetime import date
+from typing import Any
+
+_DEPTH = 32
+
+
+def jsonable(value: Any, depth: int = _DEPTH) -> Any:
+    """What JSON cannot hold becomes text."""
+    if value is None or isinstance(value, bool | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if isinstance(value, str | bytes | os.PathLike):
+        # Without the lone surrogates of undecodable names, which strict readers reject.
+        return os.fsencode(value).decode(errors="backslashreplace")
+    if isinstance(value, date):
+        return value.isoformat()
+    if depth and isinstance(value, Mapping):
+        return {str(jsonable(key, 0)): jsonable(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, Sequence | Set):
+        items = sorted(value, key=str) if isinstance(value, Set) else value
+        return [jsonable(item, depth - 1) for item in items]
+    if depth and hasattr(value, "tolist"):  # numpy
+        return jsonable(value.tolist(), depth - 1)
+    return str(value)

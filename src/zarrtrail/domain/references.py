@@ -1,0 +1,58 @@
+"""Data references for the things that a step read and wrote."""
+
+import hashlib
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from zarrtrail.domain.secrets import mask_text
+from zarrtrail.records.errors import InputError
+from zarrtrail.records.provenance import DataReference, Term
+from zarrtrail.records.snapshot import NodeSnapshot, StoreSnapshot
+from zarrtrail.store.files import real
+
+_TYPES = {
+    "image": Term(uri="http://edamontology.org/data_2968", label="Image", ontology="edam"),
+    "label": Term(
+        uri="http://purl.obolibrary.org/obo/OBI_0003360", label="image segmentation map", ontology="obi"
+    ),
+}
+
+
+def is_uri(text: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", text))
+
+
+def uri_reference(text: str, name: str | None = None) -> DataReference:
+    address, _, fragment = mask_text(text).partition("#")
+    parts = (
+        re.sub("%25(?=[0-9A-Fa-f]{2})", "%", quote(part, ":/?@!$&'()*+,;=")) for part in (address, fragment)
+    )
+    return DataReference(uri="#".join(filter(None, parts)), name=name)
+
+
+def file_reference(path: Path, name: str | None = None) -> DataReference:
+    """With a checksum, unless it is a folder or a pipe."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    checksum = None
+    if path.is_file():
+        with path.open("rb") as file:
+            checksum = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    return DataReference(uri=real(path).as_uri(), name=name or path.name, checksum=checksum)
+
+
+def input_reference(store: StoreSnapshot, node: NodeSnapshot | None = None) -> DataReference:
+    if node is None:
+        return DataReference(uri=Path(store.path).as_uri(), name=store.name)
+    return DataReference(
+        uri=Path(store.path, node.path).as_uri(),
+        id=node.identity.iscc,
+        name=Path(store.name, node.path).as_posix(),
+        type=_TYPES[node.identity.role],
+    )
+
+
+def output_reference(location: Path, path: str, node: NodeSnapshot | None = None) -> DataReference:
+    known = {"id": node.identity.iscc, "type": _TYPES[node.identity.role]} if node else {}
+    return DataReference(path=path, uri=(location / path).as_uri()).model_copy(update=known)

@@ -1,0 +1,45 @@
+"""Our part after a step has succeeded. Whatever goes wrong here, the step's output stays."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from zarrtrail.operations.normalizer import Normalized, Normalizer, Request
+from zarrtrail.operations.recording import Recording
+from zarrtrail.operations.restore import restore
+from zarrtrail.operations.screening import screen
+from zarrtrail.operations.summary import failed_outcome
+from zarrtrail.store import names
+from zarrtrail.store.documents import serialize
+from zarrtrail.store.files import real, write_atomic
+from zarrtrail.store.finder import is_node
+
+logger = logging.getLogger(__name__)
+
+
+def finish_output(
+    path: Path, recording: Recording | None, normalizer: Normalizer, request: Request | None = None
+) -> Normalized:
+    """Record the step in one output, and normalize it. Never raises."""
+    root, request = real(path), request or Request()
+    location = request.location or root
+    try:
+        is_ours = is_node(root) and not path.is_symlink() and not normalizer.inputs.overlapping(root)
+        if not is_ours and (untouched := screen(path, normalizer.inputs)):
+            return Normalized(untouched)
+        if recording:
+            recording.append_to(root, location)
+        finished = normalizer.normalize(root, request)
+    except Exception as error:  # even a fault of ours must not cost the step's output
+        logger.debug("bookkeeping for %s failed", path, exc_info=True)
+        with suppress(Exception):
+            restore(root)
+        finished = Normalized(failed_outcome(root, error))
+    if not finished.outcome.failed:
+        return finished
+    outcome = finished.outcome.model_copy(
+        update={"path": str(location), "reason": f"zarrtrail failed: {finished.outcome.reason}"}
+    )
+    with suppress(OSError):  # so that a later report shows the failure too
+        write_atomic(root / names.OUTCOME, serialize(outcome.to_dict()))
+    return Normalized(outcome)

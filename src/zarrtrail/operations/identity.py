@@ -1,0 +1,24 @@
+"""`identity`."""
+
+from typing import Literal
+
+from zarrtrail.domain.identity.identifier import Identifier
+from zarrtrail.domain.identity.iscc_bio_engine import identify_node
+from zarrtrail.operations.snapshot import images_and_labels, snapshot_store
+from zarrtrail.records.errors import InputError
+from zarrtrail.records.identity import PixelIdentity
+from zarrtrail.store.files import StrPath
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.workers import Workers
+
+
+def identity(
+    store: StrPath, *, engine: Literal["native", "iscc-bio"] = "native", threads: int | None = None
+) -> list[PixelIdentity]:
+    """The identity of each image and label in a store."""
+    if engine == "native":
+        return [node.identity for node in snapshot_store(store, Identifier(Workers(threads))).nodes]
+    if engine != "iscc-bio":
+        raise InputError(f"engine must be 'native' or 'iscc-bio', not {engine!r}")
+    opened = open_hierarchy(store)
+    return [identify_node(opened, node) for node in images_and_labels(opened)]

@@ -1,0 +1,215 @@
+"""`restore`: the one path by which omitted pixels come back."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from zarrtrail.domain.biomero.adoption import open_any
+from zarrtrail.domain.identity.identifier import Identifier
+from zarrtrail.domain.sources import Locator, Source, SourceError
+from zarrtrail.operations.arguments import as_paths, as_roots, existing_folder
+from zarrtrail.operations.snapshot import source_stores
+from zarrtrail.records.errors import InputError, RefusedError
+from zarrtrail.records.shallow import OmittedArray
+from zarrtrail.store import journal, lock, names, progress
+from zarrtrail.store.array import open_array
+from zarrtrail.store.attributes import reveal_image
+from zarrtrail.store.copying import copy_tree, same_content, sync_tree
+from zarrtrail.store.documents import parse
+from zarrtrail.store.edit import Edits
+from zarrtrail.store.files import StrPath, real, write_new
+from zarrtrail.store.finder import is_node, is_shallow
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.names import join, split
+from zarrtrail.store.ngff import discover
+from zarrtrail.store.recode import rewrite
+from zarrtrail.store.tree import Tree
+from zarrtrail.store.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+
+def _build_array(
+    store: Hierarchy, omitted: OmittedArray, target: str, locator: Locator, identifier: Identifier
+) -> None:
+    """Write an array's chunks beside its metadata, and check what was written."""
+    workers, layout = identifier.workers, store.layout(omitted.path)
+
+    def build(source: Source) -> bool:
+        array, claim = source
+        if claim.source_digest == claim.digest:
+            # A plain copy is checked as it is made, so the source is read once.
+            built = locator.looks_intact(source) and array.copy_chunks(target, workers) == claim.digest
+        elif not locator.holds(source):
+            built = False
+        elif identifier.digest(array) == claim.digest:
+            built = open_array(array.folder).copy_chunks(target, workers) == claim.digest
+        else:
+            rewrite(array, target, layout, workers)
+            values = claim.values
+            built = bool(values and identifier.values(open_array(target), values.walk) == values.code)
+        if not built:
+            _clear_chunks(target)
+        return built
+
+    locator.find(omitted, build)
+
+
+def _clear_chunks(folder: str) -> None:
+    for entry in list(os.scandir(folder)):
+        if entry.name not in names.METADATA:
+            shutil.rmtree(entry) if entry.is_dir() else os.unlink(entry)
+
+
+def _top_folders(store: Hierarchy) -> dict[str, list[OmittedArray]]:
+    """Each folder that comes back whole, with its arrays."""
+    assert store.record
+    folders: dict[str, list[OmittedArray]] = {}
+    for node in store.record.plan.nodes:
+        arrays = [array for array in node.arrays if array.path in store.omitted]
+        if node.path in store.hidden:
+            folders |= {array.path: [array] for array in arrays}
+        elif arrays:
+            folders[node.path] = arrays
+    return folders
+
+
+def refill(store: Hierarchy, locator: Locator, identifier: Identifier, copy: Tree | None = None) -> None:
+    """Make a shallow store full, or else a private `copy` of it. The caller holds the lock."""
+    assert store.record
+    tree, workers = copy or store.tree, identifier.workers
+    change = journal.Transaction(tree, workers, durable=not copy)
+    folders = _top_folders(store)
+    staged = {folder: change.scratch() for folder in folders}
+
+    def staged_at(path: str) -> str:
+        top = path
+        while top not in staged:
+            top = split(top)[0]
+        return tree.locate(staged[top] + path[len(top) :])
+
+    for path, data in store.absent.items():
+        os.makedirs(os.path.dirname(staged_at(path)), exist_ok=True)
+        write_new(staged_at(path), [data], durable=False)
+    lower_levels = {array.path for node in store.record.plan.nodes for array in node.arrays[1:]}
+    lacking: set[str] = set()
+
+    def build(omitted: OmittedArray) -> None:
+        try:
+            _build_array(store, omitted, staged_at(omitted.path), locator, identifier)
+        except SourceError:
+            if omitted.source_digest or omitted.path not in lower_levels:
+                raise
+            logger.warning(
+                "%s is left out: its source was taken on trust, and lacks this pyramid level",
+                store.root / omitted.path,
+            )
+            shutil.rmtree(staged_at(omitted.path))
+            lacking.add(omitted.path)
+
+    arrays = list(store.omitted.values())
+    with progress.task(f"Restoring {store.root.name}", sum(array.size for array in arrays)):
+        workers.spread(build, arrays, [array.size for array in arrays])
+    if not copy:
+        sync_tree(tree.root / names.WORK, workers)
+    for folder in (folder for folder in folders if folder not in lacking):
+        _make_way(tree, folder, change)
+        change.move(staged[folder], folder)
+    for stray in store.record.strays:
+        if tree.has_file(kept := join(names.STRAYS, stray)) and not tree.has_file(stray):
+            change.move(kept, stray)
+    _restore_metadata(store, tree, lacking, change)
+    change.commit()
+
+
+def _make_way(tree: Tree, folder: str, change: journal.Transaction) -> None:
+    if (
+        tree.is_linked(folder)
+        or tree.has_file(folder)
+        or any(f.files or f.links for _, f in tree.walk(folder))
+    ):
+        raise RefusedError(f"{tree.locate(folder)} is in the way of an omitted array; move it away")
+    if tree.has_folder(folder):
+        change.remove(folder)
+
+
+def _restore_metadata(store: Hierarchy, tree: Tree, lacking: set[str], change: journal.Transaction) -> None:
+    assert store.record
+    edits = Edits(tree)
+    for image, taken in store.hidden.items():
+        edits.set_attributes(image, reveal_image(edits.attributes(image), taken))
+    returning = {
+        path: parse(data, path) for path, data in store.absent.items() if split(path)[0] not in lacking
+    }
+    edits.consolidate(returning=returning, deviations=store.record.consolidated)
+    for path, data in edits.files().items():
+        change.write(path, data)
+    for name in filter(tree.has_file, names.RECORDS):
+        change.remove(name)
+
+
+def _check_destination(store: Hierarchy, given: StrPath) -> None:
+    destination = real(given)
+    for other in (store.root, *map(Path, source_stores(store))):
+        if destination.is_relative_to(other):
+            raise RefusedError(
+                f"{given} is or lies in {other}; choose a path outside the store and its sources"
+            )
+    if os.path.lexists(given) and not is_node(destination):
+        raise InputError(f"{given} exists already; choose a new path")
+
+
+def restore_copy(store: Hierarchy, destination: Path, locator: Locator, identifier: Identifier) -> None:
+    """The destination appears whole, or not at all."""
+    partial = destination.with_name(f".{destination.name}.zarrtrail-partial")
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as cleanup:
+        with suppress(lock.NoLocksError):  # getting data back must work anywhere
+            cleanup.enter_context(lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")))
+        shutil.rmtree(partial, ignore_errors=True)
+        cleanup.callback(shutil.rmtree, partial, ignore_errors=True)
+        copy_tree(store.tree, partial, identifier.workers)
+        if store.record:
+            refill(store, locator, identifier, Tree(partial))
+        journal.refuse_if_interrupted(store.root)
+        if Tree(store.root).fingerprint() != store.tree.fingerprint():
+            raise RefusedError(f"{store.root} changed while it was being copied; run the command again")
+        if not destination.exists():
+            os.rename(partial, destination)
+        elif not same_content(Tree(partial), Tree(destination)):
+            raise InputError(f"{destination} exists already, with other contents; choose a new path")
+
+
+def restore(
+    store: StrPath,
+    output: StrPath | None = None,
+    *,
+    source: StrPath | Iterable[StrPath] = (),
+    roots: Mapping[str, StrPath] | None = None,
+    threads: int | None = None,
+) -> Path:
+    """Make a shallow store full, in place or at the new path `output`. Returns the full store's path.
+
+    Moved sources are looked for by content under `source`.
+    """
+    identifier, known_roots = Identifier(Workers(threads)), as_roots(roots)
+    search, root = [existing_folder(folder) for folder in as_paths(source)], real(store)
+    with ExitStack() as locks:
+        if output is None and is_node(root) and (is_shallow(root) or (root / names.WORK).exists()):
+            locks.enter_context(journal.changing(root))
+        opened, notes = open_any(store, known_roots, identifier)
+        locator = Locator(opened, identifier, search, known_roots)
+        if not opened.record:
+            discover(opened)  # refuses a shallow image that has lost its record
+            logger.info("%s is full already", store)
+        if output is not None:
+            _check_destination(opened, output)
+            restore_copy(opened, real(output), locator, identifier)
+        elif opened.record:
+            refill(opened, locator, identifier)
+    for note in notes:
+        logger.warning("%s", note)
+    return real(output) if output is not None else root
