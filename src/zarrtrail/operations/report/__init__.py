@@ -7,10 +7,11 @@ from pathlib import Path
 from zarrtrail.domain.biomero.projection import OWN_IMAGE
 from zarrtrail.domain.biomero.reports import batch_report
 from zarrtrail.operations.arguments import as_paths, stores_at
+from zarrtrail.operations.report.facts import gather
 from zarrtrail.operations.report.page import render_page
-from zarrtrail.operations.summary import has_own_records, standing_outcome, summarize
-from zarrtrail.records.errors import InputError, RefusedError
-from zarrtrail.records.outcome import Problem, Summary
+from zarrtrail.operations.summary import standing_outcome, summarize
+from zarrtrail.records.errors import InputError, RefusedError, describe
+from zarrtrail.records.outcome import Outcome, Problem, Summary
 from zarrtrail.store.documents import write_record
 from zarrtrail.store.files import StrPath, real, write_atomic
 from zarrtrail.store.finder import is_store
@@ -20,6 +21,22 @@ from zarrtrail.store.workers import Workers
 def _as_listed(path: Path) -> Path:
     """Absolute, but a staged link keeps its own name and place."""
     return real(path.parent) / path.name if path.is_symlink() else real(path)
+
+
+def _outcome(store: Path) -> Outcome:
+    try:
+        return standing_outcome(store).model_copy(update={"path": str(store)})
+    except OSError as error:  # it is gone, or not even its size can be read
+        return Outcome(
+            path=str(store),
+            result="skipped",
+            decision="skip-passthrough",
+            reason=describe(error),
+            bytes_before=0,
+            bytes_after=0,
+            failed=True,
+            attention=True,
+        )
 
 
 def write_reports(
@@ -34,16 +51,20 @@ def write_reports(
     problems: Iterable[Problem] = (),
 ) -> Summary:
     """Paths in the reports are relative to `folder`, and those in receipts to the batch report."""
-    outcomes = [standing_outcome(store).model_copy(update={"path": str(store)}) for store in stores]
-    totals = summarize(outcomes, folder, problems)
+    outcomes = [_outcome(store) for store in stores]
+    facts = gather(outcomes, workers)
+    found = [Problem(path=store.outcome.path, message=text) for store in facts for text in store.problems]
+    totals = summarize(outcomes, folder, [*problems, *found])
     if batch:
         home = real(batch.parent)
-        examined = [Path(o.path) for o in outcomes if has_own_records(o) and home in Path(o.path).parents]
+        examined = [
+            s for s, known in zip(stores, facts, strict=True) if known.for_batch and home in s.parents
+        ]
         write_record(batch, batch_report(home, examined, image or OWN_IMAGE))
     if summary:
         write_record(summary, totals)
     page.parent.mkdir(parents=True, exist_ok=True)
-    write_atomic(page, render_page(totals, stores, workers).encode(errors="backslashreplace"))
+    write_atomic(page, render_page(totals, facts, folder).encode(errors="backslashreplace"))
     return totals
 
 
