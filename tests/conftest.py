@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from stores import copy_of, write_image
+from stores import PROJECT, copy_of, snakemake, write_image
+from zarrtrail.store.lock import exclusive
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +27,14 @@ def raw(tmp_path, zarr_format):
 def result(tmp_path, raw):
     """A plain copy of `raw`."""
     return copy_of(raw, tmp_path / "results" / "result.zarr")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder of a finished demo run, shared by all test processes. Tests must not change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo"
+    with exclusive(folder.with_suffix(".lock")):
+        if not (folder / "results/zarrtrail/report.html").exists():
+            snakemake(base, "--snakefile", PROJECT / "workflow/Snakefile", "--directory", folder)
+    return folder

@@ -224,3 +224,20 @@ def cli(*arguments, status=0, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def snakemake(folder, *arguments, fails=False, program=None, env=None):
+    """Run the real Snakemake, and return its log."""
+    program = Path(program or Path(sys.executable).with_name("snakemake"))
+    path = f"{program.parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        [program, *map(str, arguments), "--cores", "2", "--scheduler", "greedy"],
+        cwd=folder,
+        env=os.environ | {"PATH": path} | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+    assert bool(done.returncode) == fails, done.stdout
+    return done.stdout

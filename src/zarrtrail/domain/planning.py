@@ -109,6 +109,7 @@ class Planner:
         places = [array.source for node in nodes for array in node.arrays]
         places += [origin for by_path in origins.values() for origin in by_path.values() if origin]
         stores = {place.store for place in places if place.root is None}
+        stores |= {store.path for store in inputs.values() if os.path.isabs(store.path)}
         return Plan(
             store=str(location),
             workflow_id=workflow,

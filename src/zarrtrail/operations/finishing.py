@@ -1,18 +1,19 @@
 """Our part after a step has succeeded. Whatever goes wrong here, the step's output stays."""
 
 import logging
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from zarrtrail.operations.normalizer import Normalized, Normalizer, Request
 from zarrtrail.operations.recording import Recording
 from zarrtrail.operations.restore import restore
-from zarrtrail.operations.screening import screen
+from zarrtrail.operations.screening import full_outcome, screen
 from zarrtrail.operations.summary import failed_outcome
 from zarrtrail.store import names
 from zarrtrail.store.documents import serialize
 from zarrtrail.store.files import real, write_atomic
-from zarrtrail.store.finder import is_node
+from zarrtrail.store.finder import enclosing_store, is_node
 
 logger = logging.getLogger(__name__)
 
@@ -43,3 +44,13 @@ def finish_output(
     with suppress(OSError):  # so that a later report shows the failure too
         write_atomic(root / names.OUTCOME, serialize(outcome.to_dict()))
     return Normalized(outcome)
+
+
+def finish_in_place(path: Path, recording: Recording, reason: str) -> None:
+    """Record the step in a store that it modified, and say why that store is full."""
+    before = path.stat()
+    recording.append_to(path)
+    if enclosing_store(path) == path:
+        write_atomic(path / names.OUTCOME, serialize(full_outcome(path, reason).to_dict()))
+    # An engine takes a newer folder for a changed input, so our own writes must not show there.
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -20,6 +20,7 @@ from zarrtrail.domain.biomero.projection import (
     project,
 )
 from zarrtrail.domain.decision import Comparison, compare
+from zarrtrail.domain.embedding import embed_codes, produced_nodes
 from zarrtrail.domain.homes import Homes
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.inputs import Inputs
@@ -242,12 +243,8 @@ class _Pass:
 
     def _edits(self) -> Edits:
         edits = Edits(self._store.tree)
-        for finding in self._comparison.findings if self._options.embed_iscc else ():
-            path = finding.node.path
-            if finding.status in ("new", "changed") and not self._store.tree.is_linked(path):
-                edits.set_attributes(
-                    path, edits.attributes(path) | {"iscc": {"iscc": finding.node.identity.iscc}}
-                )
+        if self._options.embed_iscc:
+            embed_codes(edits, produced_nodes(self._store.tree, self._comparison.findings))
         return edits
 
     def _add_check(self, edits: Edits, check: dict[str, Any]) -> None:

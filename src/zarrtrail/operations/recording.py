@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zarrtrail.domain import history, references, secrets
 from zarrtrail.domain.decision import Candidates, Finding, compare
+from zarrtrail.domain.embedding import embed_codes, produced_nodes
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.sources import SourceError
 from zarrtrail.operations.normalizer import slurm_job_id
@@ -49,9 +50,16 @@ class Recording:
     """`compare` says that `inputs` are complete, so a node that equals none of them is the step's work."""
 
     def __init__(
-        self, step: Step, inputs: Sequence[StepInput], identifier: Identifier, *, compare: bool = True
+        self,
+        step: Step,
+        inputs: Sequence[StepInput],
+        identifier: Identifier,
+        *,
+        compare: bool = True,
+        embed_iscc: bool = False,
     ) -> None:
         self._inputs, self._identifier, self._compare = inputs, identifier, compare
+        self._embed_iscc = embed_iscc
         stores = [item.snapshot for item in inputs]
         self._candidates = Candidates(stores)
         self._histories = {id(item.snapshot): item.histories for item in inputs}
@@ -78,10 +86,10 @@ class Recording:
             edits = Edits(store.tree)
             findings = {f.node.path: f for f in self._findings(store, node)} if self._compare else {}
             entries = {node: self._root_entry(final, node, findings)}
-            for changed, finding in findings.items():
-                on_disk = store.tree.metadata_files(changed) and not store.tree.is_linked(changed)
-                if finding.status in ("new", "changed") and changed != node and on_disk:
-                    entries[changed] = self._node_entry(final, finding, findings)
+            produced = produced_nodes(store.tree, findings.values())
+            for finding in (finding for finding in produced if finding.node.path != node):
+                entries[finding.node.path] = self._node_entry(final, finding, findings)
+            embed_codes(edits, produced if self._embed_iscc else ())
             written = [
                 changed for changed, entry in entries.items() if self._append(edits, store, changed, *entry)
             ]

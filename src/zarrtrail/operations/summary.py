@@ -83,12 +83,13 @@ def summarize(
     pools |= {folder / names.DEFAULT_POOL} if folder else set()
     pinned = bytes_held([pin for pool in sorted(pools) if is_pool(pool) for pin in Pool(pool).pins()])
     before, after = sum(o.bytes_before for o in outcomes), sum(o.bytes_after for o in outcomes)
-    found = [*problems, *(Problem(path=o.path, message=o.reason) for o in outcomes if o.attention)]
+    flagged = (Problem(path=o.path, message=o.reason) for o in outcomes if o.attention)
+    found = {(problem.path, problem.message): problem for problem in (*problems, *flagged)}
     return Summary(
         tool_version=__version__,
         dry_run=dry_run,
         artifacts=tuple(o.model_copy(update={"path": shown(o.path, folder)}) for o in outcomes),
-        problems=tuple(p.model_copy(update={"path": shown(p.path, folder)}) for p in found),
+        problems=tuple(p.model_copy(update={"path": shown(p.path, folder)}) for p in found.values()),
         bytes_before=before,
         bytes_after=after,
         bytes_pinned=pinned,

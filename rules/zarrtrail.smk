@@ -1,0 +1,20 @@
+"""`include: zarrtrail.RULES`, at the end of a Snakefile, tracks every rule above it."""
+
+from zarrtrail.snakemake.attachment import Attachment as _ZarrtrailAttachment
+
+_zarrtrail = _ZarrtrailAttachment(workflow, config)
+
+
+rule zarrtrail_report:
+    """Release the pixels that no job needs any more, and write zarrtrail's reports."""
+    output:
+        page=report(_zarrtrail.output("zarrtrail/report.html"), category="zarrtrail", labels={"report": "Pixels and provenance"}),
+        summary=_zarrtrail.output("zarrtrail/summary.json"),
+        batch=_zarrtrail.output(".biomero-shallow-batch.json"),
+    log:
+        _zarrtrail.output("zarrtrail/report.log"),
+    params:
+        # A change reruns this rule. As a function, its patterns are not taken for wildcards.
+        keep_full=lambda wildcards: list(_zarrtrail.settings.keep_full),
+    run:
+        _zarrtrail.finish(output, log[0], threads)

@@ -1,0 +1,102 @@
+"""What `include: zarrtrail.RULES` does to a workflow. Heavy imports wait until a job runs."""
+
+import logging
+import os
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zarrtrail._paths import ASSETS
+from zarrtrail.records.errors import InputError, RefusedError, describe
+from zarrtrail.snakemake import internals
+from zarrtrail.snakemake.facts import Execution
+from zarrtrail.snakemake.ledger import Ledger
+from zarrtrail.snakemake.settings import Settings
+
+if TYPE_CHECKING:
+    from zarrtrail.snakemake.project import Project
+
+logger = logging.getLogger(__name__)
+
+REPORT_RULE = "zarrtrail_report"
+
+
+class Attachment:
+    def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
+        internals.check_version(workflow)
+        internals.forward_warnings()
+        self._workflow, self._hooks = workflow, internals.Hooks(workflow)
+        self._tracked = {rule.name for rule in workflow.rules}
+        try:
+            self.settings = Settings.read(config.get("zarrtrail"), self._tracked)
+        except InputError as error:
+            internals.stop(str(error))
+        self._ledger = Ledger(Path.cwd())
+        self._hooks.after_parsing(self._wire, self._announce)
+
+    def output(self, name: str) -> str:
+        """A path in the results folder, spelled for a rule."""
+        return (
+            os.path.normpath(os.path.join(self.settings.results, name)).replace("{", "{{").replace("}", "}}")
+        )
+
+    def _wire(self) -> None:
+        rules = [rule for rule in self._workflow.rules if internals.has_action(rule)]
+        rules = [rule for rule in rules if not Path(str(rule.snakefile)).is_relative_to(ASSETS / "rules")]
+        for rule in rules:
+            self._hooks.around_jobs(rule, self._run_job)
+        late = [rule.name for rule in rules if rule.name not in self._tracked]
+        if late and internals.is_main_process(self._workflow):
+            logger.warning(
+                "rules after `include: zarrtrail.RULES` are not tracked: %s. "
+                "Move the include to the end of the Snakefile.",
+                ", ".join(late),
+            )
+        internals.run_after_default_target(self._workflow, REPORT_RULE)
+
+    def _announce(self, jobs: list[Any], waiting: list[Any], undecided: bool) -> None:
+        try:
+            known = {job: internals.facts(job, evaluate_params=False) for job in jobs}
+            readers = [
+                known[job]
+                for job in waiting
+                if internals.has_action(job.rule) and job.rule.name != REPORT_RULE
+            ]
+            self._ledger.announce(list(known.values()), readers, self.settings, undecided=undecided)
+        except InputError as error:
+            internals.stop(str(error))
+        except OSError as error:
+            logger.warning(
+                "cannot note which jobs read which stores, so some may be refilled: %s", describe(error)
+            )
+
+    @cached_property
+    def _project(self) -> "Project":
+        from zarrtrail.snakemake.project import Project
+
+        return Project(self.settings, self._ledger, partial(internals.produces, self._workflow))
+
+    def _run_job(self, job: Any, arguments: dict[str, Any], action: Callable[[], None]) -> None:
+        from zarrtrail.snakemake.job import TrackedJob
+
+        def execution() -> Execution:
+            return internals.execution(job, arguments)
+
+        tracked = TrackedJob(
+            self._project, internals.facts(job), arguments["threads"], job.rule.name in self._tracked
+        )
+        with tracked:
+            try:
+                tracked.prepare(execution)
+            except (InputError, RefusedError) as error:
+                internals.stop(str(error))
+            tracked.run(action)
+
+    def finish(self, output: Any, log: str, threads: int) -> None:
+        """The action of the last rule."""
+        from zarrtrail.snakemake.settlement import settle_and_report
+
+        settle_and_report(
+            self._project, Path(output.page), Path(output.summary), Path(output.batch), Path(log), threads
+        )

@@ -1,0 +1,109 @@
+"""The config key `zarrtrail`."""
+
+import difflib
+import fnmatch
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from zarrtrail.records.base import Text, explain
+from zarrtrail.records.errors import InputError
+
+
+def _as_list(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple | set) else [value]
+    return [os.fspath(item) if isinstance(item, Path) else item for item in values]
+
+
+def _as_version(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError(
+            f"YAML read the number {value}, and would read 1.10 as 1.1; put the version in quotes"
+        )
+    return value if isinstance(value, str | bool | list | dict) else str(value)
+
+
+def _as_folder(value: Any) -> Any:
+    return os.path.normpath(value) if value and isinstance(value, str | Path) else value
+
+
+def _suggestion(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"did you mean {close[0]!r}?" if close else f"the choices are {', '.join(sorted(known))}"
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_with_values(cls, value: Any) -> Any:
+        """A key whose entries are all commented out is null, and means the default."""
+        if not isinstance(value, dict):
+            if value is None:
+                return {}
+            raise ValueError(f"expected keys with values, not {value!r}")
+        for key in value.keys() - cls.model_fields.keys():
+            raise ValueError(f"unknown key {key!r}; {_suggestion(str(key), cls.model_fields)}")
+        return {key: item for key, item in value.items() if item is not None}
+
+
+Patterns = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+
+
+class StepSettings(_Section):
+    """What a rule's step says of itself."""
+
+    software: Text | None = None
+    version: Annotated[Text, BeforeValidator(_as_version)] | None = None
+    category: Text | None = None
+    description: str | None = None
+    in_place: Patterns = ()
+
+
+class Settings(_Section):
+    """zarrtrail's settings in a Snakemake workflow. config/README.md describes each."""
+
+    results: Annotated[Text, BeforeValidator(_as_folder)] = "results"
+    keep_full: Patterns = ()
+    steps: dict[str, StepSettings] = Field(default_factory=dict)
+    contract: Annotated[int, Field(ge=1, le=2)] | None = None
+    image: Text | None = None
+    task_id: UUID | None = None
+    embed_iscc: bool = False
+
+    @classmethod
+    def read(cls, value: object, rules: Collection[str]) -> Self:
+        """A misspelt rule is an error: it would otherwise lose the protection that it was meant to get."""
+        try:
+            settings = cls.model_validate(value)
+        except ValidationError as error:
+            raise InputError(f"wrong config: {explain(error, 'zarrtrail')}") from None
+        names = [("keep_full", entry) for entry in settings.keep_full if not re.search(r"[/.*?{]", entry)]
+        for key, name in (*names, *(("steps", name) for name in settings.steps)):
+            if name not in rules:
+                advice = _suggestion(name, rules) if rules else "put the include at the end of the Snakefile"
+                raise InputError(
+                    f"wrong config: zarrtrail.{key}: no rule above the include is named {name!r}; {advice}"
+                )
+        return settings
+
+    def step(self, rule: str) -> StepSettings:
+        return self.steps.get(rule) or StepSettings()
+
+    def keeps_full(self, rule: str | None, store: Path, workdir: Path) -> bool:
+        """A pattern matches the store's path or name, or a folder above it. `{wildcard}` stands for `*`."""
+        paths = [store, *store.parents]
+        names = {store.name, *map(str, paths), *(os.path.relpath(path, workdir) for path in paths)}
+        for entry in self.keep_full:
+            spelled = os.path.normpath(entry)
+            patterns = {spelled, os.path.realpath(workdir / spelled)}
+            globs = {re.sub(r"\{[^{}]*\}", "*", pattern) for pattern in patterns}
+            if entry == rule or names & patterns or any(fnmatch.filter(names, glob) for glob in globs):
+                return True
+        return False
