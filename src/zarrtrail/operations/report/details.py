@@ -2,13 +2,16 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from zarrtrail.operations.report.facts import StoreFacts
+from zarrtrail.operations.report.holdings import Holding
 from zarrtrail.operations.report.steps import Rows, StepFacts
+from zarrtrail.operations.summary import shown
 from zarrtrail.store.documents import Json
 
 
@@ -49,8 +52,8 @@ def _encode(value: Any) -> Markup:
 class _Packer:
     """What stores share, such as earlier steps and plate maps, is held once and referred to by number."""
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits, folder: Path) -> None:
+        self._limits, self._folder = limits, folder
         self._shared: dict[str, int] = {}
         self._steps: dict[StepFacts, int] = {}
         self._stores: list[str] = []
@@ -86,6 +89,12 @@ class _Packer:
             )
         return self._steps[step]
 
+    def _holding(self, holding: Holding) -> tuple[str, str]:
+        where = shown(holding.source, self._folder)
+        if holding.pinned_from:
+            where += f", pinned from {shown(holding.pinned_from, self._folder)}"
+        return "Pixels are in" if holding.role == "image" else "Labels are in", where
+
     def add(self, facts: StoreFacts, problems: list[str], pictures: Json) -> None:
         limits, notes = self._limits, list(dict.fromkeys(facts.notes))
         omitted = max(0, len(facts.history) - limits.steps)
@@ -101,8 +110,7 @@ class _Packer:
             "images": facts.images,
             "problems": [clip(problem, max(400, limits.characters)) for problem in problems[: limits.rows]],
             "notes": [self._share(note) for note in notes[: limits.rows]],
-            "sources": self._rows([("Pixels are in", source) for source in facts.sources])
-            + self._rows([("First held by", path) for path in facts.origins if path not in facts.sources]),
+            "sources": self._rows([self._holding(holding) for holding in facts.holdings]),
             "labels": self._share([[self._clip(name), *rest] for name, *rest in facts.labels[: limits.rows]]),
             "plate": self._share(facts.plate) if facts.plate and limits.maps else None,
             "pictures": pictures,
@@ -118,11 +126,15 @@ class _Packer:
 
 
 def pack(
-    stores: Sequence[StoreFacts], problems: Sequence[list[str]], pictures: Sequence[Json], size: int
+    stores: Sequence[StoreFacts],
+    problems: Sequence[list[str]],
+    pictures: Sequence[Json],
+    folder: Path,
+    size: int,
 ) -> Details:
     """With the most generous limits that fit `size` bytes, or else the tightest."""
     for limits in _LIMITS:
-        packer = _Packer(limits)
+        packer = _Packer(limits, folder)
         for entry in zip(stores, problems, pictures, strict=True):
             packer.add(*entry)
             if packer.size > size and limits is not _LIMITS[-1]:

@@ -9,12 +9,12 @@ from zarrtrail.operations.report.facts import StoreFacts
 from zarrtrail.operations.report.lineage import Vertex
 
 CARD_WIDTH, CARD_HEIGHT, STEP_WIDTH = 176, 62, 92
-_COLUMN, _ROW, _MARGIN = CARD_WIDTH + STEP_WIDTH + 44, CARD_HEIGHT + 38, 4
-_MOST_ROWS, _MOST_COLUMNS = 8, 40
+_COLUMN, _ROW, _MARGIN = CARD_WIDTH + STEP_WIDTH + 44, CARD_HEIGHT + 46, 4
+_MOST_ROWS = 8
 _OUTSIDE = {
-    "input": ("inputs", "not in this report"),
+    "input": ("inputs", "read by the pipeline"),
     "absent": ("inputs", "no longer at its path"),
-    "pool": ("pools", "hard links that keep the pixels"),
+    "pin": ("pins", "kept safe by hard links"),
 }
 
 
@@ -40,7 +40,7 @@ class Drawing:
 
 
 def _name(vertex: Vertex) -> str:
-    return "pinned sources" if vertex.kind == "pool" else posixpath.basename(vertex.location)
+    return posixpath.basename(vertex.location) or vertex.location
 
 
 def _column(vertices: list[Vertex]) -> list[Card]:
@@ -66,7 +66,11 @@ def _label(card: Card, stores: Sequence[StoreFacts], troubled: set[int]) -> None
     plural, note = _OUTSIDE.get(first.kind, ("stores", ""))
     card.title, card.style = _name(first) if count == 1 else f"{count:,} {plural}", first.kind
     if first.store is None:
-        card.lines = ("", note) if first.kind == "pool" else ("intermediate" if steps else "input", note)
+        card.lines = ("intermediate" if steps else "input", note)
+        if first.kind == "pin" and count == 1:
+            card.title, card.lines = "Pinned source", (f"of {card.title}", note)
+        elif first.kind == "pin":
+            card.lines = ("", note)
         return
     indices = [vertex.store for vertex in card.members if vertex.store is not None]
     pixels = Counter(stores[index].pixels for index in indices)
@@ -74,13 +78,13 @@ def _label(card: Card, stores: Sequence[StoreFacts], troubled: set[int]) -> None
     holders = list({holder: None for vertex in card.members for holder in vertex.holders})
     if first.kind == "shallow":
         where = _name(holders[0]) if len(holders) == 1 else f"{len(holders):,} sources"
-        card.lines = ("shallow", f"pixels in {where}" if holders else "source unknown")
+        how = "pinned from" if all(holder.kind == "pin" for holder in holders) else "are in"
+        card.lines = (f"shallow; pixels {how}", where) if holders else ("shallow", "source unknown")
     else:
         card.lines = ("full", "holds its own pixels") if first.kind == "full" else ("skipped", "")
     if affected := len(troubled.intersection(indices)):
         card.style += " troubled"
-        warning = "needs attention" if count == 1 else f"{affected:,} with problems"
-        card.lines = (f"{card.lines[0]}, {warning}", card.lines[1])
+        card.title = f"⚠ {card.title}" if count == 1 else f"⚠ {affected:,} of {card.title}"
 
 
 def _curve(kind: str, source: Card, target: Card) -> str:
@@ -91,25 +95,23 @@ def _curve(kind: str, source: Card, target: Card) -> str:
     if kind == "pinned":
         return f"M{source.x + 24},{source.y + CARD_HEIGHT} L{target.x + 24},{target.y}"
     x, y = source.x + CARD_WIDTH // 2, source.y + CARD_HEIGHT
-    if target.y > source.y and target.x < source.x:
-        level = target.y + CARD_HEIGHT // 2
-        return f"M{x},{y} Q{x},{level} {x - 60},{level} H{target.x + CARD_WIDTH + 3}"
-    to_x, to_y = target.x + CARD_WIDTH // 2, target.y + CARD_HEIGHT + 3
-    return f"M{x},{y} C{x},{y + 40} {to_x},{to_y + 40} {to_x},{to_y}"
+    # Along the gap below the card, so that the line crosses as few others as it can.
+    to_x, gap = target.x + CARD_WIDTH // 2 + 30, y + (_ROW - CARD_HEIGHT) // 2
+    to_y = target.y - 2 if target.y > source.y else target.y + CARD_HEIGHT + 2
+    return f"M{x},{y} V{gap} H{to_x} V{to_y}"
 
 
 def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troubled: set[int]) -> Drawing:
-    levels = max((vertex.depth for vertex in vertices), default=0) + 1
     columns = defaultdict(list)
     for vertex in vertices:
-        columns[vertex.depth * min(levels, _MOST_COLUMNS) // levels].append(vertex)
+        columns[vertex.depth].append(vertex)
     # A step whose inputs are unknown stands left of the first column.
     indent = STEP_WIDTH + 22 if any(vertex.step for vertex in columns[0]) else 0
     card_of: dict[Vertex, Card] = {}
 
     def order(card: Card) -> tuple[bool, float]:
         heights = [card_of[p].y for vertex in card.members for p in vertex.parents if p in card_of]
-        return card.members[0].kind == "pool", sum(heights) / max(1, len(heights))
+        return card.members[0].kind == "pin", sum(heights) / max(1, len(heights))
 
     for number in sorted(columns):
         for row, card in enumerate(sorted(_column(columns[number]), key=order)):
@@ -119,14 +121,16 @@ def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troub
     links: dict[tuple[str, Card, Card], None] = {}
     for vertex, card in card_of.items():
         links |= {
-            ("pinned" if vertex.kind == "pool" else "made", card_of[p], card): None for p in vertex.parents
+            ("pinned" if vertex.kind == "pin" else "made", card_of[p], card): None for p in vertex.parents
         }
-        links |= {("pixels", card, card_of[holder]): None for holder in vertex.holders}
+        links |= {
+            ("pixels", card, card_of[holder]): None for holder in (*vertex.holders, *vertex.label_holders)
+        }
     cards = list(dict.fromkeys(card_of.values()))
     return Drawing(
         cards,
         [(kind, _curve(kind, source, target)) for kind, source, target in links if source is not target],
         max((card.x for card in cards), default=0) + CARD_WIDTH + _MARGIN,
-        max((card.y for card in cards), default=0) + _ROW,
+        max((card.y for card in cards), default=0) + CARD_HEIGHT + 28,
         grouped=len(cards) < len(vertices),
     )

@@ -13,10 +13,10 @@ from zarrtrail.domain.biomero.reports import read_report
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.sources import Locator, SourceError
 from zarrtrail.operations.report import thumbnails
+from zarrtrail.operations.report.holdings import Holding, holdings
 from zarrtrail.operations.report.plates import NOT_COMPARED, Plate, label_counts, read_plate, well_of
 from zarrtrail.operations.report.steps import StepFacts
 from zarrtrail.operations.report.thumbnails import Thumbnail
-from zarrtrail.operations.status import store_status
 from zarrtrail.operations.summary import has_own_records
 from zarrtrail.operations.verify import verify
 from zarrtrail.records.errors import UnsupportedError, ZarrtrailError, describe
@@ -40,8 +40,8 @@ class StoreFacts:
     notes: list[str] = field(default_factory=list)
     history: list[StepFacts] = field(default_factory=list)
     makers: list[StepFacts] = field(default_factory=list)  # the steps that wrote this store, not its inputs
-    sources: tuple[str, ...] = ()
-    origins: tuple[str, ...] = ()
+    holdings: list[Holding] = field(default_factory=list)
+    unchecked: bool = False  # a source lies in BIOMERO's storage, out of our reach
     for_batch: bool = False  # it has a BIOMERO report of its own, which can be read
     images: int = 0
     pixels: str = NOT_COMPARED
@@ -113,7 +113,7 @@ class _Reader:
                 facts.for_batch = True
         # The summary lists the outcome's own reason already.
         facts.problems = [
-            problem
+            problem.removeprefix(f"{facts.root}/")
             for problem in dict.fromkeys(facts.problems)
             if not (outcome.attention and outcome.reason.endswith(problem))
         ]
@@ -126,7 +126,7 @@ class _Reader:
             facts.history = [self._steps.setdefault(json.dumps(step), StepFacts(step)) for step in steps]
             facts.makers = _makers(facts, store)
         if is_shallow(store.root):
-            self._check_sources(facts)
+            self._check_sources(facts, store)
             if not store.record:
                 return  # only its source can say what a store that BIOMERO made shallow holds
         nodes = discover(store)
@@ -136,16 +136,15 @@ class _Reader:
         facts.plate = read_plate(store, nodes, facts.outcome.nodes)
         self._draw(facts, store, nodes, pictures)
 
-    def _check_sources(self, facts: StoreFacts) -> None:
-        status = store_status(facts.root)
-        facts.sources, facts.origins = status.sources, status.origins
-        if status.problem:
-            facts.problems.append(status.problem)
-        elif not all(map(posixpath.isabs, status.sources)):
+    @staticmethod
+    def _check_sources(facts: StoreFacts, store: Hierarchy) -> None:
+        facts.holdings = holdings(store)
+        facts.unchecked = not all(posixpath.isabs(holding.source) for holding in facts.holdings)
+        if facts.unchecked:
             facts.notes.append("Its source lies in BIOMERO's storage, and was not checked for this report.")
         elif found := verify(facts.root, threads=1).stores[0].problems:
             more = f" (and {len(found) - 1} more; zarrtrail verify lists them)" if len(found) > 1 else ""
-            facts.problems.append(found[0].removeprefix(f"{facts.root}/") + more)
+            facts.problems.append(found[0] + more)
 
     def _draw(self, facts: StoreFacts, store: Hierarchy, nodes: list[Node], pictures: int) -> None:
         labels: dict[str | None, list[Node]] = defaultdict(list)

@@ -6,29 +6,26 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from zarrtrail.operations.report.facts import StoreFacts
-from zarrtrail.store import names
+from zarrtrail.operations.report.holdings import Holding
 
 
 @dataclass(eq=False)
 class Vertex:
-    """A store of the report, or something outside it: an input, an intermediate or a pool of pins."""
+    """A store of the report, or something outside it: an input, an intermediate or the pin of one."""
 
     location: str
-    kind: str  # shallow, full, skipped, input, absent or pool
+    kind: str  # shallow, full, skipped, input, absent or pin
     step: str = ""
     store: int | None = None
-    parents: list["Vertex"] = field(default_factory=list)  # for a pool, the stores that it was pinned from
-    holders: list["Vertex"] = field(default_factory=list)  # where its pixels are
+    parents: list["Vertex"] = field(default_factory=list)  # for a pin, the store that it was made from
+    holders: list["Vertex"] = field(default_factory=list)  # where its images are
+    label_holders: list["Vertex"] = field(default_factory=list)
     depth: int = 0
 
 
 def _outside_kind(location: str) -> str:
-    if not posixpath.isabs(location):
-        return "input"
     # Unlike Path.exists, this also answers for a name that is too long or may not be looked at.
-    if not posixpath.exists(location):
-        return "absent"
-    return "pool" if posixpath.exists(posixpath.join(location, names.POOL)) else "input"
+    return "absent" if posixpath.isabs(location) and not posixpath.exists(location) else "input"
 
 
 class _Graph:
@@ -47,8 +44,9 @@ class _Graph:
         steps = dict.fromkeys(step for facts in stores for step in facts.history if not step.is_check)
         self._made_by = {location: step for step in steps for location in step.outputs}
         self._unexplored: list[Vertex] = []
+        self._pins: dict[tuple[str, str], Vertex] = {}
 
-    def find(self, locations: Sequence[str], but: Vertex) -> list[Vertex]:
+    def find(self, locations: Sequence[str], but: Vertex | None = None) -> list[Vertex]:
         for location in locations:
             if location not in self._at:
                 self._at[location] = vertex = Vertex(location, _outside_kind(location))
@@ -59,9 +57,18 @@ class _Graph:
     def connect(self, vertex: Vertex, facts: StoreFacts) -> None:
         read = [location for step in facts.makers for location in step.inputs]
         vertex.parents = self.find(read or facts.outcome.inputs, vertex)
-        vertex.holders = self.find(facts.sources, vertex)
-        for pool in (holder for holder in vertex.holders if holder.kind == "pool"):
-            pool.parents += self.find([o for o in facts.origins if o not in facts.sources], pool)
+        for holding in facts.holdings:
+            (vertex.holders if holding.role == "image" else vertex.label_holders).append(
+                self._holder(holding)
+            )
+
+    def _holder(self, holding: Holding) -> Vertex:
+        if holding.pinned_from is None:
+            return self.find([holding.source])[0]
+        if (key := (holding.source, holding.pinned_from)) not in self._pins:
+            self._pins[key] = Vertex(holding.pinned_from, "pin", parents=self.find([holding.pinned_from]))
+            self.vertices.append(self._pins[key])
+        return self._pins[key]
 
     def explore(self) -> None:
         """Histories also tell of intermediates that have been deleted."""
@@ -87,6 +94,6 @@ def trace(stores: Sequence[StoreFacts]) -> list[Vertex]:
         graph.connect(vertex, facts)
     graph.explore()
     for vertex in _in_order(graph.vertices):
-        onward = 0 if vertex.kind == "pool" else 1
+        onward = 0 if vertex.kind == "pin" else 1
         vertex.depth = max((parent.depth + onward for parent in vertex.parents), default=0)
     return graph.vertices

@@ -90,7 +90,7 @@ def render_page(summary: Summary, stores: Sequence[StoreFacts], folder: Path) ->
         pictures=pictures,
         pictures_shown=sum(map(len, pictures_by_store)),
         pictures_possible=sum(facts.subjects for facts in stores),
-        details=details.pack(stores, problems, pictures_by_store, _DETAIL_BYTES),
+        details=details.pack(stores, problems, pictures_by_store, folder, _DETAIL_BYTES),
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

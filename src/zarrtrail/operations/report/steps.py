@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 import shlex
 from collections import Counter
 from datetime import datetime
@@ -21,10 +22,8 @@ _PLAIN_KEYS = {
     "snakemake:rule": "Rule",
     "snakemake:wildcards": "Wildcards",
     "zarrtrail:slurm_job_id": "Slurm job",
-    "started": "Started",
-    "ended": "Ended",
-    history.RECORDED: "Recorded",
 }
+_TIME_KEYS = {"started": "Started", "ended": "Ended", history.RECORDED: "Recorded"}
 
 
 class Reference(NamedTuple):
@@ -51,7 +50,8 @@ def _reference(entry: Json) -> Reference:
         location = unquote(uri.removeprefix("file://"), errors="surrogateescape")
     else:
         location = secrets.mask_text(uri)
-    location, identified = location.rstrip("/"), _text(entry.get("id")).startswith("ISCC:")
+    location = location.rstrip("/")
+    identified = _text(entry.get("id")).startswith("ISCC:") or "zarrtrail:scenes" in entry
     # zarrtrail gives a written node's path, and names a node that was read as STORE/PATH.
     node = _text(entry.get("path")) or (_text(entry.get("name")).partition("/")[2] if identified else "")
     if node and location.endswith(f"/{node}"):
@@ -59,6 +59,11 @@ def _reference(entry: Json) -> Reference:
     parts = location.split("/")
     ends = [index for index, part in enumerate(parts) if part.lower().endswith(_STORE_SUFFIXES)]
     return Reference("/".join(parts[: ends[-1] + 1]), True) if ends else Reference(location, identified)
+
+
+def _time(value: Any) -> str:
+    """As it was recorded, without the fraction of a second."""
+    return re.sub(r"^([\d-]+)T([\d:]+)(?:\.\d+)?", r"\1 \2 ", _text(value)).replace(" Z", " UTC").strip()
 
 
 def _duration(step: Json) -> str:
@@ -119,6 +124,7 @@ class StepFacts:
         )
         rows = [
             *((label, _text(step.get(key) or None)) for key, label in _PLAIN_KEYS.items()),
+            *((label, _time(step.get(key))) for key, label in _TIME_KEYS.items()),
             ("Duration", _duration(step)),
             ("Entry point", _text(self._software.get("entry_point"))),
             ("Environment", ", ".join(environments)),
