@@ -1,4 +1,4 @@
-"""The commands that check results."""
+"""The commands that check results, and hand them to others."""
 
 import sys
 from pathlib import Path
@@ -14,6 +14,12 @@ from zarrtrail.cli.output import print_json, say, tell
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--deep", is_flag=True, help="Read every source, and recompute every identity.")
+@click.option(
+    "--receipts",
+    type=options.PATH,
+    metavar="FILE",
+    help="A batch report or import envelope that you trust. Each shallow store needs its receipt there.",
+)
 @options.source
 @options.roots
 @options.threads
@@ -22,10 +28,12 @@ def verify(path: Path, as_json: bool, **settings: Any) -> None:
     """Check that shallow stores can still be restored.
 
     Without --deep, it checks the records, and that each source is in place with the right size.
+    With --receipts, the sources are checked only if --deep, --root or --source is given too.
 
     \b
-    Example:
+    Examples:
       zarrtrail verify results --deep
+      zarrtrail verify results --receipts envelope.json
     """
     verification = zarrtrail.verify(path, **settings)
     if as_json:
@@ -38,4 +46,39 @@ def verify(path: Path, as_json: bool, **settings: Any) -> None:
     sys.exit(0 if verification.ok else 1)
 
 
-COMMANDS = [verify]
+@click.command()
+@click.argument("batch", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Default: standard output.")
+def envelope(batch: Path, output: Path | None) -> None:
+    """Wrap a batch report's snapshot and receipts for BIOMERO's importer.
+
+    \b
+    Example:
+      zarrtrail envelope results/.biomero-shallow-batch.json -o envelope.json
+    """
+    wrapped = zarrtrail.envelope(batch, output)
+    if output is None:
+        print_json(wrapped.to_dict())
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    metavar="DIR",
+    help="Write NAME.schema.json files into DIR. Default: print one object of all, by name.",
+)
+def schemas(output: Path | None) -> None:
+    """Give the JSON Schemas of zarrtrail's and BIOMERO's records.
+
+    \b
+    Example:
+      zarrtrail schemas -o schemas
+    """
+    found = zarrtrail.schemas(output)
+    if output is None:
+        print_json(found)
+
+
+COMMANDS = [verify, envelope, schemas]

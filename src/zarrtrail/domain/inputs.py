@@ -19,6 +19,11 @@ from zarrtrail.store.documents import read_json, read_record, validate
 from zarrtrail.store.files import real
 
 
+def _is_consolidated_v3(store: Path) -> bool:
+    document = store / "zarr.json"
+    return document.is_file() and read_json(document).get("consolidated_metadata") is not None
+
+
 class Inputs:
     def __init__(
         self,
@@ -60,6 +65,8 @@ class Inputs:
 
     def candidates_for(self, result: Path) -> Candidates:
         """BIOMERO may have said which input a result came from, by a marker or by its name."""
+        if self.manifest and _is_consolidated_v3(result):
+            raise Doubt("BIOMERO's importer refuses a shallow Zarr v3 store with consolidated metadata")
         if self.manifest and (result / names.BIOMERO_INPUT).exists():
             try:
                 marked = read_record(CanonicalInput, result / names.BIOMERO_INPUT)

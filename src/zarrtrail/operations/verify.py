@@ -1,9 +1,11 @@
-"""`verify`: whether a shallow store can still be restored."""
+"""`verify`: whether a shallow store can still be restored, and is what its receipt says."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from zarrtrail.domain.biomero.adoption import open_any
+from zarrtrail.domain.biomero.receipts import Handoff
 from zarrtrail.domain.biomero.reports import read_report, read_shallow
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.sources import Locator, Roots, SourceError
@@ -12,9 +14,9 @@ from zarrtrail.records.errors import ZarrtrailError, describe
 from zarrtrail.records.outcome import Verdict, Verification
 from zarrtrail.records.shallow import OmittedArray
 from zarrtrail.store import consolidated, names, progress
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_node, is_shallow
-from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.files import StrPath
+from zarrtrail.store.finder import find_stores, is_node, is_shallow
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import Node, discover
 from zarrtrail.store.workers import Workers
 
@@ -22,27 +24,31 @@ from zarrtrail.store.workers import Workers
 def _record_problems(store: Hierarchy, nodes: list[Node]) -> Iterator[str]:
     assert store.record
     root, tree = store.root, store.tree
-    for path in store.record.plan.by_path.keys() - {node.path for node in nodes}:
+    for path in sorted(store.record.plan.by_path.keys() - {node.path for node in nodes}):
         yield f"{root / path} was in the store when it was made shallow, and is missing or unlisted now"
     for stray in store.record.strays:
         if not tree.has_file(kept := names.join(names.STRAYS, stray)):
             yield f"{root / kept} is missing"
     for omitted in store.omitted:
         store.layout(omitted)
-    if (
-        store.record.contract
-        and tree.has_file(names.SHALLOW)
-        and read_report(root).shallow != read_shallow(root)
-    ):
+    # BIOMERO's importer makes stores shallow without a report.
+    reported = tree.has_file(names.SHALLOW) or tree.has_file(names.BIOMERO_REPORT)
+    if store.record.contract and reported and read_report(root).shallow != read_shallow(root):
         yield f"{root / names.BIOMERO_SHALLOW} differs from {names.BIOMERO_REPORT}"
-    for copy in consolidated.find_copies(tree):
-        for key in consolidated.entries_in(copy, tree.document(copy)):
+
+
+def _listed_though_omitted(store: Hierarchy) -> Iterator[str]:
+    for copy in consolidated.find_copies(store.tree):
+        for key in consolidated.entries_in(copy, store.tree.document(copy)):
             listed = names.join(names.split(copy)[0], key.removesuffix("/.zarray"))
             if listed in store.omitted:
-                yield f"{root / copy} lists the omitted array {listed}, which readers would see as empty"
+                where = store.root / copy
+                yield f"{where} lists the omitted array {listed}, which readers would see as empty"
 
 
-def _source_problems(store: Hierarchy, locator: Locator, workers: Workers, *, deep: bool) -> list[str]:
+def _without_source(store: Hierarchy, locator: Locator, workers: Workers, *, deep: bool) -> dict[str, str]:
+    """Each omitted array that cannot come back, and why."""
+
     def check(omitted: OmittedArray) -> str | None:
         try:
             locator.find(omitted, locator.holds if deep else locator.looks_intact)
@@ -53,7 +59,14 @@ def _source_problems(store: Hierarchy, locator: Locator, workers: Workers, *, de
     arrays = list(store.omitted.values())
     with progress.task(f"Checking the sources of {store.root.name}", sum(array.size for array in arrays)):
         found = workers.spread(check, arrays, [array.size if deep else 0 for array in arrays])
-    return [problem for problem in found if problem]
+    return {array.path: problem for array, problem in zip(arrays, found, strict=True) if problem}
+
+
+def _dispensable(store: Hierarchy, lacking: Mapping[str, str]) -> set[str]:
+    """The lower levels that a source taken on trust may lack. A restore leaves them out."""
+    assert store.record
+    nodes = (node for node in store.record.plan.nodes if node.arrays and node.arrays[0].path not in lacking)
+    return {array.path for node in nodes for array in node.arrays[1:] if not array.source_digest}
 
 
 def _pixel_problems(
@@ -69,51 +82,84 @@ def _pixel_problems(
             yield f"{where} carries a stale ISCC: its pixels give {node.identity.iscc}, not {claim['iscc']}"
 
 
-def verify_store(
-    path: Path, workers: Workers, search: Sequence[Path], roots: Roots, *, deep: bool
-) -> Verdict:
-    root, identifier = real(path), Identifier(workers)  # a new one, so that nothing is taken from a record
-    problems: list[str] = []
-    notes: list[str] = []
-    try:
-        if not is_node(root):
-            return Verdict(
-                path=str(path), shallow=False, ok=True, notes=("not a Zarr folder, so not checked",)
-            )
-        store, notes = open_any(path, roots, identifier)
-        nodes, locator = discover(store), Locator(store, identifier, search, roots)
+@dataclass(frozen=True)
+class _Verifier:
+    workers: Workers
+    search: Sequence[Path]
+    roots: Roots
+    deep: bool
+    handoff: Handoff | None
+
+    def verdict(self, path: Path) -> Verdict:
+        problems: list[str] = []
+        notes: list[str] = []
+        try:
+            if self.handoff and not (problems := self.handoff.problems(path)):
+                notes += self.handoff.notes(path)
+            if not problems:
+                self._check(path, problems, notes)
+        except (ZarrtrailError, OSError) as error:
+            problems.append(describe(error))
+        return Verdict(
+            path=str(path),
+            shallow=is_shallow(path),
+            ok=not problems,
+            problems=tuple(problems),
+            notes=tuple(notes),
+        )
+
+    def _check(self, path: Path, problems: list[str], notes: list[str]) -> None:
+        if not is_node(path):
+            notes.append("not a Zarr folder, so not checked")
+            return
+        with_sources = bool(not self.handoff or self.deep or self.roots or self.search)
+        identifier = Identifier(self.workers)  # a new one, so that nothing is taken from a record
+        store, told = open_any(path, self.roots, identifier) if with_sources else (open_hierarchy(path), [])
+        notes += told
+        if not store.record and is_shallow(store.root):
+            return  # BIOMERO's own, of which only the sources could tell more than the receipt has
+        nodes, locator = discover(store), Locator(store, identifier, self.search, self.roots)
         if store.record:
             problems += _record_problems(store, nodes)
-            problems += _source_problems(store, locator, workers, deep=deep)
-        if deep and not problems:
+            # BIOMERO's helper leaves such a copy as it was, and a restore mends it.
+            (problems if store.tree.has_file(names.SHALLOW) else notes).extend(_listed_though_omitted(store))
+        if store.record and with_sources:
+            lacking = _without_source(store, locator, self.workers, deep=self.deep)
+            spare = _dispensable(store, lacking)
+            problems += [problem for array, problem in lacking.items() if array not in spare]
+            notes += [
+                f"{store.root / array} would be left out of a restore: its source lacks this pyramid level"
+                for array in lacking
+                if array in spare
+            ]
+        if self.deep and not problems:
             problems += _pixel_problems(store, nodes, locator, identifier)
-    except (ZarrtrailError, OSError) as error:
-        problems.append(describe(error))
-    return Verdict(
-        path=str(path),
-        shallow=is_shallow(root),
-        ok=not problems,
-        problems=tuple(problems),
-        notes=tuple(notes),
-    )
 
 
 def verify(
     path: StrPath,
     *,
     deep: bool = False,
+    receipts: StrPath | None = None,
     source: StrPath | Iterable[StrPath] = (),
     roots: Mapping[str, StrPath] | None = None,
     threads: int | None = None,
 ) -> Verification:
     """Check a store, or each store in a folder: its records, and that its sources are in place.
 
-    `deep` also reads every source, and recomputes every identity.
+    `deep` also reads every source, and recomputes every identity. `receipts` is a trusted batch report or
+    import envelope, which must vouch for every shallow store; the sources are then checked only with `deep`,
+    `source` or `roots`.
     """
-    stores, workers, known_roots = stores_at(path), Workers(threads), as_roots(roots)
-    search, verdicts = [existing_folder(folder) for folder in as_paths(source)], []
+    handoff = None if receipts is None else Handoff(Path(receipts), Path(path))
+    if handoff and handoff.stores:
+        stores = list(dict.fromkeys([*find_stores(Path(path)), *handoff.stores]))
+    else:
+        stores = stores_at(path)
+    search = [existing_folder(folder) for folder in as_paths(source)]
+    verifier, verdicts = _Verifier(Workers(threads), search, as_roots(roots), deep, handoff), []
     with progress.task("Verifying", len(stores), "stores") as task:
         for store in stores:
-            verdicts.append(verify_store(store, workers, search, known_roots, deep=deep))
+            verdicts.append(verifier.verdict(store))
             task.done += 1
     return Verification(ok=all(verdict.ok for verdict in verdicts), deep=deep, stores=tuple(verdicts))

@@ -1,6 +1,7 @@
 """A record of ours for a store that BIOMERO's own helper made shallow, built from its sources."""
 
 import json
+import posixpath
 from functools import cache
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from zarrtrail.records.snapshot import Place
 from zarrtrail.store import names
 from zarrtrail.store.array import list_array
 from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.documents import as_text
+from zarrtrail.store.documents import Json, as_text
 from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.finder import is_node
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import read_node
 
@@ -26,6 +28,15 @@ _NOT_KEPT = (
     "levels, chunking or array attributes, nor the attributes of inherited labels. These are taken from the "
     "source, and only level 0 can be checked"
 )
+
+
+def _multiscales(source: Hierarchy, levels: dict[str, str]) -> list[Json]:
+    """The source's, with only the levels that come back, under the names that they get."""
+    adopted = []
+    for scale in ngff_in(source.attributes("."))["multiscales"]:
+        named = ((dataset, levels.get(posixpath.normpath(dataset["path"]))) for dataset in scale["datasets"])
+        adopted.append(scale | {"datasets": [dataset | {"path": name} for dataset, name in named if name]})
+    return adopted
 
 
 class _Adopter:
@@ -42,6 +53,24 @@ class _Adopter:
             )
         return real(self._roots[managed.storage_root] / managed.relative_path)
 
+    def _level_names(self, image: str, levels: tuple[str, ...]) -> dict[str, str]:
+        """The source's names, or numbers where the store lacks the groups that hold them there."""
+        groups = {names.split(level)[0] for level in levels}
+        fit = all(is_node(self._root / image / group) for group in groups)
+        return {level: level if fit else str(number) for number, level in enumerate(levels)}
+
+    def _array(self, source: Hierarchy, level: str, path: str) -> OmittedArray:
+        array = list_array(source.tree, level)
+        digest = self._identifier.digest(array)
+        return OmittedArray(
+            path=path,
+            digest=digest,
+            size=array.size,
+            source=Place(store=str(source.root), path=level),
+            source_digest=digest,
+            source_size=array.size,
+        )
+
     def omitted(self, identity: PixelIdentity, managed: ManagedZarrNode, image: str | None) -> PlannedNode:
         """A node as its source has it, once that is shown to have the recorded identity."""
         path, theirs = identity.node_path, managed.node_path
@@ -54,25 +83,19 @@ class _Adopter:
             raise SourceError(f"{self._root / path}: its source cannot be read: {error}") from None
         if not found.identity.matches(identity):
             raise SourceError(f"{self._root / path}: its source {source.root} has changed")
-        arrays = []
-        for level in node.arrays:
-            array = list_array(source.tree, level)
-            digest, place = self._identifier.digest(array), Place(store=str(source.root), path=level)
-            arrays.append(
-                OmittedArray(
-                    path=names.join(path, level),
-                    digest=digest,
-                    size=array.size,
-                    source=place,
-                    source_digest=digest,
-                    source_size=array.size,
-                )
-            )
+        levels = {level: level for level in node.arrays}
         if image is None:
-            self.hidden[path] = json.dumps({"multiscales": ngff_in(source.attributes("."))["multiscales"]})
-        for top in node.arrays if image is None else ["."]:
-            files = (file for folder in source.tree.nodes(top) for file in source.tree.metadata_files(folder))
-            self.documents |= {names.join(path, file): as_text(source.read(file)) for file in files}
+            levels = self._level_names(path, node.arrays)
+            self.hidden[path] = json.dumps({"multiscales": _multiscales(source, levels)})
+            folders = levels
+        else:
+            # An array that is no level has no chunks to come back, so its metadata must not either.
+            folders = levels | {group: group for group in source.tree.nodes() if not source.is_array(group)}
+        for folder, name in folders.items():
+            for file in source.tree.metadata_files(folder):
+                document = names.join(path, names.join(name, names.split(file)[1]))
+                self.documents[document] = as_text(source.read(file))
+        arrays = [self._array(source, level, names.join(path, name)) for level, name in levels.items()]
         status = "unchanged" if image is None else "inherited"
         known = {"identity": identity, "image": image, "status": status, "origin": place_of(managed)}
         return PlannedNode.model_validate(known | {"arrays": arrays})

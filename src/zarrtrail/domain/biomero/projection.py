@@ -7,7 +7,9 @@ from typing import Any, Literal
 from uuid import UUID, uuid5
 
 from zarrtrail._version import __version__
+from zarrtrail.domain.biomero.conformance import authorities
 from zarrtrail.domain.biomero.manifest import as_canonical
+from zarrtrail.domain.proof import Doubt
 from zarrtrail.domain.sources import Roots
 from zarrtrail.records.biomero import collection as wire
 from zarrtrail.records.biomero.inputs import CanonicalInput, CanonicalInputManifest, ZarrLabelComponent
@@ -21,7 +23,8 @@ from zarrtrail.store.documents import Json
 Contract = Literal[1, 2]
 Shallow = wire.ShallowCollection | wire.ShallowManifest
 
-OWN_IMAGE = f"pkg:generic/zarrtrail@{__version__}"
+_PACKAGE = "pkg:generic/zarrtrail@"
+OWN_IMAGE = _PACKAGE + __version__
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,24 @@ def choose_contract(profile: Profile | None, wanted: Contract | None) -> Contrac
     return (wanted if wanted >= lowest else None) if wanted else lowest
 
 
+def names_a_container(image: str) -> bool:
+    """Whether an image was configured, and is not just our name for a helper without one."""
+    return not image.startswith(_PACKAGE)
+
+
+def _local_export_task(workflow: UUID) -> UUID:
+    return uuid5(workflow, "snapshot")
+
+
+def is_local(manifest: CanonicalInputManifest) -> bool:
+    """Whether zarrtrail made the manifest. BIOMERO's export tasks have IDs of their own."""
+    return manifest.export_task_id == _local_export_task(manifest.workflow_id)
+
+
 def local_manifest(workflow: UUID, inputs: Sequence[CanonicalInput]) -> CanonicalInputManifest:
     numbered = tuple(item.model_copy(update={"ordinal": index}) for index, item in enumerate(inputs))
     return CanonicalInputManifest(
-        workflow_id=workflow, export_task_id=uuid5(workflow, "snapshot"), inputs=numbered
+        workflow_id=workflow, export_task_id=_local_export_task(workflow), inputs=numbered
     )
 
 
@@ -181,6 +198,8 @@ def project(
             continue
         try:
             if references := _references(plan, item):
+                if (count := len(authorities(references, inputs))) > 1:
+                    raise Doubt(f"it is ambiguous to BIOMERO: {count} inputs have the same source")
                 collection = wire.ShallowCollection(
                     workflow_id=inputs.workflow_id,
                     transfer_artifact=artifact,

@@ -1,14 +1,15 @@
 """Reading a store's operation report, and gathering receipts into the batch report."""
 
 import hashlib
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from zarrtrail._version import __version__
-from zarrtrail.domain.biomero.projection import Shallow, local_manifest
+from zarrtrail.domain.biomero.projection import Shallow, is_local, local_manifest
 from zarrtrail.records.biomero.collection import ShallowCollection, ShallowManifest
-from zarrtrail.records.biomero.inputs import CanonicalInput, CanonicalInputManifest
+from zarrtrail.records.biomero.inputs import CanonicalInputManifest
 from zarrtrail.records.biomero.reports import (
     RemoteShallowReceipt,
     ShallowBatchReport,
@@ -17,6 +18,8 @@ from zarrtrail.records.biomero.reports import (
 )
 from zarrtrail.store import names
 from zarrtrail.store.documents import read_json, validate
+
+logger = logging.getLogger(__name__)
 
 Report = ShallowOperationReport | ShallowOperationReportV2
 
@@ -59,6 +62,15 @@ def _receipt(folder: Path, store: Path, report: Report) -> RemoteShallowReceipt 
         return None
 
 
+def _joined(embedded: list[CanonicalInputManifest], workflow: UUID) -> CanonicalInputManifest:
+    """BIOMERO's manifest if every report holds that one, or else the inputs of all steps."""
+    if embedded and not is_local(embedded[0]) and all(other == embedded[0] for other in embedded):
+        return embedded[0]
+    items = (item for manifest in embedded for item in manifest.inputs)
+    distinct = {ascii(item.model_dump(exclude={"ordinal"})): item for item in items}
+    return local_manifest(workflow, list(distinct.values()))
+
+
 def batch_report(
     folder: Path,
     stores: Iterable[Path],
@@ -68,7 +80,7 @@ def batch_report(
 ) -> ShallowBatchReport:
     """Over stores whose records are known to be their own. `manifest` is BIOMERO's, embedded whole."""
     receipts = []
-    inputs: dict[str, CanonicalInput] = {}
+    embedded: list[CanonicalInputManifest] = []
     for store in stores:
         if not (store / names.BIOMERO_REPORT).exists():
             continue
@@ -76,14 +88,14 @@ def batch_report(
         workflow = workflow or report.canonical_inputs.workflow_id
         if receipt := _receipt(folder, store, report):
             receipts.append(receipt)
-        if not manifest:
-            inputs |= {
-                ascii(item.model_dump(exclude={"ordinal"})): item for item in report.canonical_inputs.inputs
-            }
+        if manifest and report.shallow and not (receipt and report.canonical_inputs == manifest):
+            cause = "was made shallow with another snapshot" if receipt else "has no receipt of a Slurm job"
+            logger.warning("%s %s, so BIOMERO's importer will refuse it until it is restored", store, cause)
+        if not manifest and report.canonical_inputs not in embedded[-1:]:
+            embedded.append(report.canonical_inputs)
     return ShallowBatchReport(
         schema_version=1,
-        canonical_inputs=manifest
-        or local_manifest(workflow or uuid5(NAMESPACE_URL, folder.as_uri()), list(inputs.values())),
+        canonical_inputs=manifest or _joined(embedded, workflow or uuid5(NAMESPACE_URL, folder.as_uri())),
         image=image,
         tool_version=__version__,
         result="complete",

@@ -24,7 +24,10 @@ def _one_name(name: str) -> str:
     return name
 
 
-NodePath = Annotated[InnerPath, AfterValidator(_forward_slashes)]
+# The same rule for JSON Schema. Pydantic's own patterns cannot look ahead.
+_INSIDE = Field(json_schema_extra={"pattern": r"^(?!/)(?!(.*/)?\.\.(/|$))[^\\]+$"})
+
+NodePath = Annotated[InnerPath, AfterValidator(_forward_slashes), _INSIDE]
 SubPath = Annotated[NodePath, AfterValidator(_below_root)]
 Name = Annotated[SubPath, AfterValidator(_one_name)]
 ObjectType = Literal["Image", "Plate"]
@@ -46,6 +49,11 @@ class CanonicalZarrSource(ManagedZarrNode):
     pixel_identity_origin: Literal["raw", "omero-pixels", "canonical-bootstrap"]
     canonical_pixel_verified: bool
     store_identity: Iscc | None = None
+
+    @model_validator(mode="after")
+    def _identity_has_a_portable_path(self) -> Self:
+        _forward_slashes(self.pixel_identity.node_path)
+        return self
 
 
 class ZarrLabelComponent(Record):
@@ -111,6 +119,7 @@ class CanonicalInput(Record):
             require(self.source and not self.plate_source, "an Image has a source and no plateSource")
         else:
             require(bool(self.source) != bool(self.plate_source), "a Plate has one source or plateSource")
+            require(not self.source or self.source.source_object_type == "Plate", "source is not a plate")
         require_unique((label.logical_node_path for label in self.labels), "label paths")
         require(all(label.source for label in self.labels), "an input's labels each need a source")
         return self
