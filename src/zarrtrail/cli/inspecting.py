@@ -1,5 +1,6 @@
 """The commands that only look at a store."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ import click
 
 import zarrtrail
 from zarrtrail.cli import options
-from zarrtrail.cli.output import print_json, say
+from zarrtrail.cli.differences import difference_lines, extent
+from zarrtrail.cli.output import print_json, say, tell
+from zarrtrail.cli.timeline import timeline
 
 
 @click.command()
@@ -23,6 +26,8 @@ from zarrtrail.cli.output import print_json, say
 def identity(store: Path, as_json: bool, **settings: Any) -> None:
     """Print the pixel identity of each image and label.
 
+    STORE may also be an OME-TIFF, CZI, LIF or ND2 file, which iscc-bio reads through an optional extra.
+
     \b
     Example:
       zarrtrail identity plate.zarr --json
@@ -32,8 +37,56 @@ def identity(store: Path, as_json: bool, **settings: Any) -> None:
         print_json([found.to_dict() for found in identities])
         return
     for found in identities:
-        shape = " ".join(f"{axis}={size}" for axis, size in zip(found.axes, found.shape, strict=True))
-        say(f"{found.iscc}  {found.role}  {found.node_path}  {found.dtype}  {shape}")
+        say(f"{found.iscc}  {found.role}  {found.node_path}  {found.dtype}  {extent(found)}")
 
 
-COMMANDS = [identity]
+@click.command()
+@click.argument("store", type=options.PATH)
+@options.as_json
+def log(store: Path, as_json: bool) -> None:
+    """Show the history of a store, or of a group or array in one, oldest step first.
+
+    Long lists and values are cut short; --json prints the steps as they are stored.
+
+    \b
+    Example:
+      zarrtrail log nuclei.zarr/labels/nuclei
+    """
+    steps = zarrtrail.log(store)
+    if as_json:
+        print_json(steps)
+        return
+    for line in timeline(steps):
+        say(line)
+    if not steps:
+        tell(f"{store} has no history. A node that no step changed has none, so try the root of its store")
+
+
+@click.command()
+@click.argument("a", type=options.PATH)
+@click.argument("b", type=options.PATH)
+@options.source
+@options.roots
+@options.threads
+@options.as_json
+def diff(a: Path, b: Path, as_json: bool, **settings: Any) -> None:
+    """Show which images and labels differ, and where the histories part.
+
+    A and B are stores, full or shallow, groups in them, or microscope files. The exit status is 0 if they
+    hold the same pixels at level 0, and 1 if they differ.
+
+    \b
+    Examples:
+      zarrtrail diff raw.zarr nuclei.zarr
+      zarrtrail diff scan.ome.tiff scan.ome.zarr
+    """
+    difference = zarrtrail.diff(a, b, **settings)
+    if as_json:
+        print_json(difference.to_dict())
+    else:
+        for line in difference_lines(difference):
+            say(line)
+    sys.exit(0 if difference.same else 1)
+
+
+COMMANDS = [identity, log, diff]

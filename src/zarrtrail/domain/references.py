@@ -1,15 +1,20 @@
 """Data references for the things that a step read and wrote."""
 
 import hashlib
+import logging
 import re
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
+from zarrtrail.domain.identity.microscope import identify_scenes, is_microscope_file
 from zarrtrail.domain.secrets import mask_text
-from zarrtrail.records.errors import InputError
+from zarrtrail.records.errors import InputError, ZarrtrailError
 from zarrtrail.records.provenance import DataReference, Term
 from zarrtrail.records.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.store.files import real
+
+logger = logging.getLogger(__name__)
 
 _TYPES = {
     "image": Term(uri="http://edamontology.org/data_2968", label="Image", ontology="edam"),
@@ -31,15 +36,26 @@ def uri_reference(text: str, name: str | None = None) -> DataReference:
     return DataReference(uri="#".join(filter(None, parts)), name=name)
 
 
+def _pixel_fields(path: Path) -> dict[str, Any]:
+    """What a microscope file's pixels add to its reference. No one code stands for several scenes."""
+    try:
+        codes = [scene.iscc for scene in identify_scenes(path)]
+    except ZarrtrailError as error:
+        logger.warning("%s is recorded with its checksum alone: %s", path.name, error)
+        return {}
+    return {"type": _TYPES["image"]} | ({"id": codes[0]} if len(codes) == 1 else {"zarrtrail:scenes": codes})
+
+
 def file_reference(path: Path, name: str | None = None) -> DataReference:
-    """With a checksum, unless it is a folder or a pipe."""
+    """With a checksum, unless it is a folder or a pipe. A microscope file also gets its ISCC."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
     checksum = None
     if path.is_file():
         with path.open("rb") as file:
             checksum = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
-    return DataReference(uri=real(path).as_uri(), name=name or path.name, checksum=checksum)
+    pixels = _pixel_fields(path) if is_microscope_file(path) else {}
+    return DataReference(uri=real(path).as_uri(), name=name or path.name, checksum=checksum, **pixels)
 
 
 def input_reference(store: StoreSnapshot, node: NodeSnapshot | None = None) -> DataReference:

@@ -1,9 +1,11 @@
 """`identity`."""
 
+from pathlib import Path
 from typing import Literal
 
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.identity.iscc_bio_engine import identify_node
+from zarrtrail.domain.identity.microscope import identify_scenes, is_microscope_file
 from zarrtrail.operations.snapshot import images_and_labels, snapshot_store
 from zarrtrail.records.errors import InputError
 from zarrtrail.records.identity import PixelIdentity
@@ -15,10 +17,12 @@ from zarrtrail.store.workers import Workers
 def identity(
     store: StrPath, *, engine: Literal["native", "iscc-bio"] = "native", threads: int | None = None
 ) -> list[PixelIdentity]:
-    """The identity of each image and label in a store."""
+    """The identity of each image and label in a store, or of each scene in a microscope file."""
+    if engine not in ("native", "iscc-bio"):
+        raise InputError(f"engine must be 'native' or 'iscc-bio', not {engine!r}")
+    if is_microscope_file(Path(store)):
+        return identify_scenes(Path(store))
     if engine == "native":
         return [node.identity for node in snapshot_store(store, Identifier(Workers(threads))).nodes]
-    if engine != "iscc-bio":
-        raise InputError(f"engine must be 'native' or 'iscc-bio', not {engine!r}")
     opened = open_hierarchy(store)
     return [identify_node(opened, node) for node in images_and_labels(opened)]

@@ -1,0 +1,1 @@
+"""A store shown whole and read-only, without copying what it omits."""
