@@ -44,6 +44,7 @@ def test_real_records_fit_their_schemas_but_not_without_a_version(site):
         "summary": summary.to_dict(),
         "verification": zarrtrail.verify(site.results).to_dict(),
         "status": zarrtrail.status(site.results).to_dict(),
+        "difference": zarrtrail.diff(site.managed / "raw.zarr", first).to_dict(),
         "biomero-canonical-inputs": site.manifest,
         "biomero-input-marker": site.manifest["inputs"][1],
         "biomero-shallow-1": read(first / SHALLOW),

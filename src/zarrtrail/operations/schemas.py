@@ -14,6 +14,7 @@ from zarrtrail.records.biomero.reports import (
     ShallowOperationReport,
     ShallowOperationReportV2,
 )
+from zarrtrail.records.difference import Difference
 from zarrtrail.records.errors import InputError
 from zarrtrail.records.identity import PixelIdentity
 from zarrtrail.records.outcome import Outcome, Summary, Verification
@@ -30,6 +31,7 @@ _RECORDS: dict[str, type[Record]] = {
     "summary": Summary,
     "verification": Verification,
     "status": Status,
+    "difference": Difference,
     "biomero-canonical-inputs": CanonicalInputManifest,
     "biomero-input-marker": CanonicalInput,
     "biomero-shallow-1": ShallowCollection,
