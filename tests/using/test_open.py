@@ -216,6 +216,15 @@ def test_a_moved_source_is_found_under_source(pair, tmp_path):
     assert np.array_equal(zarrtrail.open(pair[1], source=tmp_path / "archive")["0"][...], pixels())
 
 
+def test_a_store_with_biomeros_records_alone_needs_its_roots(raw, result):
+    normalized(result, raw)
+    (result / ".zarrtrail-shallow.json").unlink()
+    with pytest.raises(zarrtrail.RefusedError, match="--root local=PATH"):
+        zarrtrail.open(result)
+    assert np.array_equal(zarrtrail.open(result, roots={"local": "/"})["0"][...], pixels())
+    assert zarrtrail.diff(raw, result, roots={"local": "/"}).same
+
+
 def test_a_store_that_becomes_shallow_while_open_never_reads_as_fill(raw, result):
     level = zarrtrail.open(result)["0"]
     pickled = pickle.dumps(level)
