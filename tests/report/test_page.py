@@ -228,6 +228,21 @@ def test_a_damaged_receipt_does_not_cost_the_batch_report(tmp_path):
     assert json.loads((folder / "batch.json").read_text())["receipts"] == []
 
 
+def test_a_store_with_only_biomeros_records(browser, raw, result, tmp_path):
+    normalized(result, raw)
+    (result / ".zarrtrail-shallow.json").unlink()
+    (problem,) = show(browser, result, tmp_path).problems
+    assert "has lost .zarrtrail-shallow.json" in problem.message
+
+    # As BIOMERO's own helper leaves it.
+    (result / ".zarrtrail-outcome.json").unlink()
+    manifest = result / ".biomero-shallow.json"
+    manifest.write_text(manifest.read_text().replace('"local"', '"managed"'))
+    assert show(browser, result, tmp_path).problems == ()
+    assert "The sources of 1 store were not checked" in browser.text("#headline")
+    assert browser.texts(".command code")[0].endswith(" --root=managed=PATH")
+
+
 def test_no_stores_and_a_store_that_is_gone(browser, tmp_path):
     page = tmp_path / "report.html"
     failure = Problem(path="rule convert", message="it could not be tracked")

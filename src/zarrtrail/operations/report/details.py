@@ -107,6 +107,7 @@ class _Packer:
             # An absolute path works in any folder, and is never taken for an option.
             "quoted": shlex.quote(str(facts.root)),
             "copy": shlex.quote(f"./full-{facts.root.name}") if facts.is_shallow else None,
+            "roots": "".join(f" {shlex.quote(f'--root={root}=PATH')}" for root in facts.roots),
             "images": facts.images,
             "problems": [clip(problem, max(400, limits.characters)) for problem in problems[: limits.rows]],
             "notes": [self._share(note) for note in notes[: limits.rows]],

@@ -14,7 +14,7 @@ _MOST_ROWS = 8
 _OUTSIDE = {
     "input": ("inputs", "read by the pipeline"),
     "absent": ("inputs", "no longer at its path"),
-    "pin": ("pins", "kept safe by hard links"),
+    "pin": ("pins", "hard links in the pool"),
 }
 
 
@@ -39,8 +39,15 @@ class Drawing:
     grouped: bool
 
 
-def _name(vertex: Vertex) -> str:
-    return posixpath.basename(vertex.location) or vertex.location
+def _names(vertices: Sequence[Vertex]) -> dict[Vertex, str]:
+    """With the folder, where the name alone would not tell two stores apart."""
+    uses = Counter(map(posixpath.basename, {vertex.location for vertex in vertices}))
+    return {
+        vertex: "/".join(
+            vertex.location.split("/")[-2 if uses[posixpath.basename(vertex.location)] > 1 else -1 :]
+        )
+        for vertex in vertices
+    }
 
 
 def _column(vertices: list[Vertex]) -> list[Card]:
@@ -59,12 +66,12 @@ def _column(vertices: list[Vertex]) -> list[Card]:
     return list(cards.values())
 
 
-def _label(card: Card, stores: Sequence[StoreFacts], troubled: set[int]) -> None:
+def _label(card: Card, names: dict[Vertex, str], stores: Sequence[StoreFacts], troubled: set[int]) -> None:
     first, count = card.members[0], len(card.members)
     steps = {vertex.step for vertex in card.members if vertex.step}
     card.step = f"{len(steps)} steps" if len(steps) > 1 else "".join(steps)
     plural, note = _OUTSIDE.get(first.kind, ("stores", ""))
-    card.title, card.style = _name(first) if count == 1 else f"{count:,} {plural}", first.kind
+    card.title, card.style = names[first] if count == 1 else f"{count:,} {plural}", first.kind
     if first.store is None:
         card.lines = ("intermediate" if steps else "input", note)
         if first.kind == "pin" and count == 1:
@@ -77,9 +84,9 @@ def _label(card: Card, stores: Sequence[StoreFacts], troubled: set[int]) -> None
     card.changed = bool(pixels["changed"] or pixels["new"])
     holders = list({holder: None for vertex in card.members for holder in vertex.holders})
     if first.kind == "shallow":
-        where = _name(holders[0]) if len(holders) == 1 else f"{len(holders):,} sources"
-        how = "pinned from" if all(holder.kind == "pin" for holder in holders) else "are in"
-        card.lines = (f"shallow; pixels {how}", where) if holders else ("shallow", "source unknown")
+        where = names[holders[0]] if len(holders) == 1 else f"{len(holders):,} sources"
+        pinned = "pinned " if all(holder.kind == "pin" for holder in holders) else ""
+        card.lines = ("shallow; pixels are in", pinned + where) if holders else ("shallow", "source unknown")
     else:
         card.lines = ("full", "holds its own pixels") if first.kind == "full" else ("skipped", "")
     if affected := len(troubled.intersection(indices)):
@@ -95,10 +102,37 @@ def _curve(kind: str, source: Card, target: Card) -> str:
     if kind == "pinned":
         return f"M{source.x + 24},{source.y + CARD_HEIGHT} L{target.x + 24},{target.y}"
     x, y = source.x + CARD_WIDTH // 2, source.y + CARD_HEIGHT
-    # Along the gap below the card, so that the line crosses as few others as it can.
-    to_x, gap = target.x + CARD_WIDTH // 2 + 30, y + (_ROW - CARD_HEIGHT) // 2
-    to_y = target.y - 2 if target.y > source.y else target.y + CARD_HEIGHT + 2
-    return f"M{x},{y} V{gap} H{to_x} V{to_y}"
+    # Through the gaps between rows and columns: a line behind a card would seem to end there.
+    to_x, gap = target.x + CARD_WIDTH // 2 + 30, (_ROW - CARD_HEIGHT) // 2
+    if target.y == source.y + _ROW:
+        return f"M{x},{y} v{gap} H{to_x} V{target.y - 2}"
+    below = target.y + CARD_HEIGHT
+    detour = "" if target.y == source.y else f"H{target.x + CARD_WIDTH + 5} V{below + gap}"
+    return f"M{x},{y} v{gap} {detour} H{to_x} V{below + 2}"
+
+
+def _with_pins_below(cards: list[Card]) -> list[Card]:
+    """Each pin follows the store that it was made from."""
+    rank = {vertex: index for index, card in enumerate(cards) for vertex in card.members}
+
+    def position(card: Card) -> tuple[int, bool]:
+        first = card.members[0]
+        is_pin = first.kind == "pin"
+        return rank[first.parents[0] if is_pin else first], is_pin
+
+    return sorted(cards, key=position)
+
+
+def _align_first_column(cards: list[Card], card_of: dict[Vertex, Card]) -> None:
+    """Move each input down to the first store that was made from it."""
+    first_use: dict[Card, int] = {}
+    for vertex, card in card_of.items():
+        for parent in vertex.parents if vertex.kind != "pin" else ():
+            first_use.setdefault(card_of[parent], card.y)
+    free = _MARGIN
+    for card in cards:
+        card.y = max(free, first_use.get(card, free))
+        free = card.y + _ROW
 
 
 def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troubled: set[int]) -> Drawing:
@@ -109,15 +143,21 @@ def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troub
     indent = STEP_WIDTH + 22 if any(vertex.step for vertex in columns[0]) else 0
     card_of: dict[Vertex, Card] = {}
 
-    def order(card: Card) -> tuple[bool, float]:
-        heights = [card_of[p].y for vertex in card.members for p in vertex.parents if p in card_of]
-        return card.members[0].kind == "pin", sum(heights) / max(1, len(heights))
+    names = _names(vertices)
+
+    def lane(card: Card) -> int:
+        heights = (card_of[p].y for vertex in card.members for p in vertex.parents if p in card_of)
+        return min(heights, default=_MARGIN)
 
     for number in sorted(columns):
-        for row, card in enumerate(sorted(_column(columns[number]), key=order)):
-            card.x, card.y = _MARGIN + indent + number * _COLUMN, _MARGIN + row * _ROW
-            _label(card, stores, troubled)
+        free = _MARGIN
+        for card in _with_pins_below(sorted(_column(columns[number]), key=lane)):
+            card.x, card.y = _MARGIN + indent + number * _COLUMN, max(free, lane(card))
+            free = card.y + _ROW
+            _label(card, names, stores, troubled)
             card_of |= dict.fromkeys(card.members, card)
+    cards = list(dict.fromkeys(card_of.values()))
+    _align_first_column([card for card in cards if card.x == cards[0].x], card_of)
     links: dict[tuple[str, Card, Card], None] = {}
     for vertex, card in card_of.items():
         links |= {
@@ -126,11 +166,10 @@ def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troub
         links |= {
             ("pixels", card, card_of[holder]): None for holder in (*vertex.holders, *vertex.label_holders)
         }
-    cards = list(dict.fromkeys(card_of.values()))
     return Drawing(
         cards,
         [(kind, _curve(kind, source, target)) for kind, source, target in links if source is not target],
-        max((card.x for card in cards), default=0) + CARD_WIDTH + _MARGIN,
+        max((card.x for card in cards), default=0) + CARD_WIDTH + 2 * _MARGIN,
         max((card.y for card in cards), default=0) + CARD_HEIGHT + 28,
         grouped=len(cards) < len(vertices),
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from zarrtrail.domain import history
+from zarrtrail.domain.biomero.manifest import LOCAL_ROOT
 from zarrtrail.domain.biomero.reports import read_report
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.sources import Locator, SourceError
@@ -41,13 +42,13 @@ class StoreFacts:
     history: list[StepFacts] = field(default_factory=list)
     makers: list[StepFacts] = field(default_factory=list)  # the steps that wrote this store, not its inputs
     holdings: list[Holding] = field(default_factory=list)
-    unchecked: bool = False  # a source lies in BIOMERO's storage, out of our reach
+    roots: list[str] = field(default_factory=list)  # BIOMERO's storage roots, where we can check nothing
     for_batch: bool = False  # it has a BIOMERO report of its own, which can be read
     images: int = 0
     pixels: str = NOT_COMPARED
     labels: list[tuple[str, str, int]] = field(default_factory=list)
     plate: Plate | None = None
-    subjects: int = 0  # the thumbnails that it would get without a cap
+    capped: int = 0  # the further thumbnails that it would get without a cap
     thumbnails: dict[str, Thumbnail] = field(default_factory=dict)  # by well, or "." for any other store
 
     @property
@@ -139,8 +140,12 @@ class _Reader:
     @staticmethod
     def _check_sources(facts: StoreFacts, store: Hierarchy) -> None:
         facts.holdings = holdings(store)
-        facts.unchecked = not all(posixpath.isabs(holding.source) for holding in facts.holdings)
-        if facts.unchecked:
+        facts.roots = sorted(
+            {h.source.partition(":")[0] for h in facts.holdings if not posixpath.isabs(h.source)}
+        )
+        if LOCAL_ROOT in facts.roots:
+            facts.problems.append(f"it has lost {names.SHALLOW}, which an exact restore needs")
+        elif facts.roots:
             facts.notes.append("Its source lies in BIOMERO's storage, and was not checked for this report.")
         elif found := verify(facts.root, threads=1).stores[0].problems:
             more = f" (and {len(found) - 1} more; zarrtrail verify lists them)" if len(found) > 1 else ""
@@ -155,7 +160,7 @@ class _Reader:
             else:
                 subjects.setdefault(well_of(node) if facts.plate else ".", node)
         chosen = thumbnails.spread(list(subjects), pictures)
-        facts.subjects = len(subjects)
+        facts.capped = len(subjects) - len(chosen)
         edge = thumbnails.edge_for(len(chosen) * self._stores)
         locator = Locator(store, Identifier(self._workers))
         for key in chosen:

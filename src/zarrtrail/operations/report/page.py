@@ -21,7 +21,7 @@ from zarrtrail.store.documents import Json
 
 _PICTURE_BYTES = 3_000_000
 _DETAIL_BYTES = 4_500_000
-_SCRIPTS = ("common.js", "details.js", "table.js")
+_SCRIPTS = ("common.js", "details.js", "table.js", "graph.js")
 
 
 def _asset(name: str) -> str:
@@ -82,14 +82,16 @@ def render_page(summary: Summary, stores: Sequence[StoreFacts], folder: Path) ->
         index_of={outcome.path: index for index, outcome in enumerate(summary.artifacts)},
         troubled=troubled,
         row_order=sorted(in_order, key=lambda index: index not in troubled),
-        first_shown=min(troubled, default=in_order[-1] if in_order else None),
+        first_shown=min(
+            troubled, default=max(reversed(in_order), key=lambda i: bool(pictures_by_store[i]), default=None)
+        ),
         steps=savings.recorded_steps(ordered),
         bars=savings.bars(ordered),
         lineage=drawing.draw_lineage(vertices, stores, troubled),
         geometry=drawing,
         pictures=pictures,
         pictures_shown=sum(map(len, pictures_by_store)),
-        pictures_possible=sum(facts.subjects for facts in stores),
+        pictures_possible=sum(len(facts.thumbnails) + facts.capped for facts in stores),
         details=details.pack(stores, problems, pictures_by_store, folder, _DETAIL_BYTES),
         style=_asset("page.css"),
         script=script,

@@ -20,7 +20,7 @@ function swatch(className, text, colour) {
 }
 
 function figure(number) {
-  if (number === undefined) return element("p", "blank", "No thumbnail. Their number is capped, and some images give none.");
+  if (number === undefined) return element("p", "blank", byId("capped") ? "No thumbnail: they are capped." : "No thumbnail.");
   const [src, caption, outlines] = pictures[number];
   const image = Object.assign(element("img"), { src, alt: caption });
   const key = outlines.map(([name, colour]) => swatch("", name, colour));
@@ -70,11 +70,11 @@ function command(purpose, text) {
   return element("div", "command", element("span", "", purpose), code, button);
 }
 
-function commands({ quoted, copy, history, omitted }) {
+function commands({ quoted, roots, copy, history, omitted }) {
   const found = [
-    copy && command("Restore it in place", `zarrtrail restore ${quoted}`),
-    copy && command("Or write a full copy", `zarrtrail restore ${quoted} -o ${copy}`),
-    copy && command("Check every pixel of its source", `zarrtrail verify --deep ${quoted}`),
+    copy && command("Restore it in place", `zarrtrail restore ${quoted}${roots}`),
+    copy && command("Or write a full copy", `zarrtrail restore ${quoted}${roots} -o ${copy}`),
+    copy && command("Check every pixel of its source", `zarrtrail verify --deep ${quoted}${roots}`),
     history.length + omitted && command("Print its whole history", `zarrtrail log ${quoted}`),
   ].filter(Boolean);
   return found.length ? [element("h3", "", "Commands"), ...found] : [];

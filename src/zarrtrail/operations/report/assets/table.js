@@ -83,7 +83,6 @@ function exportTable() {
 }
 
 headers.forEach((header, column) => (header.onclick = () => sortBy(header, column)));
-document.querySelectorAll("[data-stores]").forEach((card) => (card.onclick = () => filterByCard(card)));
 byId("search").oninput = byId("state").onchange = () => refresh();
 byId("more").onclick = () => refresh(view.limit + 5 * ROWS_AT_ONCE);
 byId("export").onclick = exportTable;
