@@ -22,7 +22,7 @@ from biomero.handoff import (
     write,
     write_input,
 )
-from stores import array, cli, contents, copy_of, files, is_shallow, write_image
+from stores import add_label, array, cli, contents, copy_of, files, is_shallow, write_image
 from zarrtrail.domain.biomero.reports import batch_report
 
 
@@ -188,10 +188,13 @@ def test_a_trusted_source_that_has_changed_is_refused(site):
 
 
 @pytest.fixture
-def with_extra_level(site):
+def with_extra_level(site, zarr_format):
     """Made shallow on trust, with other chunks and one more level than its source."""
-    raw = site.export(write_image(site.managed / "raw.zarr"))
-    store = write_image(site.results / "out.zarr", array(raw / "0")[...], levels=3, chunks=(1, 4, 4))
+    raw = write_image(site.managed / "raw.zarr", zarr_format=zarr_format)
+    store = write_image(site.results / "out.zarr", zarr_format=zarr_format, levels=3, chunks=(1, 4, 4))
+    add_label(raw)
+    add_label(store, levels=3)
+    site.export(raw)
     site.normalize(trust_snapshot=True)
     assert not (store / "2").exists()
     return store
@@ -208,7 +211,6 @@ def test_a_level_that_a_trusted_source_lacks_is_left_out(site, with_extra_level,
         assert (array(store / level)[...] == array(site.managed / "raw.zarr" / level)[...]).all()
 
 
-@pytest.mark.xfail(strict=True, reason="restore leaves the level in multiscales")
 def test_a_level_that_is_left_out_is_no_longer_declared(site, with_extra_level):
     store = zarrtrail.restore(with_extra_level, roots=site.roots)
     assert arrays_of(store) == arrays_of(site.managed / "raw.zarr")

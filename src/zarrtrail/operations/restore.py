@@ -16,9 +16,9 @@ from zarrtrail.records.errors import InputError, RefusedError
 from zarrtrail.records.shallow import OmittedArray
 from zarrtrail.store import journal, lock, names, progress
 from zarrtrail.store.array import open_array
-from zarrtrail.store.attributes import reveal_image
+from zarrtrail.store.attributes import reveal_image, with_attributes, without_levels
 from zarrtrail.store.copying import copy_tree, same_content, sync_tree
-from zarrtrail.store.documents import parse
+from zarrtrail.store.documents import parse, serialize
 from zarrtrail.store.edit import Edits
 from zarrtrail.store.files import StrPath, real, write_new
 from zarrtrail.store.finder import is_node, is_shallow
@@ -144,6 +144,15 @@ def _restore_metadata(store: Hierarchy, tree: Tree, lacking: set[str], change: j
     returning = {
         path: parse(data, path) for path, data in store.absent.items() if split(path)[0] not in lacking
     }
+    for node in store.record.plan.nodes:
+        if gone := {os.path.relpath(array.path, node.path) for array in node.arrays if array.path in lacking}:
+            if node.path in store.hidden:
+                edits.set_attributes(node.path, without_levels(edits.attributes(node.path), gone))
+            else:
+                path = store.attributes_path(node.path)
+                kept = without_levels(store.attributes(node.path), gone)
+                returning[path] = with_attributes(path, returning[path], kept)
+                change.write(path, serialize(returning[path]))
     edits.consolidate(returning=returning, deviations=store.record.consolidated)
     for path, data in edits.files().items():
         change.write(path, data)

@@ -1,5 +1,7 @@
 """Where attributes and NGFF metadata lie in a v2 or v3 document, and how a shallow image's differ."""
 
+import posixpath
+
 from zarrtrail.store import names
 from zarrtrail.store.documents import Json
 
@@ -56,3 +58,12 @@ def reveal_image(attributes: Json, taken: Json) -> Json:
     ngff = ngff_in(attributes)
     markers = _marked(ngff)
     return _with_ngff(attributes, taken | {key: value for key, value in ngff.items() if key not in markers})
+
+
+def without_levels(attributes: Json, levels: set[str]) -> Json:
+    ngff = ngff_in(attributes)
+    scales = [
+        scale | {"datasets": [d for d in scale["datasets"] if posixpath.normpath(d["path"]) not in levels]}
+        for scale in ngff["multiscales"]
+    ]
+    return _with_ngff(attributes, ngff | {"multiscales": scales})
