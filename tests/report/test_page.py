@@ -18,6 +18,7 @@ from stores import (
     contents,
     copy_of,
     edit_json,
+    edit_ngff,
     files,
     is_shallow,
     normalized,
@@ -226,6 +227,15 @@ def test_a_damaged_receipt_does_not_cost_the_batch_report(tmp_path):
     summary = zarrtrail.report(folder, folder / "report.html", batch=folder / "batch.json")
     assert [problem.path for problem in summary.problems] == ["a.zarr"]
     assert json.loads((folder / "batch.json").read_text())["receipts"] == []
+
+
+def test_damage_that_no_reader_expects_is_a_problem_too(raw, result, tmp_path):
+    normalized(result, raw)
+    edit_json(result / ".zarrtrail-shallow.json", lambda record: record.update(hidden={".": "{"}))
+    add_label(raw)
+    edit_ngff(raw / "labels", lambda group: group.update(labels=["\ud800"]))
+    summary = zarrtrail.report([raw, result], tmp_path / "report.html")
+    assert sorted(problem.path for problem in summary.problems) == ["raw.zarr", "results/result.zarr"]
 
 
 def test_a_store_with_only_biomeros_records(browser, raw, result, tmp_path):

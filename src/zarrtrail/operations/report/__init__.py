@@ -26,7 +26,7 @@ def _as_listed(path: Path) -> Path:
 def _outcome(store: Path) -> Outcome:
     try:
         return standing_outcome(store).model_copy(update={"path": str(store)})
-    except OSError as error:  # it is gone, or not even its size can be read
+    except Exception as error:  # it is gone or unreadable, and the other stores still need their report
         return Outcome(
             path=str(store),
             result="skipped",

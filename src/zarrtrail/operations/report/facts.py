@@ -67,7 +67,7 @@ class StoreFacts:
 def _noting_failure(facts: StoreFacts) -> Iterator[None]:
     try:
         yield
-    except (ZarrtrailError, OSError) as error:
+    except Exception as error:  # even a fault of ours in one store must not cost the report on the others
         facts.problems.append(describe(error))
 
 

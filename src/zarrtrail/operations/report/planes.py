@@ -98,7 +98,7 @@ def covers_image(store: Hierarchy, label: Node, image: Node) -> bool:
         sizes = [plane_size(node, store.layout(node.arrays[0]).shape) for node in (label, image)]
         scales = [_transformation(node, "scale", 1) for node in (label, image)]
         shift = _transformation(label, "translation", 0) - _transformation(image, "translation", 0)
-    except (LookupError, TypeError, ValueError):
+    except (LookupError, TypeError, ValueError, OverflowError):
         return False
     extent = sizes[1] * scales[1]
     alike = sizes[0] == sizes[1] or np.allclose(sizes[0] * scales[0], extent, rtol=0.01, atol=0)
