@@ -2,13 +2,9 @@
 
 import logging
 import os
-import shlex
-import signal
-import subprocess
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID, uuid4
@@ -16,25 +12,30 @@ from uuid import UUID, uuid4
 from zarrtrail.domain import history
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.inputs import Inputs
+from zarrtrail.domain.pins import unshare
+from zarrtrail.domain.proof import SourcePolicy
 from zarrtrail.operations.arguments import as_paths
+from zarrtrail.operations.command import Supervisor
 from zarrtrail.operations.finishing import finish_output
 from zarrtrail.operations.normalize import make_options
-from zarrtrail.operations.normalizer import Normalizer
+from zarrtrail.operations.normalizer import Normalizer, Options
 from zarrtrail.operations.record import make_step, read_inputs
 from zarrtrail.operations.recording import Recording, StepInput
-from zarrtrail.operations.staging import filled_copy, in_place_of_link, put_back
+from zarrtrail.operations.restore import restore
+from zarrtrail.operations.staging import StagedInput
 from zarrtrail.operations.summary import summarize
-from zarrtrail.records.errors import InputError, RefusedError
+from zarrtrail.records.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.records.outcome import Problem, Summary
+from zarrtrail.records.provenance import Step
+from zarrtrail.store import names
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import find_stores, is_shallow
+from zarrtrail.store.finder import find_stores, is_node, is_shallow
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
-_FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
-_ENDING = _FORWARDED[:4]
+Fingerprints = dict[Path, str]
 
 
 @dataclass(frozen=True)
@@ -45,60 +46,86 @@ class RunResult:
     summary: Summary | None = None
 
 
-def _execute(command: Sequence[str]) -> int:
-    received: list[int] = []
-    children: list[subprocess.Popen[bytes]] = []
-
-    def forward(number: int, _frame: object) -> None:
-        received.append(number)
-        for child in children:
-            child.send_signal(number)
-
-    with ExitStack() as handlers:
-        for number in _FORWARDED if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) != signal.SIG_IGN:
-                handlers.callback(signal.signal, number, signal.signal(number, forward))
-        try:
-            children.append(subprocess.Popen(command))
-        except OSError as error:
-            logger.error("cannot run %s: %s", command[0], error.strerror)
-            return 127 if isinstance(error, FileNotFoundError) else 126
-        for early in list(received):
-            children[0].send_signal(early)
-        status = children[0].wait()
-    # A command that was told to stop may exit 0 with its work half done.
-    status = status or -next((number for number in received if number in _ENDING), 0)
-    return 128 - status if status < 0 else status
+def _stores_in(paths: Iterable[Path]) -> list[Path]:
+    return [store for path in paths if path.is_dir() for store in find_stores(path) if is_node(store)]
 
 
-def _fill(path: Path, command: list[str], identifier: Identifier, cleanup: ExitStack) -> list[str]:
-    """Let the command see a shallow input whole. Returns the command to run."""
-    if path.is_symlink():
-        cleanup.enter_context(in_place_of_link(path, identifier))
-        return command
-    mentions = [index for index, word in enumerate(command) if index and word and Path(word) == path]
-    if not mentions:
-        raise RefusedError(
-            f"the input {path} is shallow. Pass it to the command as an argument of its own, stage it as a "
-            f"symbolic link, or run: zarrtrail restore {shlex.quote(str(path))}"
-        )
-    copy = cleanup.enter_context(
-        filled_copy(path, Path(f".zarrtrail-input-{uuid4().hex}").absolute(), identifier)
-    )
-    return [str(copy) if index in mentions else word for index, word in enumerate(command)]
+def _with_their_stores(inputs: list[str]) -> list[str]:
+    """Each input once, and after a folder the stores that it holds."""
+    found: dict[Path, str] = {}
+    for given in inputs:
+        for path in (given, *map(str, _stores_in([Path(given)]))):
+            found.setdefault(real(path), path)
+    return list(found.values())
 
 
-def _check_outputs(outputs: list[Path], stores: list[StepInput]) -> None:
-    for output in outputs:
-        for item in stores:
-            if (
-                real(output).is_relative_to(item.snapshot.path)
-                or real(output) in Path(item.snapshot.path).parents
-            ):
+def _outermost(inputs: list[str]) -> Iterable[Path]:
+    """Each path once, and none that is filled with its folder."""
+    paths = {Path(os.path.abspath(path)): Path(path) for path in inputs}
+    return (given for path, given in paths.items() if paths.keys().isdisjoint(path.parents))
+
+
+def _fingerprints(stores: Iterable[Path]) -> Fingerprints:
+    return {root: Tree(root).fingerprint() for root in map(real, stores)}
+
+
+def _check_places(
+    given: list[str], stores: list[StepInput], outputs: list[Path], policy: SourcePolicy
+) -> None:
+    pixels = {Path(path) for item in stores for path in (item.snapshot.path, *item.snapshot.sources)}
+    for read in sorted({*pixels, *map(real, given)}):
+        for output in outputs:
+            if real(output).is_relative_to(read) or (read in pixels and real(output) in read.parents):
                 raise RefusedError(
-                    f"the output {output} overlaps the input {item.snapshot.path}, and inputs are never "
-                    "changed. Have the command copy it first"
+                    f"the output {output} overlaps {read}, which the step reads, and inputs are never "
+                    "changed. Have the command copy its input to a new path"
                 )
+        if policy.pool and is_node(read) and policy.pool.folder.is_relative_to(read):
+            raise RefusedError(f"the pool lies in the input {read}, and inputs are never changed")
+    if policy.pool and policy.is_volatile(policy.pool.folder):
+        raise InputError(f"the pool {policy.pool.folder} lies in a volatile folder, and would vanish with it")
+
+
+def _prepare_outputs(outputs: list[Path]) -> Fingerprints:
+    """Make what an earlier run left safe to write over."""
+    existing = [store for store in _stores_in(outputs) if not store.is_symlink()]
+    for store in existing:
+        if store in outputs and (is_shallow(store) or (store / names.WORK).exists()):
+            try:
+                restore(store)
+            except ZarrtrailError as error:
+                logger.warning("%s. The command must replace %s whole.", describe(error), store)
+        unshare(store)
+    return _fingerprints(existing)
+
+
+def _finish(
+    step: Step,
+    stores: list[StepInput],
+    outputs: list[Path],
+    before: Fingerprints,
+    options: Options,
+    workers: Workers,
+) -> Summary:
+    if missing := next((path for path in outputs if not path.exists()), None):
+        raise InputError(f"the command succeeded, but did not write the output {missing}")
+    untouched = {root for root, now in _fingerprints(before).items() if now == before[root]}
+    modified = {Path(item.snapshot.path) for item in stores} - untouched
+    options = replace(options, policy=replace(options.policy, is_modified=modified.__contains__))
+    identifier = Identifier(workers)
+    recording = Recording(step, stores, identifier, compare=all(item.snapshot.nodes for item in stores))
+    normalizer = Normalizer(Inputs([item.snapshot for item in stores], uuid4()), options, identifier)
+    outcomes = []
+    for store in dict.fromkeys(store for path in outputs for store in find_stores(path) or [path]):
+        if real(store) not in untouched or store.is_symlink():
+            outcomes.append(finish_output(store, recording, normalizer).outcome)
+        elif store in outputs:
+            logger.warning("the command left %s as it was, so no step is recorded in it", store)
+            outcomes.append(finish_output(store, None, normalizer).outcome)
+    problems = [
+        Problem(path=str(path), message="the command modified this input") for path in sorted(modified)
+    ]
+    return summarize(outcomes, real("."), problems)
 
 
 def run(
@@ -139,31 +166,22 @@ def run(
         category=category,
         description=description,
     )
-    given, results = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs), as_paths(outputs)
-    workers = Workers(threads)
-    for path in map(Path, given):
-        if path.name:
-            put_back(path)
-    step, stores = read_inputs(step, given, Identifier(workers))
-    _check_outputs(results, stores)
-    before = {item.snapshot.path: Tree(Path(item.snapshot.path)).fingerprint() for item in stores}
-    with ExitStack() as cleanup:
-        for path in dict.fromkeys(path for path in map(Path, given) if is_shallow(path)):
-            words = _fill(path, words, Identifier(workers), cleanup)
+    given = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if "" in given:
+        raise InputError("an input's path is empty")
+    results, workers, supervisor = as_paths(outputs), Workers(threads), Supervisor()
+    with supervisor.watching(), ExitStack() as cleanup:
+        # Sorted, so that two runs take their locks in one order.
+        staged = [StagedInput(path, cleanup) for path in sorted(_outermost(given))]
+        step, stores = read_inputs(step, _with_their_stores(given), Identifier(workers))
+        _check_places(given, stores, results, options.policy)
+        before = _fingerprints(Path(item.snapshot.path) for item in stores)
+        for item in staged:
+            words = item.fill(words, results, Identifier(workers))
+        before |= _prepare_outputs(results)
         started = history.now()
-        if status := _execute(words):
-            return RunResult(status)
+        supervisor.execute(words)
         step = step.model_copy(update={"started": started, "ended": max(started, history.now())})
-    if missing := next((path for path in results if not path.exists()), None):
-        raise InputError(f"the command succeeded, but did not write the output {missing}")
-    problems = [
-        Problem(path=path, message="the command modified this input")
-        for path, fingerprint in before.items()
-        if Tree(Path(path)).fingerprint() != fingerprint
-    ]
-    identifier = Identifier(workers)
-    recording = Recording(step, stores, identifier, compare=all(item.snapshot.nodes for item in stores))
-    normalizer = Normalizer(Inputs([item.snapshot for item in stores], uuid4()), options, identifier)
-    found = [store for path in results for store in find_stores(path) or [path]]
-    outcomes = [finish_output(store, recording, normalizer).outcome for store in found]
-    return RunResult(0, summarize(outcomes, real("."), problems))
+    if supervisor.status:
+        return RunResult(supervisor.status)
+    return RunResult(0, _finish(step, stores, results, before, options, workers))
