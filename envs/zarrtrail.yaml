@@ -1,0 +1,18 @@
+# zarrtrail's dependencies. The scripts load the package itself from where they are installed.
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - click>=8.2
+  - google-crc32c>=1.5
+  - jinja2>=3.1
+  - numcodecs>=0.16.2
+  - numpy>=1.26
+  - pillow>=10
+  - pydantic>=2.11,<3
+  - rich>=13
+  - zarr>=3.1.3,<4
+  - pip
+  - pip:
+      - iscc-bio>=0.2,<0.3
+      - iscc-lib>=0.5

@@ -1,0 +1,10 @@
+"""The rule `restore`."""
+
+from explicit_job import logger, running
+
+import zarrtrail
+
+with running(snakemake) as job:  # noqa: F821
+    store = job.input("store")
+    copy = zarrtrail.restore(store, job.output(), threads=job.threads, **job.params("source"))
+    logger.info("%s is a full copy of %s", copy, store)
