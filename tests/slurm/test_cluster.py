@@ -1,0 +1,191 @@
+"""Pipelines on a real Slurm, started with the literal `snakemake --profile slurm`."""
+
+import json
+import os
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+import zarrtrail
+from stores import PROJECT, array, cli, files, is_shallow, steps, user_steps, write_image
+from zarrtrail.store import lock, names
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+# The test cluster has no accounting database, and the tests do not want to wait.
+POLLING = """\
+slurm-status-command: squeue
+slurm-no-account: true
+slurm-init-seconds-before-status-checks: 1
+seconds-between-status-checks: 1
+"""
+
+SITE_PROFILE = f"""\
+executor: slurm
+jobs: 3
+default-resources:
+  slurm_partition: imaging
+  runtime: 17
+{POLLING}"""
+
+GATED_PIPELINE = """\
+rule all:
+    input: "results/second.zarr"
+
+rule first:
+    input: "raw.zarr"
+    output: directory("results/first.zarr")
+    shell: "cp -r {input} {output}"
+
+rule second:
+    input: "results/first.zarr"
+    output: directory("results/second.zarr")
+    shell:
+        "mkdir {output}; cp -r {input}/0 {output}; touch waiting; "
+        "until [ -e proceed ]; do sleep 0.1; done; cp -r {input}/. {output}"
+
+import zarrtrail
+include: zarrtrail.RULES
+"""
+
+
+def write(file, text):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+
+
+def job_ids_in_history(store):
+    own = (step for step in steps(store) if step["software"]["name"] != "zarrtrail")
+    return [(step["name"], step["zarrtrail:slurm_job_id"]) for step in own]
+
+
+def job_ids_in_receipts(results):
+    batch = json.loads((results / names.BIOMERO_BATCH).read_text())
+    return {receipt["artifactPath"]: receipt["slurmJobId"] for receipt in batch["receipts"]}
+
+
+def run(cluster, folder):
+    with cluster.snakemake(folder):
+        pass
+
+
+@pytest.fixture(scope="module")
+def finished(cluster, tmp_path_factory):
+    """The demo's folder, after a run with the shipped profile as it is."""
+    folder = tmp_path_factory.mktemp("demo-on-slurm")
+    shutil.copytree(PROJECT / "workflow/steps", folder / "workflow/steps")
+    shutil.copy(PROJECT / "workflow/Snakefile", folder / "workflow")
+    cli("init", "--slurm", cwd=folder)
+    write(folder / "workflow/profiles/default/config.yaml", POLLING)
+    run(cluster, folder)
+    return folder
+
+
+@pytest.fixture
+def jobs(cluster, finished):
+    return {job.rule: job for job in cluster.jobs(finished)}
+
+
+def test_the_demo_adds_one_job_with_the_profiles_resources(cluster, finished):
+    assert [(job.rule, job.state, job.minutes) for job in cluster.jobs(finished)] == [
+        *((rule, "COMPLETED", "4:00:00") for rule in ("correct", "segment", "expand", "measure")),
+        ("zarrtrail_report", "COMPLETED", "2:00:00"),
+    ]
+    cli("verify", finished / "results", "--deep", "--receipts", finished / "results" / names.BIOMERO_BATCH)
+
+
+def test_each_step_carries_its_own_job_id(finished, jobs):
+    history = [(rule, jobs[rule].id) for rule in ("correct", "segment", "expand")]
+    for length, name in enumerate(("corrected", "nuclei", "cells"), 1):
+        assert job_ids_in_history(finished / f"results/{name}.zarr") == history[:length]
+
+
+def test_each_receipt_carries_the_job_id_of_the_stores_last_reader(finished, jobs):
+    assert job_ids_in_receipts(finished / "results") == {
+        "nuclei.zarr": jobs["expand"].id,
+        "cells.zarr": jobs["measure"].id,
+    }
+
+
+@pytest.mark.parametrize(
+    "name, maker, reader", [("nuclei", "segment", "expand"), ("cells", "expand", "measure")]
+)
+def test_hashing_and_dropping_happen_in_the_steps_own_jobs(finished, jobs, name, maker, reader):
+    store = finished / f"results/{name}.zarr"
+    check, dropped = steps(store)[-1], (store / names.SHALLOW).stat().st_mtime
+    assert check["software"]["name"] == "zarrtrail"
+    assert jobs[maker].was_running_at(datetime.fromisoformat(check["started"]))
+    assert jobs[maker].was_running_at(datetime.fromisoformat(check["ended"]))
+    assert jobs[reader].was_running_at(datetime.fromtimestamp(dropped, UTC))
+
+
+def test_the_daemons_listen_on_loopback_only(cluster):
+    sockets = set()
+    for daemon in ("slurmctld", "slurmd"):
+        process = (cluster.folder / f"{daemon}.pid").read_text().strip()
+        sockets |= {
+            os.path.basename(os.path.realpath(link)) for link in Path("/proc", process, "fd").iterdir()
+        }
+    rows = [
+        line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()
+    ]
+    listening = [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
+    assert [address.split(":")[0] for address in listening] == ["0100007F"] * 2
+
+
+def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path):
+    raw = write_image(tmp_path / "raw.zarr")
+    first, second = tmp_path / "results/first.zarr", tmp_path / "results/second.zarr"
+    untouched, waiting = files(raw), tmp_path / "waiting"
+    write(tmp_path / "Snakefile", GATED_PIPELINE)
+    write(tmp_path / "slurm/config.yaml", SITE_PROFILE)
+    cli("init", "--slurm", cwd=tmp_path)
+
+    def wait_for(condition, snakemake):
+        cluster.wait_until(lambda: condition() or snakemake.poll() is not None)
+        assert condition()
+
+    def cancel():
+        cluster.ask("scancel", cluster.jobs(tmp_path)[-1].id)
+        cluster.wait_until(lambda: cluster.jobs(tmp_path)[-1].state == "CANCELLED")
+
+    def assert_whole(store):
+        assert files(raw) == untouched
+        assert zarrtrail.verify(store, deep=True).ok
+        assert (zarrtrail.open(store)["0"][...] == array(raw / "0")[...]).all()
+
+    # In the middle of the step.
+    with cluster.snakemake(tmp_path, fails=True) as snakemake:
+        wait_for(waiting.exists, snakemake)
+        cancel()
+    assert_whole(first)
+    assert user_steps(second) == []
+
+    # In the middle of zarrtrail's work: the output is shallow, and the input's lock holds up its release.
+    waiting.unlink()
+    with cluster.snakemake(tmp_path, fails=True) as snakemake:
+        wait_for(waiting.exists, snakemake)
+        with lock.exclusive(first / names.LOCK):
+            (tmp_path / "proceed").touch()
+            wait_for(lambda: is_shallow(second), snakemake)
+            cancel()
+    assert_whole(first)
+
+    run(cluster, tmp_path)
+    jobs = cluster.jobs(tmp_path)
+    assert [(job.rule, job.state) for job in jobs] == [
+        ("first", "COMPLETED"),
+        ("second", "CANCELLED"),
+        ("second", "CANCELLED"),
+        ("second", "COMPLETED"),
+        ("zarrtrail_report", "COMPLETED"),
+    ]
+    assert {(job.partition, job.minutes) for job in jobs} == {("imaging", "17:00")}
+    assert (tmp_path / "slurm/config.yaml").read_text() == SITE_PROFILE
+    assert job_ids_in_history(second) == [("first", jobs[0].id), ("second", jobs[3].id)]
+    assert job_ids_in_receipts(tmp_path / "results") == {"first.zarr": jobs[3].id, "second.zarr": jobs[3].id}
+    for store in (first, second):
+        assert is_shallow(store)
+        assert_whole(store)
