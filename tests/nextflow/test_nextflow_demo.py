@@ -1,0 +1,103 @@
+"""The demo on the real engine, against the Snakemake demo."""
+
+import json
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import zarrtrail
+from stores import PROJECT, contents, files, is_shallow, steps
+
+pytestmark = pytest.mark.xdist_group("nextflow-demo")
+
+PIPELINE = PROJECT / "workflow/nextflow"
+STORES = ["corrected.zarr", "nuclei.zarr", "cells.zarr"]
+TASKS = ["CORRECT", "SEGMENT", "EXPAND", "MEASURE", "ZARRTRAIL_REPORT (demo)"]
+
+
+@pytest.fixture(scope="module")
+def ran(nextflow, tmp_path_factory):
+    """A run and a resumed run. Then the work directory is deleted, and the results are moved."""
+    folder = tmp_path_factory.mktemp("nextflow-demo")
+    first = nextflow.run(folder, PIPELINE)
+    resumed = nextflow.run(folder, PIPELINE, "-resume")
+    leftovers = list(folder.glob("work/*/*/.zarrtrail-input*"))
+    shutil.rmtree(folder / "work")
+    results = (folder / "results").rename(tmp_path_factory.mktemp("archive") / "moved")
+    return SimpleNamespace(folder=folder, results=results, first=first, resumed=resumed, leftovers=leftovers)
+
+
+def history(node):
+    return [
+        (step["name"], step["software"], step.get("category"), step.get("parameters")) for step in steps(node)
+    ]
+
+
+def without_history(store):
+    """The steps name the folders of one run, so no other run has the same."""
+    found = contents(store)
+    for name in (name for name in found if name.endswith(".zattrs")):
+        found[name] = {
+            key: value for key, value in json.loads(found[name]).items() if key != "provenance:steps"
+        }
+    return found
+
+
+def test_the_table_equals_snakemakes(ran, demo):
+    table = (ran.results / "cells.csv").read_text()
+    assert table == (demo / "results/cells.csv").read_text()
+    assert len(table.splitlines()) > 10
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_identities_and_steps_equal_snakemakes(ran, demo, name):
+    ours, theirs = ran.results / name, demo / "results" / name
+    assert zarrtrail.identity(ours) == zarrtrail.identity(theirs)
+    assert is_shallow(ours) == is_shallow(theirs) == (name != "corrected.zarr")
+    for node in (".", "A/1/0"):
+        assert history(ours / node) == history(theirs / node) != []
+
+
+def test_resume_caches_every_task(ran):
+    assert ran.first == dict.fromkeys(["MAKE_PLATE", *TASKS], "COMPLETED")
+    assert ran.resumed == dict.fromkeys(TASKS, "CACHED")
+
+
+def test_no_private_copy_or_record_is_left_behind(ran, demo):
+    assert ran.leftovers == []
+    assert files(ran.folder / "data/plate.zarr").keys() == files(demo / "data/plate.zarr").keys()
+
+
+def test_published_results_restore_exactly_without_the_work_directory(ran, tmp_path):
+    plain = ran.results / "corrected.zarr"
+    for script, name, parameter in [("segment.py", "nuclei.zarr", "2.0"), ("expand.py", "cells.zarr", "6")]:
+        command = [sys.executable, PROJECT / "workflow/steps" / script, plain, tmp_path / name, parameter]
+        subprocess.run(command, check=True)
+        plain = tmp_path / name
+        restored = zarrtrail.restore(ran.results / name, tmp_path / "restored" / name)
+        assert without_history(restored) == without_history(plain)
+    assert zarrtrail.verify(ran.results, deep=True).ok
+    assert zarrtrail.gc(ran.results).pins == ()
+
+
+def test_the_reports_are_published_and_name_the_published_stores(ran):
+    assert not any(path.is_symlink() for path in ran.results.rglob("*"))
+    batch = json.loads((ran.results / ".biomero-shallow-batch.json").read_text())
+    assert batch["result"] == "complete"
+    assert batch["canonicalInputs"]["inputs"]
+    summary = json.loads((ran.results / "zarrtrail/summary.json").read_text())
+    assert [(item["path"], item["result"]) for item in summary["artifacts"]] == list(
+        zip(STORES, ["kept-full", "normalized", "normalized"], strict=True)
+    )
+    assert summary["problems"] == []
+    page = (ran.results / "zarrtrail/report.html").read_text()
+    assert all(name in page for name in STORES)
+
+
+def test_the_slurm_profile_selects_slurm(nextflow, tmp_path):
+    """Only the configuration is checked: no job is submitted."""
+    settings = nextflow(tmp_path, "config", "-flat", "-profile", "slurm", PIPELINE).splitlines()
+    assert {"process.executor = 'slurm'", "process.cpus = 2"} <= set(settings)

@@ -1,0 +1,35 @@
+include { describing ; paths ; quote ; versions } from '../functions'
+
+process ZARRTRAIL_RECORD {
+    tag "${meta.id}"
+    label 'process_low'
+    conda "${moduleDir}/environment.yml"
+
+    input:
+    tuple val(meta), path(store, stageAs: 'staged/*'), path(inputs, stageAs: 'input?/*')
+    val step
+
+    output:
+    tuple val(meta), path("${prefix}.zarr", glob: false), emit: store
+    path 'versions.yml', emit: versions
+
+    when:
+    task.ext.when == null || task.ext.when
+
+    script:
+    def args = task.ext.args ?: ''
+    prefix = task.ext.prefix ?: "${meta.id}"
+    // A staged input is never changed, so the work is done on a copy.
+    """
+    zarrtrail restore ${paths(store, '')} --output ${quote(prefix + '.zarr')} --threads ${task.cpus}
+    zarrtrail record ${describing(step)} ${paths(inputs, '--input ')} --threads ${task.cpus} ${args} -- ${quote(prefix + '.zarr')}
+    ${versions(task.process)}
+    """
+
+    stub:
+    prefix = task.ext.prefix ?: "${meta.id}"
+    """
+    mkdir -- ${quote(prefix + '.zarr')}
+    ${versions(task.process)}
+    """
+}

@@ -1,0 +1,33 @@
+include { paths ; quote ; versions } from '../functions'
+
+process ZARRTRAIL_RESTORE {
+    tag "${meta.id}"
+    label 'process_low'
+    conda "${moduleDir}/environment.yml"
+
+    input:
+    tuple val(meta), path(store, stageAs: 'staged/*'), path(sources, stageAs: 'source?/*')
+
+    output:
+    tuple val(meta), path("${prefix}.zarr", glob: false), emit: store
+    path 'versions.yml', emit: versions
+
+    when:
+    task.ext.when == null || task.ext.when
+
+    script:
+    def args = task.ext.args ?: ''
+    prefix = task.ext.prefix ?: "${meta.id}"
+    """
+    zarrtrail restore ${paths(store, '')} --output ${quote(prefix + '.zarr')} ${paths(sources, '--source ')} \\
+        --threads ${task.cpus} ${args}
+    ${versions(task.process)}
+    """
+
+    stub:
+    prefix = task.ext.prefix ?: "${meta.id}"
+    """
+    mkdir -- ${quote(prefix + '.zarr')}
+    ${versions(task.process)}
+    """
+}

@@ -1,0 +1,33 @@
+include { paths ; quote ; versions } from '../functions'
+
+process ZARRTRAIL_VERIFY {
+    tag "${meta.id}"
+    label 'process_low'
+    conda "${moduleDir}/environment.yml"
+
+    input:
+    tuple val(meta), path(store, stageAs: 'staged/*'), path(sources, stageAs: 'source?/*')
+
+    output:
+    tuple val(meta), path("${prefix}.verify.json", glob: false), emit: verdict
+    path 'versions.yml', emit: versions
+
+    when:
+    task.ext.when == null || task.ext.when
+
+    script:
+    def args = task.ext.args ?: ''
+    prefix = task.ext.prefix ?: "${meta.id}"
+    """
+    zarrtrail verify ${paths(store, '')} ${paths(sources, '--source ')} --threads ${task.cpus} --json ${args} \\
+        > ${quote(prefix + '.verify.json')}
+    ${versions(task.process)}
+    """
+
+    stub:
+    prefix = task.ext.prefix ?: "${meta.id}"
+    """
+    touch -- ${quote(prefix + '.verify.json')}
+    ${versions(task.process)}
+    """
+}
