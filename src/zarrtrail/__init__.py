@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         ShallowOperationReport,
         ShallowOperationReportV2,
     )
+    from zarrtrail.records.difference import Difference
     from zarrtrail.records.errors import DataError, InputError, RefusedError, ZarrtrailError
     from zarrtrail.records.identity import PixelIdentity
     from zarrtrail.records.outcome import Summary
@@ -47,6 +48,7 @@ _HOMES = {
     "CanonicalInputManifest": "records.biomero.inputs",
     "DataError": "records.errors",
     "ImportOptionsEnvelope": "records.biomero.envelope",
+    "Difference": "records.difference",
     "InputError": "records.errors",
     "PixelIdentity": "records.identity",
     "RefusedError": "records.errors",
@@ -81,6 +83,7 @@ __all__ = [
     "RULES",
     "CanonicalInputManifest",
     "DataError",
+    "Difference",
     "ImportOptionsEnvelope",
     "InputError",
     "PixelIdentity",

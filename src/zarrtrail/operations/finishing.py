@@ -1,7 +1,6 @@
 """Our part after a step has succeeded. Whatever goes wrong here, the step's output stays."""
 
 import logging
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from zarrtrail.operations.screening import full_outcome, screen
 from zarrtrail.operations.summary import failed_outcome
 from zarrtrail.store import names
 from zarrtrail.store.documents import serialize
-from zarrtrail.store.files import real, write_atomic
+from zarrtrail.store.files import keeping_times, real, write_atomic
 from zarrtrail.store.finder import enclosing_store, is_node
 
 logger = logging.getLogger(__name__)
@@ -48,9 +47,7 @@ def finish_output(
 
 def finish_in_place(path: Path, recording: Recording, reason: str) -> None:
     """Record the step in a store that it modified, and say why that store is full."""
-    before = path.stat()
-    recording.append_to(path)
-    if enclosing_store(path) == path:
-        write_atomic(path / names.OUTCOME, serialize(full_outcome(path, reason).to_dict()))
-    # An engine takes a newer folder for a changed input, so our own writes must not show there.
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with keeping_times([path]):
+        recording.append_to(path)
+        if enclosing_store(path) == path:
+            write_atomic(path / names.OUTCOME, serialize(full_outcome(path, reason).to_dict()))

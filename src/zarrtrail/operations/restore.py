@@ -16,7 +16,7 @@ from zarrtrail.records.errors import InputError, RefusedError
 from zarrtrail.records.shallow import OmittedArray
 from zarrtrail.store import journal, lock, names, progress
 from zarrtrail.store.array import open_array
-from zarrtrail.store.attributes import reveal_image, with_attributes, without_levels
+from zarrtrail.store.attributes import ngff_in, reveal_image, with_attributes, without_levels
 from zarrtrail.store.copying import copy_tree, same_content, sync_tree
 from zarrtrail.store.documents import parse, serialize
 from zarrtrail.store.edit import Edits
@@ -42,7 +42,8 @@ def _build_array(
         array, claim = source
         if claim.source_digest == claim.digest:
             # A plain copy is checked as it is made, so the source is read once.
-            built = locator.looks_intact(source) and array.copy_chunks(target, workers) == claim.digest
+            same_layout = array.layout.canonical == layout.canonical and array.size == claim.source_size
+            built = same_layout and array.copy_chunks(target, workers) == claim.digest
         elif not locator.holds(source):
             built = False
         elif identifier.digest(array) == claim.digest:
@@ -81,6 +82,10 @@ def refill(store: Hierarchy, locator: Locator, identifier: Identifier, copy: Tre
     """Make a shallow store full, or else a private `copy` of it. The caller holds the lock."""
     assert store.record
     tree, workers = copy or store.tree, identifier.workers
+    # The record goes with the restore, so it must first be shown to make every image whole.
+    discover(store)
+    if lost := [image for image in store.hidden if "multiscales" not in ngff_in(store.attributes(image))]:
+        raise RefusedError(f"{store.root / names.SHALLOW} lacks the multiscales of the image {lost[0]}")
     change = journal.Transaction(tree, workers, durable=not copy)
     folders = _top_folders(store)
     staged = {folder: change.scratch() for folder in folders}
@@ -207,7 +212,7 @@ def restore(
     identifier, known_roots = Identifier(Workers(threads)), as_roots(roots)
     search, root = [existing_folder(folder) for folder in as_paths(source)], real(store)
     with ExitStack() as locks:
-        if output is None and is_node(root) and (is_shallow(root) or (root / names.WORK).exists()):
+        if output is None and is_node(root) and (is_shallow(root) or journal.has_leftovers(root)):
             locks.enter_context(journal.changing(root))
         opened, notes = open_any(store, known_roots, identifier)
         locator = Locator(opened, identifier, search, known_roots)

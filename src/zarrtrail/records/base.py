@@ -1,5 +1,6 @@
 """The behaviour and field types that all records share."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Annotated, Any, Self
 
@@ -9,6 +10,9 @@ from pydantic.alias_generators import to_camel
 from zarrtrail.records.errors import DataError
 
 _PROBLEMS_SHOWN = 3
+# Python spells undecodable bytes in a name as U+DC80 to U+DCFF. Other surrogates name no file.
+_IN_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
+_OUTSIDE = re.compile(rf"^/|(^|/)\.\.(/|$)|{_IN_NO_NAME.pattern}")
 
 
 def _wire_name(field: str) -> str:
@@ -67,12 +71,23 @@ def require_unique(values: Iterable[Hashable], what: str) -> None:
     require(len(set(listed)) == len(listed), f"{what} must be unique")
 
 
+def stays_inside(path: str) -> bool:
+    """Whether a file can have this path, and it does not leave the folder that it starts from."""
+    return bool(path) and not _OUTSIDE.search(path)
+
+
 def _inside(path: str) -> str:
-    leaves = not path or path.startswith("/") or ".." in path.split("/") or "\0" in path
-    require(not leaves, f"{path!r} is not a relative path that stays inside its root")
+    if not stays_inside(path):
+        raise ValueError(f"{path!r} is not a relative path that stays inside its root")
     return path
 
 
+def _possible(path: str) -> str:
+    require(not _IN_NO_NAME.search(path), "no file can have this name")
+    return path
+
+
+FilePath = Annotated[str, AfterValidator(_possible)]
 InnerPath = Annotated[str, AfterValidator(_inside)]
 Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0)]

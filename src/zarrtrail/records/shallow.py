@@ -1,12 +1,23 @@
 """What a shallow store needs for an exact restore."""
 
+import json
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal, Self
 from uuid import UUID
 
-from zarrtrail.records.base import Count, InnerPath, Record
+from pydantic import AfterValidator, model_validator
+
+from zarrtrail.records.base import Count, FilePath, InnerPath, Record, require
 from zarrtrail.records.outcome import NodeStatus
 from zarrtrail.records.snapshot import NodeSnapshot, Place, StoreSnapshot
+
+
+def _json_object(text: str) -> str:
+    require(isinstance(json.loads(text), dict), "expected a JSON object")
+    return text
+
+
+JsonText = Annotated[str, AfterValidator(_json_object)]
 
 
 class Values(Record):
@@ -32,16 +43,22 @@ class PlannedNode(NodeSnapshot):
     status: NodeStatus
     arrays: tuple[OmittedArray, ...] = ()
 
+    @model_validator(mode="after")
+    def _owns_its_arrays(self) -> Self:
+        inside = self.path == "." or all(array.path.startswith(f"{self.path}/") for array in self.arrays)
+        require(inside, "an array lies outside its node")
+        return self
+
 
 class Plan(Record):
     """The arrays of `store` that may go. `relative` maps each source to its path from the store."""
 
     schema_version: Literal[1] = 1
-    store: str
+    store: FilePath
     workflow_id: UUID
     inputs: tuple[StoreSnapshot, ...]
     nodes: tuple[PlannedNode, ...]
-    relative: dict[str, str]
+    relative: dict[str, FilePath]
 
     @cached_property
     def by_path(self) -> dict[str, PlannedNode]:
@@ -58,7 +75,13 @@ class ShallowRecord(Record):
     schema_version: Literal[1] = 1
     plan: Plan
     contract: Literal[1, 2] | None
-    hidden: dict[InnerPath, str]  # image -> the attributes taken off it
+    hidden: dict[InnerPath, JsonText]  # image -> the attributes taken off it
     documents: dict[InnerPath, str]  # path -> a metadata file of an omitted array or label
     strays: tuple[InnerPath, ...]  # other files from the folders of omitted arrays
-    consolidated: dict[InnerPath, str]  # consolidated copy -> entries that the real files don't give
+    consolidated: dict[InnerPath, JsonText]  # consolidated copy -> entries that the real files don't give
+
+    @model_validator(mode="after")
+    def _has_each_images_metadata(self) -> Self:
+        images = {node.path for node in self.plan.nodes if node.identity.role == "image" and node.arrays}
+        require(images and images == self.hidden.keys(), "the hidden attributes are not those of the images")
+        return self

@@ -3,7 +3,7 @@
 from typing import Literal
 from uuid import UUID
 
-from zarrtrail.records.base import Count, InnerPath, Record
+from zarrtrail.records.base import Count, FilePath, InnerPath, Record
 from zarrtrail.records.identity import PixelIdentity
 
 Profile = Literal["ngff-0.4-zarr-v2", "ngff-0.5-zarr-v3"]
@@ -13,7 +13,7 @@ StoreKind = Literal["image", "plate", "other"]
 class Place(Record):
     """A node in a store. `store` is absolute, or relative to the BIOMERO storage root `root`."""
 
-    store: str
+    store: FilePath
     path: InnerPath
     root: str | None = None
 
@@ -37,12 +37,12 @@ class NodeSnapshot(Record):
 class StoreSnapshot(Record):
     """One input. `problem` says why it has no nodes."""
 
-    path: str
+    path: FilePath
     name: str
     kind: StoreKind = "other"
     profile: Profile | None = None
     nodes: tuple[NodeSnapshot, ...] = ()
-    sources: tuple[str, ...] = ()  # the stores that a shallow input depends on
+    sources: tuple[FilePath, ...] = ()  # the stores that a shallow input depends on
     problem: str | None = None
 
     @property
@@ -57,4 +57,4 @@ class Snapshot(Record):
     format: Literal["zarrtrail-snapshot"] = "zarrtrail-snapshot"
     workflow_id: UUID
     stores: tuple[StoreSnapshot, ...]
-    relative: dict[str, str]
+    relative: dict[str, FilePath]

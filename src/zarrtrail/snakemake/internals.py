@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import snakemake
 from snakemake.exceptions import WorkflowError
+from snakemake.io import IOFile
 from snakemake.logging import logger
 
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts, Output
@@ -243,7 +244,8 @@ def run_after_default_target(workflow: Workflow, name: str) -> None:
         return
     default, last = workflow.get_rule(workflow.default_target), workflow.get_rule(name)
     if default.output:
-        last.set_input(*default.output)
+        last.input.extend(IOFile(file, rule=last) for file in default.output)
+        last.dependencies.update(dict.fromkeys(last.input, default.name))
     else:
         last.input.extend(default.input)
         last.dependencies.update(default.dependencies)

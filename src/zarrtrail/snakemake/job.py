@@ -70,8 +70,7 @@ class TrackedJob(ExitStack):
         with self._guarded(self._subject):
             self._writers = [self.enter_context(self._ledger.writing(s, self._job)) for s in reading.modified]
             self._inputs = [self._snapshot(store) for store in reading.stores]
-            settings = self._project.settings.step(self._job.rule)
-            self._step = step_of(self._job, settings, execution(), reading.files, self._ledger.workdir)
+            self._step = step_of(self._job, execution(), reading.files, self._project)
 
     def _snapshot(self, store: Path) -> StepInput:
         try:

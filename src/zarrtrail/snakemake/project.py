@@ -9,9 +9,11 @@ from typing import Any, Literal, TypeVar
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from zarrtrail.domain.identity.identifier import Identifier
+from zarrtrail.domain.identity.microscope import microscope_extra
 from zarrtrail.domain.inputs import Inputs
 from zarrtrail.domain.pins import Pool
 from zarrtrail.domain.proof import SourcePolicy
+from zarrtrail.domain.references import file_reference
 from zarrtrail.domain.sources import locate, relocator
 from zarrtrail.operations.finishing import finish_output
 from zarrtrail.operations.normalizer import Normalizer, Options, Request
@@ -20,14 +22,18 @@ from zarrtrail.operations.snapshot import snapshot_store
 from zarrtrail.records.base import Record
 from zarrtrail.records.errors import DataError, InputError
 from zarrtrail.records.outcome import Outcome, Problem
+from zarrtrail.records.provenance import DataReference
 from zarrtrail.records.shallow import Plan
 from zarrtrail.records.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.snakemake.ledger import Ledger
 from zarrtrail.snakemake.settings import Settings
-from zarrtrail.store import lock, names
+from zarrtrail.store import journal, lock, names
 from zarrtrail.store.documents import read_record, write_record
+from zarrtrail.store.files import keeping_times
 from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_shallow
 from zarrtrail.store.hierarchy import read_shallow_record
+from zarrtrail.store.limits import MIB
+from zarrtrail.store.tree import FileInfo, fingerprint
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -49,6 +55,12 @@ class Identities(Record):
     nodes: tuple[NodeSnapshot, ...]
 
 
+class KnownFile(Record):
+    schema_version: Literal[1] = 1
+    fingerprint: str
+    reference: dict[str, Any]
+
+
 class JobProblems(Record):
     schema_version: Literal[1] = 1
     problems: tuple[Problem, ...]
@@ -60,6 +72,12 @@ def _recall(model: type[R], path: Path) -> R | None:
     with suppress(DataError, InputError, FileNotFoundError):
         return read_record(model, path)
     return None
+
+
+def _parts(store: Path, plan: Plan) -> set[Path]:
+    """What a rule may name as its input, without the timestamp file that Snakemake gives an output."""
+    images = (store / node.path for node in plan.nodes if node.image is None)
+    return {store, store / ".zattrs", store / "zarr.json", *images}
 
 
 class Project:
@@ -135,6 +153,19 @@ class Project:
                 write_record(cache, Identities(nodes=taken.nodes))
         return taken
 
+    def reference(self, file: Path) -> DataReference:
+        """As `snapshot`, for an input that is no store: a large scan may feed hundreds of jobs."""
+        if not file.is_file() or (file.stat().st_size < MIB and not microscope_extra(file.name)):
+            return file_reference(file)
+        cache, state = self.ledger.file("files", file), fingerprint([(str(file), FileInfo.of(file.stat()))])
+        with lock.lease(cache.with_suffix(".lock"), alone=True):
+            known = _recall(KnownFile, cache)
+            if not known or known.fingerprint != state:
+                write_record(
+                    cache, known := KnownFile(fingerprint=state, reference=file_reference(file).to_dict())
+                )
+        return DataReference.from_dict(known.reference)
+
     def normalizer(
         self,
         inputs: Sequence[StoreSnapshot],
@@ -163,13 +194,14 @@ class Project:
 
     def fill(self, store: Path, threads: int) -> None:
         """Make a store full, and keep its plan for `release`. Also undoes an interrupted change."""
-        if not (is_shallow(store) or (store / names.WORK).exists()):
+        if not (is_shallow(store) or journal.has_leftovers(store)):
             return
         with lock.lease(self.ledger.file("plans", store).with_suffix(".lock"), alone=True):
             if record := read_shallow_record(store):
                 logger.warning("refilling %s", os.path.relpath(store, self.ledger.workdir))
                 self.set_plan(store, record.plan)
-            restore(store, threads=threads)
+            with keeping_times(_parts(store, record.plan) if record else [store]):
+                restore(store, threads=threads)
 
     def release(self, store: Path, workers: Workers, *, last: bool = False) -> Outcome | None:
         """Make a store shallow if that is planned and no job needs it. Everything is proved again."""
@@ -199,7 +231,8 @@ class Project:
                 earlier={path: current(array.source) for path, array in plan.arrays.items()},
             )
             normalizer = self.normalizer(inputs, identifier, workflow=plan.workflow_id)
-            outcome = finish_output(store, None, normalizer, request).outcome
+            with keeping_times(_parts(store, plan)):
+                outcome = finish_output(store, None, normalizer, request).outcome
             if not outcome.failed:
                 self.set_plan(store, None)
             return outcome

@@ -12,6 +12,7 @@ from zarrtrail.domain import references
 from zarrtrail.domain.jsonable import jsonable
 from zarrtrail.records.provenance import DataReference, Software, Step
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
+from zarrtrail.snakemake.project import Project
 from zarrtrail.snakemake.settings import StepSettings
 from zarrtrail.store.documents import read_json
 
@@ -77,13 +78,11 @@ def _scripts_in(command: str | None, workdir: Path) -> Iterator[Path]:
         )
 
 
-def step_of(job: JobFacts, settings: StepSettings, how: Execution, files: list[Path], workdir: Path) -> Step:
+def step_of(job: JobFacts, how: Execution, files: list[Path], project: Project) -> Step:
     """`files` are the inputs that are not stores."""
+    settings, workdir = project.settings.step(job.rule), project.ledger.workdir
     environments = list(_environments(how, workdir))
-    read = [
-        references.file_reference(path)
-        for path in dict.fromkeys([*files, *_scripts_in(how.command, workdir)])
-    ]
+    read = [project.reference(path) for path in dict.fromkeys([*files, *_scripts_in(how.command, workdir)])]
     read += [_reference(how.script, "script", workdir)] if how.script else []
     extra = {
         "snakemake:rule": job.rule,

@@ -53,9 +53,9 @@ class Reading:
             self.roots.setdefault(root, spelled)
             found = [path] if is_node(path) else []
         else:
-            found = (
-                [store.resolve() for store in find_stores(path) if is_node(store)] if path.is_dir() else []
-            )
+            found = []
+            with suppress(OSError):  # a folder that we may not list is the step's business
+                found = [s.resolve() for s in find_stores(path) if is_node(s)] if path.is_dir() else []
             self.roots |= dict.fromkeys(found, spelled)
         if not found and path.exists():
             self.files.append(path)

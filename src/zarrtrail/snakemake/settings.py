@@ -17,7 +17,15 @@ from zarrtrail.records.errors import InputError
 
 def _as_list(value: Any) -> Any:
     values = value if isinstance(value, list | tuple | set) else [value]
-    return [os.fspath(item) if isinstance(item, Path) else item for item in values]
+    if isinstance(value, str) and re.search(r"[,;\n]", re.sub(r"\{.*?\}", "", value)):
+        raise ValueError(f"{value!r} would be one entry; write a list, such as [first, second]")
+    return [os.fspath(item).strip() if isinstance(item, str | Path) else item for item in values]
+
+
+def _not_yes_or_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected 1 or 2")
+    return value
 
 
 def _as_version(value: Any) -> Any:
@@ -72,7 +80,7 @@ class Settings(_Section):
     results: Annotated[Text, BeforeValidator(_as_folder)] = "results"
     keep_full: Patterns = ()
     steps: dict[str, StepSettings] = Field(default_factory=dict)
-    contract: Annotated[int, Field(ge=1, le=2)] | None = None
+    contract: Annotated[int, Field(ge=1, le=2), BeforeValidator(_not_yes_or_no)] | None = None
     image: Text | None = None
     task_id: UUID | None = None
     embed_iscc: bool = False
@@ -101,8 +109,9 @@ class Settings(_Section):
         paths = [store, *store.parents]
         names = {store.name, *map(str, paths), *(os.path.relpath(path, workdir) for path in paths)}
         for entry in self.keep_full:
-            spelled = os.path.normpath(entry)
-            patterns = {spelled, os.path.realpath(workdir / spelled)}
+            # A pattern that misses costs pixels, so Windows' separator is tried as well.
+            spellings = {os.path.normpath(entry), os.path.normpath(entry.replace("\\", "/"))}
+            patterns = spellings | {os.path.realpath(workdir / spelled) for spelled in spellings}
             globs = {re.sub(r"\{[^{}]*\}", "*", pattern) for pattern in patterns}
             if entry == rule or names & patterns or any(fnmatch.filter(names, glob) for glob in globs):
                 return True

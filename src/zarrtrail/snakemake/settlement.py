@@ -8,7 +8,7 @@ from zarrtrail.records.errors import ZarrtrailError, describe
 from zarrtrail.records.outcome import Problem
 from zarrtrail.records.sizes import format_size
 from zarrtrail.snakemake.project import Project
-from zarrtrail.store import journal, names
+from zarrtrail.store import journal
 from zarrtrail.store.workers import Workers
 
 
@@ -17,7 +17,7 @@ def _settle(project: Project, store: Path, rule: str | None, workers: Workers) -
         return
     if project.settings.keeps_full(rule, store, project.ledger.workdir):
         project.fill(store, workers.threads)  # the setting may be newer than the store
-    elif (store / names.WORK).exists():
+    elif journal.has_leftovers(store):
         with journal.changing(store):
             pass  # taking the lock undoes an interrupted change
     if project.plan(store):

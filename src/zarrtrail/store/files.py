@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
@@ -50,3 +51,15 @@ def write_atomic(path: Path, data: bytes, *, staging: Path | None = None) -> Non
 
 def real(path: StrPath) -> Path:
     return Path(os.path.realpath(path))
+
+
+@contextmanager
+def keeping_times(paths: Iterable[Path]) -> Iterator[None]:
+    """An engine takes a newer path for a changed input, so our own bookkeeping must not show there."""
+    before = {path: path.stat() for path in paths if path.exists()}
+    try:
+        yield
+    finally:
+        for path, status in before.items():
+            with suppress(OSError):  # gone, or another user's
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

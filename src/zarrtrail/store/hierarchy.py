@@ -58,7 +58,7 @@ class Hierarchy:
     def _was_rewritten(self, image: str, hidden: str) -> bool:
         """Whether the image describes other levels again than those that were dropped."""
         declared = ngff_in(self.attributes(image)).get("multiscales")
-        return declared is not None and declared != json.loads(hidden)["multiscales"]
+        return declared is not None and declared != json.loads(hidden).get("multiscales")
 
     def _label_is_omitted(self, label: str, image: str | None) -> bool:
         return image is not None and self._on_disk(image) and not self._on_disk(label)

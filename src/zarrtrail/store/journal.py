@@ -75,6 +75,11 @@ def _prune_strays(root: Path) -> None:
             os.rmdir(folder)
 
 
+def has_leftovers(root: Path) -> bool:
+    """Whether a change is under way or was cut short. `changing` clears that up."""
+    return (root / names.WORK).exists() or (root / names.LOCK).exists()
+
+
 def refuse_if_interrupted(root: Path) -> None:
     """For readers, which take no lock because they may not write."""
     if (root / names.JOURNAL).exists():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from zarrtrail.records.base import stays_inside
 from zarrtrail.records.errors import DataError, RefusedError, UnsupportedError
 from zarrtrail.records.identity import Role
 from zarrtrail.records.snapshot import Profile, StoreKind
@@ -35,7 +36,7 @@ def _child(store: Hierarchy, parent: str, path: Any) -> str:
             f"{store.root / store.attributes_path(parent)} lists a path that is not text: {path!r}"
         )
     clean = posixpath.normpath(path)
-    if clean.startswith("/") or clean.split("/")[0] in ("..", ".") or "\0" in clean:
+    if clean == "." or not stays_inside(clean):
         where = store.root / store.attributes_path(parent)
         raise DataError(f"{where} lists the path {path!r}, which does not lie below its group")
     return join(parent, clean)

@@ -2,8 +2,7 @@
 
 import hashlib
 import os
-import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,8 +29,30 @@ class FileInfo(NamedTuple):
         return self[:3] == other[:3]
 
 
+class Files(Mapping[str, FileInfo]):
+    """A folder's regular files. Each is asked for its size and times once, and only if they are needed."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, os.DirEntry[str] | FileInfo] = {}
+
+    def __getitem__(self, name: str) -> FileInfo:
+        found = self.entries[name]
+        if not isinstance(found, FileInfo):
+            found = self.entries[name] = FileInfo.of(found.stat())
+        return found
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
 class Folder(NamedTuple):
-    files: dict[str, FileInfo]
+    files: Files
     folders: set[str]
     links: set[str]  # also among the files or folders, if they lead to one
     others: set[str]  # dangling links, pipes and devices
@@ -83,7 +104,7 @@ class Tree:
     def _list(self, path: str) -> Folder:
         if path.count("/") >= limits.FOLDER_DEPTH:
             raise DataError(f"{self.root} nests deeper than the limit of {limits.FOLDER_DEPTH} folders")
-        found = Folder({}, set(), set(), set())
+        found = Folder(Files(), set(), set(), set())
         try:
             entries = list(os.scandir(self.locate(path)))
         except (FileNotFoundError, NotADirectoryError):
@@ -98,8 +119,8 @@ class Tree:
                     continue
             if entry.is_dir():
                 found.folders.add(entry.name)
-            elif stat.S_ISREG((status := entry.stat()).st_mode):
-                found.files[entry.name] = FileInfo.of(status)
+            elif entry.is_file():
+                found.files.entries[entry.name] = entry
             else:
                 found.others.add(entry.name)
         return found
@@ -186,4 +207,4 @@ class Tree:
                     yield from self.nodes(join(path, name))
 
     def metadata_files(self, node: str) -> list[str]:
-        return [join(node, name) for name in sorted(names.METADATA & self.folder(node).files.keys())]
+        return [join(node, name) for name in sorted(names.METADATA & self.folder(node).files.entries.keys())]

@@ -48,7 +48,7 @@ def instance_code(array: StoredArray, walk: Shape, workers: Workers) -> str:
 
 def pixel_identity(node: Node, layout: Layout, codes: Codes, revision: str = _REVISION) -> PixelIdentity:
     if node.axes.custom:
-        revision += f"+custom-axes-outermost({','.join(node.axes.custom)})"
+        revision += f"+custom-axes-outermost({ascii(','.join(node.axes.custom))[1:-1]})"
     return PixelIdentity(
         iscc=codes.iscc,
         data_code=codes.data,

@@ -53,7 +53,7 @@ class Identifier:
         return self._values[key]
 
     def _known_digest(self, array: StoredArray) -> str | None:
-        if array.size not in self._sizes:
+        if array.size not in self._sizes and (array.folder, array.fingerprint) not in self._digests:
             return None  # it is no copy of anything, so decoding will give the digest in the same pass
         return self._remembered.get(array.fingerprint) or self.digest(array)
 
@@ -64,7 +64,6 @@ class Identifier:
             codes = compute_codes(array, walk, self.workers)
             digest = self.digest(array)
             self._codes[digest, walk], self._values[digest, walk] = codes, codes.instance
-            self._sizes.add(array.size)
         return NodeSnapshot(
             identity=pixel_identity(node, array.layout, codes),
             image=node.image,
