@@ -6,6 +6,9 @@ from stores import PROJECT, copy_of, snakemake, write_image
 from zarrtrail.store.lock import exclusive
 
 
+pytest_plugins = ["slurm_guard"]
+
+
 @pytest.fixture(autouse=True)
 def outside_slurm(monkeypatch):
     """The tests may themselves run in a Slurm job."""

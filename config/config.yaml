@@ -1,0 +1,15 @@
+# zarrtrail's settings, with their defaults. All are optional; README.md beside this file describes them.
+zarrtrail:
+  results: results
+  keep_full: []
+  steps:
+    # segment:
+    #   software: cellpose
+    #   version: "4.0.1"
+    #   category: Segmentation
+    #   description: Nuclei from the DAPI channel
+    #   in_place: [plate]
+  contract:
+  image:
+  task_id:
+  embed_iscc: false

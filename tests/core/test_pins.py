@@ -1,0 +1,79 @@
+import errno
+import os
+import shutil
+
+import pytest
+
+import zarrtrail
+from stores import contents, copy_of, files, normalized, pixels, write_image
+
+
+@pytest.fixture
+def pinning(tmp_path):
+    (tmp_path / "work").mkdir()
+    return {"volatile": tmp_path / "work", "pool": tmp_path / "results/zarrtrail/sources"}
+
+
+@pytest.fixture
+def source(tmp_path, pinning):
+    return write_image(tmp_path / "work/source.zarr", pixels((2, 200, 200)), compressors=None)
+
+
+def test_a_pin_costs_nothing_while_its_source_exists_and_outlives_it(source, pinning, tmp_path):
+    whole, before = contents(source), files(source)
+    for name in "ab":
+        normalized(copy_of(source, tmp_path / f"results/{name}.zarr"), source, **pinning)
+    assert files(source) == before
+    report = lambda: zarrtrail.report(tmp_path / "results", tmp_path / "report.html")  # noqa: E731
+    assert report().bytes_pinned < 1000
+    shutil.rmtree(source)
+    assert 200_000 < report().bytes_pinned < 201_000
+    assert contents(zarrtrail.restore(tmp_path / "results/a.zarr")) == whole
+    assert zarrtrail.gc(tmp_path / "results", delete=True).pins == ()
+    zarrtrail.restore(tmp_path / "results/b.zarr")
+    assert len(zarrtrail.gc(tmp_path / "results").pins) == 2
+    assert zarrtrail.gc(tmp_path / "results", delete=True).size > 200_000
+    assert report().bytes_pinned == 0
+
+
+def test_without_a_pin_the_store_stays_full(source, pinning, tmp_path, monkeypatch):
+    result = copy_of(source, tmp_path / "results/a.zarr")
+    assert "no --pool" in normalized(result, source, volatile=pinning["volatile"]).reason
+
+    def other_device(*_):
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+
+    monkeypatch.setattr(os, "link", other_device)
+    assert "same file system" in normalized(result, source, **pinning).reason
+    assert contents(result) == contents(source)
+
+
+def test_a_damaged_pin_is_never_used_and_a_good_source_replaces_it(source, pinning, tmp_path):
+    whole, twin = contents(source), copy_of(source, tmp_path / "work/twin.zarr")
+    normalized(first := copy_of(source, tmp_path / "results/a.zarr"), source, **pinning)
+    with open(source / "0/0.0.0", "r+b") as chunk:
+        chunk.write(b"through the link")
+    assert not zarrtrail.verify(first, deep=True).ok
+    normalized(second := copy_of(twin, tmp_path / "results/b.zarr"), twin, **pinning)
+    assert contents(zarrtrail.restore(first)) == contents(zarrtrail.restore(second)) == whole
+
+
+def test_gc_keeps_pins_for_stores_elsewhere_and_refuses_when_unsure(source, pinning, tmp_path):
+    normalized(outside := copy_of(source, tmp_path / "elsewhere/a.zarr"), source, **pinning)
+    assert zarrtrail.gc(tmp_path / "results").pins == ()
+    hidden = tmp_path / "results/.hidden.zarr"
+    outside.rename(hidden)
+    assert zarrtrail.gc(tmp_path / "results").pins == ()
+    (hidden / ".zarrtrail-shallow.json").write_text("{")
+    with pytest.raises(zarrtrail.RefusedError, match="cannot tell which pins are needed"):
+        zarrtrail.gc(tmp_path / "results", delete=True)
+
+
+def test_a_dry_run_changes_nothing_and_predicts_the_real_run(source, pinning, tmp_path):
+    result = copy_of(source, tmp_path / "results/a.zarr")
+    before = files(tmp_path / "results")
+    predicted = normalized(tmp_path / "results", source, dry_run=True, **pinning)
+    assert files(tmp_path / "results") == before
+    real = normalized(result, source, **pinning)
+    assert predicted.result == real.result == "normalized"
+    assert predicted.bytes_after == pytest.approx(real.bytes_after, abs=1000)
