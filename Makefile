@@ -6,6 +6,7 @@ export PATH := $(VENV)/bin:$(PATH)
 
 demo: .venv/.demo
 	snakemake --snakefile workflow/Snakefile --directory demo --cores 2
+	@echo; sed "s|Report: |&$(CURDIR)/demo/|" demo/results/zarrtrail/report.log
 
 test: .venv/.dev
 	pytest -n 2 --dist loadgroup

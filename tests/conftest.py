@@ -5,7 +5,6 @@ import pytest
 from stores import PROJECT, copy_of, snakemake, write_image
 from zarrtrail.store.lock import exclusive
 
-
 pytest_plugins = ["slurm_guard"]
 
 

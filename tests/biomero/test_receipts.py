@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from uuid import uuid4
 
 import pytest
 
@@ -24,7 +23,7 @@ from biomero.handoff import (
 from stores import add_label, array, cli, copy_of, edit_json, edit_ngff, normalized
 from zarrtrail.store.array import StoredArray
 
-OTHER_ID = str(uuid4())
+OTHER_ID = "00000000-0000-4000-8000-0000000000ff"
 
 
 @pytest.fixture

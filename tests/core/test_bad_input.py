@@ -71,7 +71,7 @@ def test_a_folder_of_all_sorts(tmp_path, store):
     (copy_of(store, results / "broken.zarr") / ".zattrs").write_text("{")
     group(results / "table.zarr", "a", zarr_format=2)
     shutil.make_archive(results / "packed.zarr", "zip", store)
-    table = contents(results / "table.zarr"), sorted(files(results / "table.zarr"))
+    table = files(results / "table.zarr")
     summary = json.loads(cli("normalize", results, "--snapshot", snapshot_of(store), "--json").stdout)
     assert {artifact["path"]: artifact["result"] for artifact in summary["artifacts"]} == {
         "broken.zarr": "kept-full",
@@ -80,7 +80,7 @@ def test_a_folder_of_all_sorts(tmp_path, store):
         "table.zarr": "skipped",
     }
     assert [problem["path"] for problem in summary["problems"]] == ["broken.zarr"]
-    assert (contents(results / "table.zarr"), sorted(files(results / "table.zarr"))) == table
+    assert files(results / "table.zarr") == table
     batch = zarrtrail.ShallowBatchReport.from_dict(
         json.loads((results / ".biomero-shallow-batch.json").read_text())
     )

@@ -295,6 +295,27 @@ def test_a_store_from_ome_zarr(tmp_path, version):
     assert round_trip(tmp_path / "raw.zarr").nodes == {".": "unchanged", "labels/nuclei": "inherited"}
 
 
+@pytest.mark.parametrize("write", [write_image, write_plate])
+def test_ordinary_readers_get_no_pixels_from_a_shallow_store(tmp_path, write, zarr_format):
+    import ngff_zarr
+    from ome_zarr.io import parse_url
+    from ome_zarr.reader import Reader
+
+    def by_ome_zarr(store):
+        return np.asarray(next(Reader(parse_url(store))()).data[0])
+
+    def by_ngff_zarr(store):
+        image = store / "A/1/0" if write is write_plate else store
+        return np.asarray(ngff_zarr.from_ngff_zarr(str(image)).images[0].data)
+
+    raw = write(tmp_path / "raw.zarr", zarr_format=zarr_format)
+    normalized(result := copy_of(raw, tmp_path / "result.zarr"), raw)
+    for read in (by_ome_zarr, by_ngff_zarr):
+        assert read(raw).any()
+        with pytest.raises((LookupError, ValueError, StopIteration, TypeError)):
+            read(result)
+
+
 def test_stores_from_ngio_and_iohub(tmp_path):
     subprocess.run(
         [tool("writers/bin/python"), Path(__file__).with_name("other_writers.py"), tmp_path], check=True

@@ -48,6 +48,15 @@ def test_without_a_pin_the_store_stays_full(source, pinning, tmp_path, monkeypat
     assert contents(result) == contents(source)
 
 
+def test_a_pool_that_would_vanish_or_change_an_input_is_refused(source, pinning, tmp_path):
+    result = copy_of(source, tmp_path / "results/a.zarr")
+    with pytest.raises(zarrtrail.InputError, match="would vanish"):
+        normalized(result, source, volatile=pinning["volatile"], pool=tmp_path / "work/pool")
+    with pytest.raises(zarrtrail.RefusedError, match="lies in the store"):
+        normalized(result, source, pool=source / "pool")
+    assert contents(result) == contents(source)
+
+
 def test_a_damaged_pin_is_never_used_and_a_good_source_replaces_it(source, pinning, tmp_path):
     whole, twin = contents(source), copy_of(source, tmp_path / "work/twin.zarr")
     normalized(first := copy_of(source, tmp_path / "results/a.zarr"), source, **pinning)

@@ -94,6 +94,7 @@ def test_the_reports_are_published_and_name_the_published_stores(ran):
     )
     assert summary["problems"] == []
     page = (ran.results / "zarrtrail/report.html").read_text()
+    assert '"quoted":"./cells.zarr"' in page
     assert all(name in page for name in STORES)
 
 

@@ -110,6 +110,17 @@ def test_checkpoints_and_groups(any_pipeline):
     assert "Nothing to be done" in p.run()
 
 
+def test_group_jobs_that_do_not_see_the_whole_dag(pipeline):
+    grouped = label("a", "raw", extra='group: "g"') + label("b", "a", extra='group: "g"')
+    pipeline.write(target("results/c.txt", "results/d.txt") + grouped + reader("c", "b") + reader("d", "a"))
+    submit = ["--executor", "cluster-generic", "--cluster-generic-submit-cmd", "sh -c 'sh $0 >&2; echo 1'"]
+    log = pipeline.run(*submit, "--jobs", "2", "--seconds-between-status-checks", "1")
+    assert "group job" in log.lower()
+    assert "refilling" not in log
+    assert pipeline.shallow() == ["a", "b"]
+    assert user_steps(pipeline["b"]) == ["a", "b"]
+
+
 def test_shadow_rules_also_on_a_rerun(pipeline):
     depths = {"a": ("raw", "minimal"), "b": ("a", "shallow"), "c": ("b", "full")}
     rules = "".join(
@@ -201,6 +212,26 @@ def test_an_output_that_links_to_its_input_changes_nothing(pipeline):
     assert (contents(pipeline.raw), sorted(files(pipeline.raw))) == before
     assert not steps(pipeline.raw)
     assert "symbolic link" in pipeline.reason("a")
+
+
+def test_raw_data_that_a_rule_links_into_the_results_is_a_source_and_not_pinned(pipeline):
+    link = rule(
+        "staged", repr(store("raw")), f"directory({store('staged')!r})", "ln -s $PWD/{input} {output}"
+    )
+    pipeline.write(target(store("a")) + link + label("a", "staged"))
+    pipeline.run()
+    assert [artifact["sources"] for artifact in pipeline.summary()["artifacts"]] == [[str(pipeline.raw)]]
+    assert not steps(pipeline.raw)
+
+
+def test_plain_zarr_is_passed_through_and_is_an_ordinary_input(pipeline):
+    table = rule("table", repr(store("raw")), f"directory({store('table')!r})", "cp -r {input}/0 {output}")
+    both = label("a", "raw").replace("'data/raw.zarr'", "'data/raw.zarr', 'results/table.zarr'")
+    pipeline.write(target(store("a")) + table + both.replace("{input}", "{input[0]}"))
+    pipeline.run()
+    assert [artifact["result"] for artifact in pipeline.summary()["artifacts"]] == ["normalized", "skipped"]
+    assert not steps(pipeline["table"])
+    assert user_steps(pipeline["a"] / "labels/a") == ["a"]
 
 
 def test_a_fault_of_ours_never_costs_the_output(any_pipeline):

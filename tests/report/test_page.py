@@ -277,12 +277,13 @@ def test_a_copy_is_not_credited_with_the_step_of_its_source(browser, tmp_path):
     assert browser.text("#changing strong") == "0 of 0"
 
 
-def test_a_staged_link_is_listed_by_its_name_and_restored_by_its_target(browser, raw, result, tmp_path):
+def test_a_staged_link_is_listed_and_restored_by_its_own_name(browser, raw, result, tmp_path):
     normalized(result, raw)
     (tmp_path / "staged.zarr").symlink_to(result)
     assert show(browser, tmp_path / "staged.zarr", tmp_path).problems == ()
     assert browser.texts(NAMES) == ["staged.zarr"]
-    assert shlex.split(browser.texts(".command code")[0]) == ["zarrtrail", "restore", str(result)]
+    assert shlex.split(browser.texts(".command code")[0]) == ["zarrtrail", "restore", "./staged.zarr"]
+    assert "Commands, to run in the results folder" in browser.texts("h3")
 
 
 def test_odd_histories_of_other_tools(browser, tmp_path):

@@ -1,5 +1,7 @@
 """The `zarrtrail` command. Each command imports its operation when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Any
@@ -52,6 +54,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # A plate's metadata is a million small objects without cycles. Scanning them took a third of the time.
+    gc.set_threshold(500_000)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("zarrtrail: %(message)s"))
     logger = logging.getLogger("zarrtrail")
@@ -59,4 +63,5 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    atexit.register(gc.freeze)  # spares the last scan, at exit
     cli(prog_name="zarrtrail")

@@ -86,10 +86,11 @@ class Locator:
         return (root, record.plan) if root and record else None
 
     @staticmethod
-    def _build_index(folder: Path) -> dict[tuple[Shape, str], list[StoredArray]]:
+    def _build_index(folder: Path) -> dict[tuple[Shape, str, int | None], list[StoredArray]]:
         index = defaultdict(list)
         for array in _arrays_below(folder):
-            index[array.layout.shape, array.layout.dtype.name].append(array)
+            for size in (array.size, None):
+                index[array.layout.shape, array.layout.dtype.name, size].append(array)
         return index
 
     def _nearby_pools(self) -> list[Path]:
@@ -98,14 +99,11 @@ class Locator:
         return [pool for pool in pools if (pool / names.POOL).exists()]
 
     def _by_content(self, folder: Path, claim: OmittedArray, layout: Layout) -> Iterator[Source]:
-        alike = self._index(folder).get((layout.shape, layout.dtype.name), [])
+        alike = self._index(folder).get((layout.shape, layout.dtype.name, claim.source_size), [])
         likely = (f"/{claim.source.path}", f"/{claim.path}")
         for array in sorted(alike, key=lambda array: not array.folder.endswith(likely)):
-            if claim.source_digest in (None, self._digest_if_likely(array, claim)):
+            if claim.source_digest is None or claim.source_digest == self._evidence.digest(array):
                 yield Source(array, claim)
-
-    def _digest_if_likely(self, array: StoredArray, claim: OmittedArray) -> str:
-        return self._evidence.digest(array) if array.size == claim.source_size else ""
 
     def _stores(self, place: Place, plan: Plan, root: Path) -> Iterator[Path]:
         if place.root is None:

@@ -7,12 +7,12 @@ from pathlib import Path
 from zarrtrail.operations.normalizer import Normalized, Normalizer, Request
 from zarrtrail.operations.recording import Recording
 from zarrtrail.operations.restore import restore
-from zarrtrail.operations.screening import full_outcome, screen
+from zarrtrail.operations.screening import full_outcome, pass_through, screen
 from zarrtrail.operations.summary import failed_outcome
 from zarrtrail.store import names
 from zarrtrail.store.documents import serialize
 from zarrtrail.store.files import keeping_times, real, write_atomic
-from zarrtrail.store.finder import enclosing_store, is_node
+from zarrtrail.store.finder import enclosing_store
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def finish_output(
     root, request = real(path), request or Request()
     location = request.location or root
     try:
-        is_ours = is_node(root) and not path.is_symlink() and not normalizer.inputs.overlapping(root)
+        is_ours = not (path.is_symlink() or pass_through(path) or normalizer.inputs.overlapping(root))
         if not is_ours and (untouched := screen(path, normalizer.inputs)):
             return Normalized(untouched)
         if recording:

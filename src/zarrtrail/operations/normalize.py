@@ -14,12 +14,12 @@ from zarrtrail.domain.proof import SourcePolicy
 from zarrtrail.operations.arguments import as_paths, as_roots, as_uuid
 from zarrtrail.operations.normalizer import Normalizer, Options
 from zarrtrail.operations.summary import failed_outcome, has_own_records, summarize
-from zarrtrail.records.errors import InputError, ZarrtrailError
+from zarrtrail.records.errors import InputError, RefusedError, ZarrtrailError
 from zarrtrail.records.outcome import Summary
 from zarrtrail.store import names, progress
 from zarrtrail.store.documents import write_record
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import find_stores, is_store
+from zarrtrail.store.finder import enclosing_store, find_stores, is_store
 from zarrtrail.store.workers import Workers
 
 
@@ -33,15 +33,29 @@ def make_options(
     embed_iscc: bool,
     trust_snapshot: bool = False,
     dry_run: bool = False,
+    staying: Path | None = None,
 ) -> Options:
+    """`staying` is where the results are, if no engine will publish them elsewhere."""
     if contract not in (None, 1, 2):
         raise InputError(f"contract must be 1 or 2, not {contract!r}")
     folders = [real(folder) for folder in as_paths(volatile)]
     if missing := next((folder for folder in folders if not folder.is_dir()), None):
         raise InputError(f"the volatile folder {missing} does not exist")
+    pins = Pool(Path(pool)) if pool else None
+    if pins and (holder := enclosing_store(pins.folder)):
+        raise RefusedError(f"the pool lies in the store {holder}; choose a folder beside the results")
+    for folder in folders:
+        with_results = staying and staying.is_relative_to(folder)
+        if (
+            pins
+            and pins.folder.is_relative_to(folder)
+            and pins.folder != folder / names.DEFAULT_POOL
+            and not with_results
+        ):
+            raise InputError(f"the pool {pool} lies in a volatile folder, and would vanish with it")
     policy = SourcePolicy(
         is_volatile=lambda store: any(store.is_relative_to(folder) for folder in folders),
-        pool=Pool(Path(pool)) if pool else None,
+        pool=pins,
     )
     return Options(contract, image, as_uuid(task_id), embed_iscc, trust_snapshot, dry_run, policy)
 
@@ -74,6 +88,7 @@ def normalize(
         embed_iscc=embed_iscc,
         trust_snapshot=trust_snapshot,
         dry_run=dry_run,
+        staying=real(path),
     )
     given = Path(path)
     stores = find_stores(given)

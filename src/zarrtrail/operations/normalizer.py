@@ -133,10 +133,6 @@ class _Pass:
     def run(self) -> Normalized:
         try:
             nodes = discover(self._store)
-            if not nodes:
-                return Normalized(
-                    full_outcome(self._store.root, "it is Zarr, but not OME-Zarr", skipped=True)
-                )
             self._profile = store_profile(nodes)
             self._decide(nodes)
             if reason := self._request.keep_full or self._comparison.objection:

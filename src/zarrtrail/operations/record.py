@@ -17,6 +17,7 @@ from zarrtrail.records.errors import DataError, InputError, UnsupportedError
 from zarrtrail.records.provenance import DataReference, Step
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import is_node, is_zipped
+from zarrtrail.store.ngff import may_hold_images
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -63,12 +64,12 @@ def read_inputs(
     """The step with the inputs that are not stores, and the snapshots of those that are."""
     stores, others = [], []
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        if not is_node(path := Path(given)):
+        if not (is_node(path := Path(given)) and may_hold_images(path)):
             others.append(data_reference(given))
             continue
         try:
             stores.append(read_input(snapshot_store(path, identifier)))
-        except (UnsupportedError, InputError) as error:
+        except UnsupportedError as error:
             stores.append(read_input(without_identity(path, str(error))))
     return step.model_copy(update={"inputs": (*others, *step.inputs)}), stores
 

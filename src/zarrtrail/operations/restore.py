@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from zarrtrail.domain.biomero.adoption import open_any
@@ -180,9 +180,8 @@ def restore_copy(store: Hierarchy, destination: Path, locator: Locator, identifi
     """The destination appears whole, or not at all."""
     partial = destination.with_name(f".{destination.name}.zarrtrail-partial")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as cleanup:
-        with suppress(lock.NoLocksError):  # getting data back must work anywhere
-            cleanup.enter_context(lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")))
+    alone = lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}"))
+    with lock.if_possible(alone), ExitStack() as cleanup:
         shutil.rmtree(partial, ignore_errors=True)
         cleanup.callback(shutil.rmtree, partial, ignore_errors=True)
         copy_tree(store.tree, partial, identifier.workers)

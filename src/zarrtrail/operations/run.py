@@ -13,7 +13,6 @@ from zarrtrail.domain import history
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.inputs import Inputs
 from zarrtrail.domain.pins import unshare
-from zarrtrail.domain.proof import SourcePolicy
 from zarrtrail.operations.arguments import as_paths
 from zarrtrail.operations.command import Supervisor
 from zarrtrail.operations.finishing import finish_output
@@ -69,9 +68,7 @@ def _fingerprints(stores: Iterable[Path]) -> Fingerprints:
     return {root: Tree(root).fingerprint() for root in map(real, stores)}
 
 
-def _check_places(
-    given: list[str], stores: list[StepInput], outputs: list[Path], policy: SourcePolicy
-) -> None:
+def _check_places(given: list[str], stores: list[StepInput], outputs: list[Path]) -> None:
     pixels = {Path(path) for item in stores for path in (item.snapshot.path, *item.snapshot.sources)}
     for read in sorted({*pixels, *map(real, given)}):
         for output in outputs:
@@ -80,10 +77,6 @@ def _check_places(
                     f"the output {output} overlaps {read}, which the step reads, and inputs are never "
                     "changed. Have the command copy its input to a new path"
                 )
-        if policy.pool and is_node(read) and policy.pool.folder.is_relative_to(read):
-            raise RefusedError(f"the pool lies in the input {read}, and inputs are never changed")
-    if policy.pool and policy.is_volatile(policy.pool.folder):
-        raise InputError(f"the pool {policy.pool.folder} lies in a volatile folder, and would vanish with it")
 
 
 def _prepare_outputs(outputs: list[Path]) -> Fingerprints:
@@ -174,7 +167,7 @@ def run(
         # Sorted, so that two runs take their locks in one order.
         staged = [StagedInput(path, cleanup) for path in sorted(_outermost(given))]
         step, stores = read_inputs(step, _with_their_stores(given), Identifier(workers))
-        _check_places(given, stores, results, options.policy)
+        _check_places(given, stores, results)
         before = _fingerprints(Path(item.snapshot.path) for item in stores)
         for item in staged:
             words = item.fill(words, results, Identifier(workers))

@@ -18,7 +18,7 @@ from zarrtrail.store.documents import read_record
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import enclosing_store, is_node, is_zipped
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import discover
+from zarrtrail.store.ngff import discover, may_hold_images
 from zarrtrail.store.tree import Tree
 
 
@@ -46,15 +46,23 @@ def full_outcome(
     )
 
 
+def pass_through(path: Path) -> Outcome | None:
+    """The outcome of anything but an OME-Zarr folder."""
+    root = real(path)
+    if is_zipped(root):
+        return full_outcome(root, "it is a zipped store, which is never modified")
+    if not (is_node(root) and may_hold_images(root)):
+        return full_outcome(root, f"{path} is not an OME-Zarr folder", skipped=True)
+    return None
+
+
 def screen(path: Path, inputs: Inputs) -> Outcome | None:
     """The outcome of a store in which nothing may be written, not even a lock."""
     root = real(path)
     if path.is_symlink():
         return full_outcome(real(path.parent) / path.name, f"it is a link to {root}, which is left alone")
-    if is_zipped(root):
-        return full_outcome(root, "it is a zipped store, which is never modified")
-    if not is_node(root):
-        return full_outcome(root, f"{path} is not an OME-Zarr folder", skipped=True)
+    if other := pass_through(path):
+        return other
     if overlap := inputs.overlapping(root):
         relation = "is" if overlap == root else "overlaps"
         return full_outcome(root, f"it {relation} the input {overlap}, and inputs are never changed")

@@ -7,7 +7,7 @@ import secrets
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from zarrtrail.domain.identity.identifier import Identifier
@@ -50,9 +50,7 @@ def _locked(private: Path, given: Path) -> Iterator[None]:
             f"{given} must be filled in the working folder, which lies in an input or a store; run the "
             "command from outside it"
         )
-    with ExitStack() as held:
-        with suppress(lock.NoLocksError):  # the step must run even where its outputs will stay full
-            held.enter_context(lock.exclusive(private.with_suffix(".lock")))
+    with lock.if_possible(lock.exclusive(private.with_suffix(".lock"))):
         yield
 
 

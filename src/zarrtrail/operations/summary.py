@@ -5,14 +5,14 @@ from pathlib import Path
 
 from zarrtrail._version import __version__
 from zarrtrail.domain.pins import Pool, bytes_held
-from zarrtrail.operations.screening import full_outcome, size_on_disk
+from zarrtrail.operations.screening import full_outcome, pass_through, size_on_disk
 from zarrtrail.operations.snapshot import source_stores
 from zarrtrail.records.errors import ZarrtrailError, describe
 from zarrtrail.records.outcome import Outcome, Problem, Summary
 from zarrtrail.store import names
 from zarrtrail.store.documents import read_record
 from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_node, is_pool, is_shallow, is_zipped
+from zarrtrail.store.finder import is_pool, is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
 
 
@@ -44,10 +44,8 @@ def _recorded_outcome(root: Path) -> Outcome:
 def standing_outcome(path: Path) -> Outcome:
     """A store's outcome as its records give it. Nothing is hashed or changed."""
     root = real(path)
-    if is_zipped(root):
-        return full_outcome(root, "it is a zipped store, which is never modified")
-    if not is_node(root):
-        return full_outcome(root, f"{path} is not an OME-Zarr folder", skipped=True)
+    if other := pass_through(path):
+        return other
     try:
         return _recorded_outcome(root)
     except (ZarrtrailError, OSError) as error:

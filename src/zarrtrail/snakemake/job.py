@@ -18,10 +18,11 @@ from zarrtrail.records.errors import ZarrtrailError, describe
 from zarrtrail.records.outcome import Outcome, Problem
 from zarrtrail.records.provenance import Step
 from zarrtrail.snakemake.facts import Execution, JobFacts, Output
-from zarrtrail.snakemake.project import KEPT_BY_SETTING, JobProblems, Project
+from zarrtrail.snakemake.notes import JobProblems
+from zarrtrail.snakemake.project import Project
 from zarrtrail.snakemake.provenance import step_of
 from zarrtrail.snakemake.reading import Reading
-from zarrtrail.store.finder import find_stores, is_node, is_shallow
+from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_shallow
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
@@ -74,7 +75,7 @@ class TrackedJob(ExitStack):
 
     def _snapshot(self, store: Path) -> StepInput:
         try:
-            return read_input(self._project.snapshot(store, Identifier(self._workers)))
+            return read_input(self._project.notes.snapshot(store, Identifier(self._workers)))
         except (ZarrtrailError, OSError) as error:
             return read_input(without_identity(store, describe(error)))
 
@@ -96,7 +97,7 @@ class TrackedJob(ExitStack):
                 self._note(self._project.release(store, self._workers))
         with self._guarded(self._subject):
             tampered = tuple(os.path.relpath(store, self._ledger.workdir) for store in self._tampered)
-            self._project.set_problems(
+            self._project.notes.set_problems(
                 self._job.key, JobProblems(problems=tuple(self._problems), modified=tampered)
             )
 
@@ -125,7 +126,8 @@ class TrackedJob(ExitStack):
         for store in self._reading.modified:
             with self._guarded(store):
                 finish_in_place(store, recording, f"rule {self._job.rule} modifies it in place")
-                self._project.note_modified_by(store, self._job.rule)
+                if enclosing_store(store) == store and not self._project.notes.produced(store):
+                    self._project.notes.set_produced(store, self._job.rule, None)  # for the reports
         volatile = self._reading.produced
         normalizer = self._project.normalizer([item.snapshot for item in self._inputs], identifier, volatile)
         for output in self._outputs:
@@ -141,17 +143,16 @@ class TrackedJob(ExitStack):
         self, store: Path, final: Path, output: Output, recording: Recording, normalizer: Normalizer
     ) -> None:
         project = self._project
-        project.set_plan(final, None)
-        project.note_produced(final, self._job.rule, output.path)
-        kept = project.settings.keeps_full(self._job.rule, final, self._ledger.workdir)
+        project.notes.set_plan(final, None)
+        project.notes.set_produced(final, self._job.rule, output.path)
         hold = self._ledger.has_readers(final)
-        request = Request(final, output.stays_full or (KEPT_BY_SETTING if kept else None), hold)
+        request = Request(final, output.stays_full or project.reason_to_keep(final, self._job.rule), hold)
         outcome, plan = finish_output(store, recording, normalizer, request)
         self._note(outcome)
         if hold:
-            project.set_plan(final, plan)
+            project.notes.set_plan(final, plan)
         if hold and outcome.nodes and store.resolve() == final:
-            project.snapshot(final, normalizer.identifier)  # for its readers; nothing is read again
+            project.notes.snapshot(final, normalizer.identifier)  # for its readers; nothing is read again
 
     def _note(self, outcome: Outcome | None) -> None:
         """The store's own record carries this to the report, if it could be written."""

@@ -82,7 +82,9 @@ def step_of(job: JobFacts, how: Execution, files: list[Path], project: Project) 
     """`files` are the inputs that are not stores."""
     settings, workdir = project.settings.step(job.rule), project.ledger.workdir
     environments = list(_environments(how, workdir))
-    read = [project.reference(path) for path in dict.fromkeys([*files, *_scripts_in(how.command, workdir)])]
+    read = [
+        project.notes.reference(path) for path in dict.fromkeys([*files, *_scripts_in(how.command, workdir)])
+    ]
     read += [_reference(how.script, "script", workdir)] if how.script else []
     extra = {
         "snakemake:rule": job.rule,

@@ -13,7 +13,7 @@ from zarrtrail.records.errors import InputError, RefusedError, ZarrtrailError, d
 from zarrtrail.snakemake.facts import JobFacts
 from zarrtrail.snakemake.project import Project
 from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_shallow
-from zarrtrail.store.lock import NoLocksError
+from zarrtrail.store.ngff import may_hold_images
 
 
 class Reading:
@@ -57,6 +57,7 @@ class Reading:
             with suppress(OSError):  # a folder that we may not list is the step's business
                 found = [s.resolve() for s in find_stores(path) if is_node(s)] if path.is_dir() else []
             self.roots |= dict.fromkeys(found, spelled)
+        found = list(filter(may_hold_images, found))
         if not found and path.exists():
             self.files.append(path)
         return found
@@ -77,8 +78,7 @@ class Reading:
                     f"Run `zarrtrail restore {quoted}`, or add `-o {full}` and use that copy"
                 )
         for root in self.produced:
-            with suppress(NoLocksError):  # then nothing is ever released either
-                leases.enter_context(self._project.reading(root))
+            leases.enter_context(self._project.reading(root))
             self._fill(root, threads)
             self._mirror_in_shadow(root)
         for store in self.modified:

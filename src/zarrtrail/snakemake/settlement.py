@@ -15,13 +15,12 @@ from zarrtrail.store.workers import Workers
 def _settle(project: Project, store: Path, rule: str | None, workers: Workers) -> None:
     if not (rule or project.is_produced(store)):
         return
-    if project.settings.keeps_full(rule, store, project.ledger.workdir):
+    if project.reason_to_keep(store, rule):
         project.fill(store, workers.threads)  # the setting may be newer than the store
     elif journal.has_leftovers(store):
         with journal.changing(store):
             pass  # taking the lock undoes an interrupted change
-    if project.plan(store):
-        project.release(store, workers, last=True)
+    project.release(store, workers, last=True)
 
 
 def settle_and_report(
@@ -30,7 +29,7 @@ def settle_and_report(
     workers, stores = Workers(max(1, threads)), project.stores()
     problems = [
         Problem(path=str(project.ledger.resolve(problem.path)), message=problem.message)
-        for job in project.problems()
+        for job in project.notes.problems()
         for problem in job.problems
     ]
     for store, rule in stores.items():

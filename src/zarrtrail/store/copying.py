@@ -24,7 +24,7 @@ def copy_tree(tree: Tree, target: Path, workers: Workers) -> None:
 
 def sync_tree(root: Path, workers: Workers) -> None:
     paths = [os.path.join(folder, name) for folder, _, files in os.walk(root) for name in (*files, "")]
-    workers.map(sync, paths)
+    workers.wait_on(sync, paths)
 
 
 def same_content(first: Tree, second: Tree) -> bool:

@@ -143,7 +143,9 @@ class Transaction:
         locate, work = self._tree.locate, self._root / names.WORK
         work.mkdir(exist_ok=True)
         staged = list(self._staged.items())
-        self._workers.map(lambda item: write_new(locate(item[0]), [item[1]], durable=self._durable), staged)
+        self._workers.wait_on(
+            lambda item: write_new(locate(item[0]), [item[1]], durable=self._durable), staged
+        )
         journal = serialize(Journal(moves=tuple(self._moves)).to_dict())
         check_size(len(journal), self._root / names.JOURNAL, limits.RECORD_BYTES)
         write_atomic(self._root / names.JOURNAL, journal)
@@ -157,10 +159,12 @@ class Transaction:
         if last_check:
             last_check()
         if self._durable:
-            self._workers.map(sync, [path for path in map(locate, sorted(folders)) if os.path.isdir(path)])
+            self._workers.wait_on(
+                sync, [path for path in map(locate, sorted(folders)) if os.path.isdir(path)]
+            )
         (self._root / names.JOURNAL).unlink()
         sync(work)
-        self._workers.map(_delete, list(os.scandir(work)))
+        self._workers.wait_on(_delete, list(os.scandir(work)))
         work.rmdir()
         _prune_strays(self._root)
 

@@ -4,7 +4,7 @@ import errno
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from zarrtrail.records.errors import RefusedError
@@ -64,3 +64,12 @@ def lease(path: Path, *, alone: bool = False, wait: bool = True) -> Iterator[boo
     finally:
         if descriptor is not None:
             os.close(descriptor)
+
+
+@contextmanager
+def if_possible(lock: AbstractContextManager[object]) -> Iterator[None]:
+    """For work that must go on where the file system has no locks."""
+    with ExitStack() as held:
+        with suppress(NoLocksError):
+            held.enter_context(lock)
+        yield

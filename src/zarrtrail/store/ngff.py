@@ -3,18 +3,21 @@
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from zarrtrail.records.base import stays_inside
-from zarrtrail.records.errors import DataError, RefusedError, UnsupportedError
+from zarrtrail.records.errors import DataError, RefusedError, UnsupportedError, ZarrtrailError
 from zarrtrail.records.identity import Role
 from zarrtrail.records.snapshot import Profile, StoreKind
 from zarrtrail.store import names
 from zarrtrail.store.attributes import is_shallow_image, ngff_in
 from zarrtrail.store.axes import Axes, read_axes
 from zarrtrail.store.documents import Json
+from zarrtrail.store.finder import is_shallow
 from zarrtrail.store.hierarchy import Hierarchy
 from zarrtrail.store.names import join
+from zarrtrail.store.tree import Tree
 
 _PROFILES: dict[tuple[str, int], Profile] = {("0.4", 2): "ngff-0.4-zarr-v2", ("0.5", 3): "ngff-0.5-zarr-v3"}
 
@@ -144,6 +147,16 @@ def discover(store: Hierarchy) -> list[Node]:
     if overlap:
         raise UnsupportedError(f"{store.root} lists an array twice, or a node inside an array")
     return nodes
+
+
+def may_hold_images(path: Path) -> bool:
+    """False for Zarr that is plainly not OME-Zarr, such as a table. Damaged stores are reported later."""
+    if is_shallow(path):
+        return True
+    try:
+        return next(_search(Hierarchy(Tree(path), None), "."), None) is not None
+    except (ZarrtrailError, OSError):
+        return True
 
 
 def store_kind(store: Hierarchy) -> StoreKind:

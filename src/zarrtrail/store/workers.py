@@ -14,6 +14,7 @@ U = TypeVar("U")
 
 # Below this, threads spend more time passing the interpreter lock around than they save.
 _WORTH_A_THREAD = 128 * 1024
+_WAITING_THREADS = 8
 
 
 def granted_cpus() -> int:
@@ -49,6 +50,20 @@ class Workers:
         if not self.can_share:
             done = [work(item) for item in listed]
             return lambda: done
+        return self._start(self._pool, self.threads, work, listed)
+
+    def wait_on(self, work: Callable[[T], object], items: Sequence[T]) -> None:
+        """For flushing and deleting, which wait for the disk and need no CPU of their own."""
+        if not self.can_share or len(items) < 2:
+            self.map(work, items)
+            return
+        with ThreadPoolExecutor(_WAITING_THREADS, "zarrtrail") as pool:
+            self._start(pool, _WAITING_THREADS, work, items)()
+
+    @staticmethod
+    def _start(
+        pool: ThreadPoolExecutor, threads: int, work: Callable[[T], U], listed: Sequence[T]
+    ) -> Callable[[], list[U]]:
         results: dict[int, U] = {}
         pending = list(enumerate(listed))[::-1]
 
@@ -59,7 +74,7 @@ class Workers:
             finally:
                 pending.clear()
 
-        futures = [self._pool.submit(drain) for _ in range(min(self.threads, len(listed)))]
+        futures = [pool.submit(drain) for _ in range(min(threads, len(listed)))]
 
         def finish() -> list[U]:
             try:

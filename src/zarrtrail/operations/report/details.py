@@ -1,5 +1,6 @@
 """The data that the page's script shows for one store at a time, cut to fit a size."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -95,8 +96,13 @@ class _Packer:
             where += f", pinned from {shown(holding.pinned_from, self._folder)}"
         return "Pixels are in" if holding.role == "image" else "Labels are in", where
 
+    def _as_published(self, link: Path) -> str:
+        """A staged link leads into a work folder, which may be gone when someone reads the page."""
+        return os.path.join(".", shown(str(link), self._folder))
+
     def add(self, facts: StoreFacts, problems: list[str], pictures: Json) -> None:
         limits, notes = self._limits, list(dict.fromkeys(facts.notes))
+        listed = Path(facts.outcome.path)
         omitted = max(0, len(facts.history) - limits.steps)
         if unmapped := bool(facts.plate and not limits.maps):
             notes.append("The map of wells is left out to keep this page small.")
@@ -104,8 +110,8 @@ class _Packer:
         if len(facts.labels) > limits.rows:
             notes.append(f"{len(facts.labels) - limits.rows:,} more labels are not listed.")
         entry = {
-            # An absolute path works in any folder, and is never taken for an option.
-            "quoted": shlex.quote(str(facts.root)),
+            "quoted": shlex.quote(str(facts.root) if listed == facts.root else self._as_published(listed)),
+            "relative": listed != facts.root,
             "copy": shlex.quote(f"./full-{facts.root.name}") if facts.is_shallow else None,
             "roots": "".join(f" {shlex.quote(f'--root={root}=PATH')}" for root in facts.roots),
             "images": facts.images,

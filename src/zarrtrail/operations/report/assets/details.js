@@ -70,14 +70,14 @@ function command(purpose, text) {
   return element("div", "command", element("span", "", purpose), code, button);
 }
 
-function commands({ quoted, roots, copy, history, omitted }) {
+function commands({ quoted, relative, roots, copy, history, omitted }) {
   const found = [
     copy && command("Restore it in place", `zarrtrail restore ${quoted}${roots}`),
     copy && command("Or write a full copy", `zarrtrail restore ${quoted}${roots} -o ${copy}`),
     copy && command("Check every pixel of its source", `zarrtrail verify --deep ${quoted}${roots}`),
     history.length + omitted && command("Print its whole history", `zarrtrail log ${quoted}`),
   ].filter(Boolean);
-  return found.length ? [element("h3", "", "Commands"), ...found] : [];
+  return found.length ? [element("h3", "", relative ? "Commands, to run in the results folder" : "Commands"), ...found] : [];
 }
 
 function labelList(store) {
