@@ -9,7 +9,8 @@ demo: .venv/.demo
 	@echo; sed "s|Report: |&$(CURDIR)/demo/|" demo/results/zarrtrail/report.log
 
 test: .venv/.dev
-	pytest -n 2 --dist loadgroup
+	python -m compileall -q src
+	pytest -n 3 --dist loadgroup
 
 lint: .venv/.dev
 	ruff check .

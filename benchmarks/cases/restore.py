@@ -19,10 +19,10 @@ def _require_restored(store: Path, full: Path) -> None:
     require(all(filecmp.cmp(store / c, full / c, shallow=False) for c in chunks), "each came back exactly")
 
 
-def restore(bench: Bench) -> str:
-    """Restore"""
-    plate = Plate(bench.folder, large_field(bench), bench.scale(180, 2), 1)
-    full, target = bench.folder / "full.zarr", bench.folder / "target.zarr"
+def _rows(bench: Bench, fields: int) -> list[list[str]]:
+    folder = bench.folder / str(fields)
+    plate = Plate(folder, large_field(bench), fields, 1)
+    full, target = folder / "full.zarr", folder / "target.zarr"
     plate.fresh_result()
     shutil.copytree(plate.result, full)
     run(plate.snapshot)
@@ -37,20 +37,18 @@ def restore(bench: Bench) -> str:
         shutil.copytree(plate.result, target)
 
     copied = bench.time(["cp", "-r", full, target], clear).seconds
-    synced = bench.time(["sh", "-c", 'cp -r "$0" "$1" && sync -f "$1"', full, target], clear).seconds
     elsewhere = bench.time([*ZARRTRAIL, "restore", plate.result, "-o", target], clear).seconds
     _require_restored(target, full)
     in_place = bench.time([*ZARRTRAIL, "restore", target], fresh_shallow).seconds
     _require_restored(target, full)
-    rows = [
-        [work, against, seconds(ours), seconds(theirs), *at_most(1.5).judge(ours / theirs)]
-        for work, ours, against, theirs in [
-            ("`restore -o`", elsewhere, "`cp -r`", copied),
-            ("`restore` in place", in_place, "`cp -r`", copied),
-            ("`restore` in place", in_place, "`cp -r`, then `sync`", synced),
-        ]
+    return [
+        [f"{work}, {fields} fields", seconds(ours), seconds(copied), *at_most(1.5).judge(ours / copied)]
+        for work, ours in [("`restore -o`", elsewhere), ("`restore` in place", in_place)]
     ]
-    note = (
-        f"{len(plate.images)} fields of {plate.field}. A restore in place waits for the disk; `cp` does not."
-    )
-    return table(["Work", "Against", "zarrtrail", "Copy", "Ratio", "Target", "Verdict"], rows, note)
+
+
+def restore(bench: Bench) -> str:
+    """Restore"""
+    rows = [row for fields in bench.scale((180, 18), (2,)) for row in _rows(bench, fields)]
+    note = f"Fields of {large_field(bench)}. A restore in place waits for the disk; `cp` does not."
+    return table(["Work", "zarrtrail", "`cp -r`", "Ratio", "Target", "Verdict"], rows, note)

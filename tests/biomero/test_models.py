@@ -1,7 +1,6 @@
 """The wire records' rules, shown by breaking real records one field at a time."""
 
 import copy
-from uuid import uuid4
 
 import jsonschema
 import pytest
@@ -88,7 +87,7 @@ def test_the_rules_of_an_operation_report(records, name, shallow):
         ({"decision": "keep-full"}, "must be eligible"),
         ({"decision": "skip-passthrough"}, "must be eligible"),
         ({"artifact": "other.zarr"}, "transferArtifact differ"),
-        ({"canonicalInputs.workflowId": str(uuid4())}, "workflow IDs differ"),
+        ({"canonicalInputs.workflowId": "00000000-0000-4000-8000-0000000000ff"}, "workflow IDs differ"),
         ({"timings.identity": -0.1}, "timings.identity"),
         ({"timings.identity": float("nan")}, "timings.identity"),
         ({"bytesBefore": -1}, "bytesBefore"),

@@ -98,12 +98,13 @@ def test_a_chunk_that_spans_planes_is_decoded_once(tmp_path, counts, threads, sh
     assert counts["decode"] == 8 + (4 if shards else 0)  # and a shard's index for each slab
 
 
-def test_past_the_budget_decoding_repeats_only_as_often_as_it_must(tmp_path, counts, monkeypatch):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_past_the_budget_decoding_repeats_only_as_often_as_it_must(tmp_path, counts, monkeypatch, threads):
     store = write_image(
         tmp_path / "a.zarr", pixels((32, 256, 256)), axes="zyx", levels=1, chunks=(32, 128, 128)
     )
     monkeypatch.setenv("ZARRTRAIL_MEMORY_MIB", "2")
-    zarrtrail.identity(store, threads=1)
+    zarrtrail.identity(store, threads=threads)
     assert counts["decode"] == 4 * 2
 
 

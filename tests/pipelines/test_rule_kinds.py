@@ -7,6 +7,8 @@ import shutil
 import sys
 from importlib.metadata import version
 
+import pytest
+
 import zarrtrail
 from snakefiles import CHAIN, brighten, label, reader, rule, store, target
 from stores import contents, copy_of, files, is_shallow, normalized, snakemake, steps, tool, user_steps
@@ -121,6 +123,23 @@ def test_group_jobs_that_do_not_see_the_whole_dag(pipeline):
     assert user_steps(pipeline["b"]) == ["a", "b"]
 
 
+@pytest.mark.parametrize("attached", [False, True])
+def test_a_workflow_with_the_two_lines_is_used_as_a_module(any_pipeline, attached):
+    p = any_pipeline
+    p.write(CHAIN)
+    (p.folder / "Snakefile").rename(p.folder / "inner.smk")
+    outer = target("results/c.txt") + 'module m:\n    snakefile: "inner.smk"\n    config: config\n'
+    p.write(outer + "use rule * from m as m_*\n", attached=attached)
+    p.run()
+    assert user_steps(p["b"]) == ["m_a", "m_b"]
+    assert [artifact["result"] for artifact in p.summary()["artifacts"]] == ["normalized"] * 2
+
+
+def test_a_batch_runs_only_its_own_jobs(pipeline):
+    pipeline.write(target(store("a"), store("b")) + label("a", "raw") + label("b", "raw"))
+    assert pipeline.rules_run("--batch", "all=1/2", "--dry-run") == ["a"]
+
+
 def test_shadow_rules_also_on_a_rerun(pipeline):
     depths = {"a": ("raw", "minimal"), "b": ("a", "shallow"), "c": ("b", "full")}
     rules = "".join(
@@ -156,7 +175,7 @@ def test_conda_environments_that_lack_zarrtrail(pipeline, tmp_path):
     (existing / "conda-meta/history").touch()
     package = {"name": "cell-finder", "version": "3.1.4", "build": "0", "build_number": 0, "files": []}
     (existing / "conda-meta/cell-finder-3.1.4-0.json").write_text(json.dumps(package))
-    (pipeline.folder / "env.yaml").write_text(described := "channels: [nodefaults]\ndependencies: []\n")
+    (pipeline.folder / "env.yaml").write_text(described := "channels: [conda-forge]\ndependencies: []\n")
     rules = label("a", "raw", extra=f"conda: {str(existing)!r}") + label("b", "a", extra='conda: "env.yaml"')
     bare_python = f"test -d $CONDA_PREFIX; {os.path.realpath(sys.executable)} -S step.py"
     pipeline.write(

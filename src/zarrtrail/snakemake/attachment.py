@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-REPORT_RULE = "zarrtrail_report"
+_RULES = ASSETS / "rules"
+
+
+def _is_users(rule: Any) -> bool:
+    return internals.has_action(rule) and Path(str(rule.snakefile)).parent != _RULES
 
 
 class Attachment:
@@ -42,8 +46,7 @@ class Attachment:
         )
 
     def _wire(self) -> None:
-        rules = [rule for rule in self._workflow.rules if internals.has_action(rule)]
-        rules = [rule for rule in rules if not Path(str(rule.snakefile)).is_relative_to(ASSETS / "rules")]
+        rules = list(filter(_is_users, self._workflow.rules))
         for rule in rules:
             self._hooks.around_jobs(rule, self._run_job)
         late = [rule.name for rule in rules if rule.name not in self._tracked]
@@ -53,16 +56,17 @@ class Attachment:
                 "Move the include to the end of the Snakefile.",
                 ", ".join(late),
             )
-        internals.run_after_default_target(self._workflow, REPORT_RULE)
+        # In a workflow that is used as a module, our rule may have another name, or be left out.
+        ours = [
+            rule for rule in self._workflow.rules if Path(str(rule.snakefile)) == _RULES / "zarrtrail.smk"
+        ]
+        if ours:
+            internals.run_after_default_target(self._workflow, ours[-1])
 
     def _announce(self, jobs: list[Any], waiting: list[Any], undecided: bool) -> None:
         try:
             known = {job: internals.facts(job, evaluate_params=False) for job in jobs}
-            readers = [
-                known[job]
-                for job in waiting
-                if internals.has_action(job.rule) and job.rule.name != REPORT_RULE
-            ]
+            readers = [known[job] for job in waiting if _is_users(job.rule)]
             self._ledger.announce(list(known.values()), readers, self.settings, undecided=undecided)
         except InputError as error:
             internals.stop(str(error))

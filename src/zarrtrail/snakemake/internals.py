@@ -201,7 +201,9 @@ class Hooks:
 
         It gets all jobs, those that have yet to start, and whether a checkpoint may still add more.
         """
-        prepare, first = self._workflow._prepare_dag, [parsed]
+        # The original, so that of several includes (in a module and its user) the last one alone counts.
+        prepare = functools.partial(type(self._workflow)._prepare_dag, self._workflow)
+        first = [parsed]
 
         def prepare_dag(*args: Any, **kwargs: Any) -> None:
             while first:
@@ -235,14 +237,14 @@ class Hooks:
         dag.postprocess, dag.register_running = note_change, start
 
 
-def run_after_default_target(workflow: Workflow, name: str) -> None:
+def run_after_default_target(workflow: Workflow, last: Rule) -> None:
     """Make a rule wait for the default target's files, and a target whenever that is one.
 
     The user's own rule stays as it is: adding to its inputs would change `{input}` and rerun it.
     """
-    if workflow.default_target in (None, name):
+    if workflow.default_target in (None, last.name):
         return
-    default, last = workflow.get_rule(workflow.default_target), workflow.get_rule(name)
+    default = workflow.get_rule(workflow.default_target)
     if default.output:
         last.input.extend(IOFile(file, rule=last) for file in default.output)
         last.dependencies.update(dict.fromkeys(last.input, default.name))
@@ -251,5 +253,6 @@ def run_after_default_target(workflow: Workflow, name: str) -> None:
         last.dependencies.update(default.dependencies)
         last.input_modifier = default.input_modifier
     settings = workflow.dag_settings
-    if not settings.target_jobs and (not settings.targets or default.name in settings.targets):
-        settings.targets = frozenset({*settings.targets, default.name, name})
+    only_a_part = settings.target_jobs or (settings.batch and not settings.batch.is_final)
+    if not only_a_part and (not settings.targets or default.name in settings.targets):
+        settings.targets = frozenset({*settings.targets, default.name, last.name})

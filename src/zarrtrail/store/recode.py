@@ -63,7 +63,7 @@ def rewrite(source: StoredArray, target: str, layout: Layout, workers: Workers) 
         -(-theirs // ours) * ours
         for ours, theirs in zip(layout.file_shape, source.layout.chunk_shape, strict=True)
     )
-    if np.prod(block, dtype=float) * layout.dtype.itemsize > workers.box_budget:
+    if np.prod(block, dtype=float) * layout.dtype.itemsize > workers.memory // workers.threads:
         block = layout.file_shape
     whole = tuple(map(range, layout.shape))
 

@@ -40,9 +40,9 @@ class Workers:
         return self.threads > 1 and not hasattr(self._local, "busy")
 
     @property
-    def box_budget(self) -> int:
-        """The size of one buffer of decoded pixels. The calling thread holds two: it reads ahead."""
-        return self._budget // (2 if self.can_share else self.threads)
+    def memory(self) -> int:
+        """The bytes of decoded pixels that the calling thread may hold."""
+        return self._budget if self.can_share else self._budget // self.threads
 
     def start(self, work: Callable[[T], U], items: Iterable[T]) -> Callable[[], list[U]]:
         """Begin the work. The returned function waits for it; on a failure, none is left running."""

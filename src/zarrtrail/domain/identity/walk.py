@@ -36,7 +36,7 @@ def boxes(shape: Shape, chunk: Shape, itemsize: int, budget: int, outer: Box = (
 
 
 def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]:
-    """The array's values with its dimensions in the order `walk`. Free threads decode one box ahead."""
+    """The values, with the dimensions in the order `walk`. Free threads decode ahead if memory allows."""
     reader, layout = ChunkReader(array), array.layout
     reader.refuse_if_hollow()
     stored_order = [walk.index(dimension) for dimension in range(len(walk))]
@@ -54,14 +54,15 @@ def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]
 
     shape, chunk = (tuple(sizes[d] for d in walk) for sizes in (layout.shape, layout.chunk_shape))
     ready: list[Pixels] = []
-    for walked in boxes(shape, chunk, big_endian.itemsize, workers.box_budget):
+    for walked in boxes(shape, chunk, big_endian.itemsize, workers.memory):
+        held = sum(values.nbytes for values in ready)
+        if not workers.can_share or held + math.prod(map(len, walked)) * big_endian.itemsize > workers.memory:
+            yield from _drain(ready)
         values, wait = begin(walked)
         yield from _drain(ready)
         wait()
         ready.append(values)
         del values, wait
-        if not workers.can_share:
-            yield from _drain(ready)
     yield from _drain(ready)
 
 
