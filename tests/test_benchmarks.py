@@ -12,7 +12,7 @@ ROWS = {  # `small` and `floor180` are `large` with other sizes
     "growth": 8,
     "memory": 5,
     "one-image": 1,
-    "restore": 3,
+    "restore": 2,
     "pipeline": 3,
     "file-operations": 9 if shutil.which("strace") else 0,
 }

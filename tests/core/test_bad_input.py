@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import os
 import shutil
+import subprocess
+import sys
 import zlib
 
 import numcodecs
@@ -229,6 +232,32 @@ def test_a_shallow_store_that_lost_its_record_is_not_called_full(store, tmp_path
         record.unlink()
     assert "is a shallow image" in one_message("restore", result, status=1)
     assert not zarrtrail.verify(result).ok
+
+
+def test_write_protected_copies(tmp_path):
+    # Root may write anywhere, unless it gives that up.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+
+    def normalize(result):
+        command = [
+            *as_user,
+            sys.executable,
+            "-m",
+            "zarrtrail",
+            "normalize",
+            result,
+            "--snapshot",
+            snapshot_of(source),
+        ]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    source = write_image(tmp_path / "nested.zarr", zarr_format=3)
+    for name, protected, status in [("whole", ".", 1), ("array", "0", 1), ("chunks", "0/c/0", 0)]:
+        result = copy_of(source, tmp_path / f"{name}.zarr")
+        (result / protected).chmod(0o555)
+        done = normalize(result)
+        assert (done.returncode, "write-protected" in done.stdout) == (status, bool(status))
+        assert contents(zarrtrail.restore(result)) == contents(source)
 
 
 def test_a_time_needs_a_zone(store):

@@ -309,6 +309,18 @@ def test_pixels_written_into_a_copy_of_a_shallow_store_win(raw, result, zarr_for
     assert not (result / "1").exists()
 
 
+@pytest.mark.parametrize("path", ["0", "labels/nuclei"])
+def test_an_empty_node_made_in_place_of_an_omitted_one_never_passes_for_it(raw, tmp_path, zarr_format, path):
+    add_label(raw)
+    normalized(result := copy_of(raw, tmp_path / "result.zarr"), raw)
+    write_array(result / path, pixels() * 0, zarr_format)
+    assert "move it away" in zarrtrail.verify(result).stores[0].problems[0]
+    with pytest.raises(zarrtrail.RefusedError, match="move it away"):
+        zarrtrail.restore(result)
+    shutil.rmtree(result / path)
+    assert contents(zarrtrail.restore(result)) == contents(raw)
+
+
 def test_a_renamed_store_a_moved_project_and_a_moved_source(tmp_path):
     raw = write_plate(tmp_path / "project/raw.zarr")
     result = copy_of(raw, tmp_path / "project/results/result.zarr")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zarrtrail.records.sizes import format_size
+from zarrtrail.records.sizes import format_saving, format_size
 
 if TYPE_CHECKING:
     from zarrtrail.records.outcome import Summary
@@ -36,5 +36,5 @@ def print_summary(summary: "Summary", *, err: bool = False) -> None:
         if (problem.path, problem.message) not in reasons:
             tell(f"{problem.path}: {problem.message}")
     if summary.dry_run or len(summary.artifacts) > 1:
-        verb = "Dry run: nothing was changed. It would save" if summary.dry_run else "Saved"
-        say(f"{verb} {format_size(summary.bytes_saved)} of {format_size(summary.bytes_before)}.", err=err)
+        subject = "Dry run: nothing was changed. A real run" if summary.dry_run else "This"
+        say(f"{subject} {format_saving(summary.bytes_saved, summary.bytes_before)}.", err=err)

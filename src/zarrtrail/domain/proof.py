@@ -138,6 +138,7 @@ class Prover:
 
 
 def _through_link(path: str, levels: int) -> bool:
+    """Asks for each folder on the way, because listing a large pool would cost more."""
     for _ in range(levels):
         if os.path.islink(path):
             return True

@@ -4,8 +4,9 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from zarrtrail.operations.normalizer import Normalized, Normalizer, Request
+from zarrtrail.operations.normalizer import Normalizer
 from zarrtrail.operations.recording import Recording
+from zarrtrail.operations.request import Normalized, Request
 from zarrtrail.operations.restore import restore
 from zarrtrail.operations.screening import full_outcome, pass_through, screen
 from zarrtrail.operations.summary import failed_outcome

@@ -12,7 +12,8 @@ from zarrtrail.domain.inputs import Inputs
 from zarrtrail.domain.pins import Pool
 from zarrtrail.domain.proof import SourcePolicy
 from zarrtrail.operations.arguments import as_paths, as_roots, as_uuid
-from zarrtrail.operations.normalizer import Normalizer, Options
+from zarrtrail.operations.normalizer import Normalizer
+from zarrtrail.operations.request import Options
 from zarrtrail.operations.summary import failed_outcome, has_own_records, summarize
 from zarrtrail.records.errors import InputError, RefusedError, ZarrtrailError
 from zarrtrail.records.outcome import Summary

@@ -10,7 +10,7 @@ from zarrtrail.domain.decision import Candidates, Finding, compare
 from zarrtrail.domain.embedding import embed_codes, produced_nodes
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.sources import SourceError
-from zarrtrail.operations.normalizer import slurm_job_id
+from zarrtrail.operations.request import slurm_job_id
 from zarrtrail.records.errors import DataError, RefusedError
 from zarrtrail.records.provenance import DataReference, Step
 from zarrtrail.records.snapshot import StoreSnapshot

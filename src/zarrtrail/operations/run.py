@@ -17,9 +17,10 @@ from zarrtrail.operations.arguments import as_paths
 from zarrtrail.operations.command import Supervisor
 from zarrtrail.operations.finishing import finish_output
 from zarrtrail.operations.normalize import make_options
-from zarrtrail.operations.normalizer import Normalizer, Options
+from zarrtrail.operations.normalizer import Normalizer
 from zarrtrail.operations.record import make_step, read_inputs
 from zarrtrail.operations.recording import Recording, StepInput
+from zarrtrail.operations.request import Options
 from zarrtrail.operations.restore import restore
 from zarrtrail.operations.staging import StagedInput
 from zarrtrail.operations.summary import summarize

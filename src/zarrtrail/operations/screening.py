@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from zarrtrail.domain.biomero.projection import Contract
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.domain.inputs import Inputs
 from zarrtrail.domain.proof import Doubt
-from zarrtrail.domain.sources import Locator, Roots
-from zarrtrail.operations.restore import refill
+from zarrtrail.domain.sources import Locator
+from zarrtrail.operations.refill import refill
+from zarrtrail.operations.request import Context
 from zarrtrail.records.errors import DataError, InputError, RefusedError
 from zarrtrail.records.outcome import Outcome
 from zarrtrail.store import names
@@ -99,10 +99,9 @@ def _is_as_recorded(store: Hierarchy, identifier: Identifier) -> bool:
     ) and all(is_shallow_image(Hierarchy(store.tree, None).attributes(image)) for image in store.hidden)
 
 
-def already_shallow(
-    root: Path, contract: Contract | None, roots: Roots, identifier: Identifier, *, dry_run: bool
-) -> Outcome | None:
+def already_shallow(root: Path, context: Context) -> Outcome | None:
     """The standing outcome. If the records are a copy's or out of date, the store is refilled instead."""
+    options, roots, identifier = context.options, context.inputs.roots, context.identifier
     if not (root / names.SHALLOW).exists():
         raise RefusedError(f"{root} was made shallow by BIOMERO; restore it with --root NAME=PATH first")
     store = open_hierarchy(root)
@@ -111,13 +110,13 @@ def already_shallow(
         outcome = read_record(Outcome, root / names.OUTCOME).model_copy(update={"path": str(root)})
     except (DataError, InputError):
         outcome = None
-    if outcome and contract in (None, store.record.contract) and _is_as_recorded(store, identifier):
+    if outcome and options.contract in (None, store.record.contract) and _is_as_recorded(store, identifier):
         locator = Locator(store, identifier, roots=roots)
         for omitted in store.omitted.values():
             if omitted.source_digest:
                 locator.find(omitted, locator.looks_intact)
         return outcome
-    if dry_run:
+    if options.dry_run:
         reason = "it is shallow, but its records are out of date; a real run will refill it and decide again"
         return full_outcome(root, reason, attention=True).model_copy(
             update={"result": "normalized", "decision": "eligible"}

@@ -26,6 +26,7 @@ def _record_problems(store: Hierarchy, nodes: list[Node]) -> Iterator[str]:
     root, tree = store.root, store.tree
     for path in sorted(store.record.plan.by_path.keys() - {node.path for node in nodes}):
         yield f"{root / path} was in the store when it was made shallow, and is missing or unlisted now"
+    yield from store.obstacles()
     for stray in store.record.strays:
         if not tree.has_file(kept := names.join(names.STRAYS, stray)):
             yield f"{root / kept} is missing"

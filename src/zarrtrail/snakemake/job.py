@@ -9,8 +9,9 @@ from pathlib import Path
 from zarrtrail.domain import history
 from zarrtrail.domain.identity.identifier import Identifier
 from zarrtrail.operations.finishing import finish_in_place, finish_output
-from zarrtrail.operations.normalizer import Normalizer, Request
+from zarrtrail.operations.normalizer import Normalizer
 from zarrtrail.operations.recording import Recording, StepInput, read_input
+from zarrtrail.operations.request import Request
 from zarrtrail.operations.snapshot import without_identity
 from zarrtrail.operations.status import store_status
 from zarrtrail.operations.verify import verify

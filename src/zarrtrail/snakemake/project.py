@@ -15,7 +15,8 @@ from zarrtrail.domain.pins import Pool
 from zarrtrail.domain.proof import SourcePolicy
 from zarrtrail.domain.sources import locate, relocator
 from zarrtrail.operations.finishing import finish_output
-from zarrtrail.operations.normalizer import Normalizer, Options, Request
+from zarrtrail.operations.normalizer import Normalizer
+from zarrtrail.operations.request import Options, Request
 from zarrtrail.operations.restore import restore
 from zarrtrail.records.outcome import Outcome
 from zarrtrail.records.shallow import Plan

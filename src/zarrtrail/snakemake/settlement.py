@@ -6,7 +6,7 @@ from pathlib import Path
 from zarrtrail.operations.report import write_reports
 from zarrtrail.records.errors import ZarrtrailError, describe
 from zarrtrail.records.outcome import Problem
-from zarrtrail.records.sizes import format_size
+from zarrtrail.records.sizes import format_saving
 from zarrtrail.snakemake.project import Project
 from zarrtrail.store import journal
 from zarrtrail.store.workers import Workers
@@ -50,8 +50,8 @@ def settle_and_report(
     shallow = sum(artifact.result == "normalized" for artifact in totals.artifacts)
     lines = [f"{problem.path}: {problem.message}" for problem in totals.problems]
     lines.append(
-        f"{shallow} of {len(stores)} stores are shallow, which saves {format_size(totals.bytes_saved)} of "
-        f"{format_size(totals.bytes_before)}. Report: {page}"
+        f"{shallow} of {len(stores)} stores are shallow, which "
+        f"{format_saving(totals.bytes_saved, totals.bytes_before)}. Report: {page}"
     )
     text = "".join(f"zarrtrail: {line}\n" for line in lines)
     log.write_text(text, errors="backslashreplace")

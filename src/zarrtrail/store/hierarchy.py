@@ -21,47 +21,49 @@ def read_shallow_record(root: Path) -> ShallowRecord | None:
 
 
 class Hierarchy:
-    """The real files always win over the record: a step may have written into a copy of a shallow store."""
+    """A node that has `multiscales` again wins over the record: a step may have rewritten it in a copy."""
 
     def __init__(self, tree: Tree, record: ShallowRecord | None) -> None:
         self.tree, self.root, self.record = tree, tree.root, record
         self.omitted: dict[str, OmittedArray] = {}
         self.absent: dict[str, bytes] = {}  # metadata files that only the record has
         self.hidden: dict[str, Json] = {}  # image -> what was taken off its attributes
+        self.folders: set[str] = set()  # the omitted arrays of images, and the omitted labels
         if record:
             self._overlay(record)
 
     def _overlay(self, record: ShallowRecord) -> None:
-        gone = set()
         for node in record.plan.nodes:
-            arrays = [array for array in node.arrays if not self.tree.array_document(array.path)]
-            if node.path in record.hidden and self._on_disk(node.path):
-                if self._was_rewritten(node.path, record.hidden[node.path]):
-                    arrays = []
-                self.hidden[node.path] = json.loads(record.hidden[node.path])
-                gone |= {array.path for array in arrays}
-            elif arrays and self._label_is_omitted(node.path, node.image):
-                gone.add(node.path)
+            if not (node.arrays and self.tree.metadata_files(node.image or node.path)):
+                continue
+            declared, arrays = ngff_in(self.attributes(node.path)).get("multiscales"), node.arrays
+            if node.path in record.hidden:
+                taken = self.hidden[node.path] = json.loads(record.hidden[node.path])
+                if declared is not None:
+                    same_levels = declared == taken.get("multiscales")
+                    arrays = tuple(a for a in arrays if same_levels and not self.tree.array_document(a.path))
+                self.folders |= {array.path for array in arrays}
+            elif declared is None:
+                self.folders.add(node.path)
             else:
                 continue
             self.omitted |= {array.path: array for array in arrays}
         for path, text in record.documents.items():
             folder = split(path)[0]
-            while folder not in gone and folder != ".":
+            while folder not in self.folders and folder != ".":
                 folder = split(folder)[0]
-            if folder in gone:
+            if folder in self.folders:
                 self.absent[path] = as_bytes(text)
 
-    def _on_disk(self, node: str) -> bool:
-        return bool(self.tree.metadata_files(node))
+    def obstacles(self) -> list[str]:
+        """Omitted folders in whose place something else has been put, such as an empty array."""
 
-    def _was_rewritten(self, image: str, hidden: str) -> bool:
-        """Whether the image describes other levels again than those that were dropped."""
-        declared = ngff_in(self.attributes(image)).get("multiscales")
-        return declared is not None and declared != json.loads(hidden).get("multiscales")
+        def is_taken(path: str) -> bool:
+            holds_files = any(folder.files or folder.links for _, folder in self.tree.walk(path))
+            return holds_files or self.tree.has_file(path) or self.tree.is_linked(path)
 
-    def _label_is_omitted(self, label: str, image: str | None) -> bool:
-        return image is not None and self._on_disk(image) and not self._on_disk(label)
+        advice = "stands where the store omits an array or label; move it away"
+        return [f"{self.root / path} {advice}" for path in sorted(self.folders) if is_taken(path)]
 
     def has(self, path: str) -> bool:
         return path in self.absent or self.tree.has_file(path)

@@ -65,7 +65,7 @@ def recover(root: Path) -> None:
             _undo(root, move)
         journal.unlink()
         sync(work)
-    shutil.rmtree(work)
+    _delete(work)
     _prune_strays(root)
 
 
@@ -91,12 +91,17 @@ def refuse_if_interrupted(root: Path) -> None:
 @contextmanager
 def changing(root: Path) -> Iterator[None]:
     """Hold the store's lock. An unfinished change is undone before, and after a failure."""
-    with lock.exclusive(root / names.LOCK):
-        recover(root)
-        try:
-            yield
-        finally:
+    try:
+        with lock.exclusive(root / names.LOCK):
             recover(root)
+            try:
+                yield
+            finally:
+                recover(root)
+    except PermissionError as error:
+        if not any(str(path).startswith(f"{root}/.zarrtrail") for path in (error.filename, error.filename2)):
+            raise
+        raise RefusedError(f"{root} is write-protected, or a folder in it is; try chmod -R u+w") from None
 
 
 class Transaction:
@@ -169,8 +174,13 @@ class Transaction:
         _prune_strays(self._root)
 
 
-def _delete(entry: os.DirEntry[str]) -> None:
-    if entry.is_dir(follow_symlinks=False):
-        shutil.rmtree(entry)
-    else:
-        os.unlink(entry)
+def _delete(path: Path | os.DirEntry[str]) -> None:
+    if path.is_symlink() or not path.is_dir():
+        os.unlink(path)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:  # a copy of write-protected raw data has write-protected folders
+        for folder, _, _ in os.walk(path):
+            os.chmod(folder, 0o700)
+        shutil.rmtree(path)
