@@ -2,24 +2,27 @@
 
 import filecmp
 import os
-import shutil
 from pathlib import Path
 
-from zarrtrail.store.files import sync
+from zarrtrail.store.files import sync, write_new
 from zarrtrail.store.names import join
-from zarrtrail.store.tree import Tree
+from zarrtrail.store.tree import Tree, read_blocks
 from zarrtrail.store.workers import Workers
 
 
 def copy_tree(tree: Tree, target: Path, workers: Workers) -> None:
     """Real copies of the files, and links as links. The copy is writable even if the tree is not."""
-    for parent, folder in tree.walk():
-        os.mkdir(target / parent)
-        for link in folder.links:
-            os.symlink(os.readlink(tree.locate(join(parent, link))), target / parent / link)
-    files = dict(tree.files())
-    total = sum(info.size for info in files.values())
-    workers.map(lambda path: shutil.copyfile(tree.locate(path), f"{target}/{path}"), list(files), total)
+
+    def copy(parent: str) -> None:
+        folder, made = tree.folder(parent), os.path.normpath(f"{target}/{parent}")
+        os.makedirs(made, exist_ok=True)
+        for name in folder.links:
+            os.symlink(os.readlink(tree.locate(join(parent, name))), f"{made}/{name}")
+        for name in folder.files.keys() - folder.links:
+            blocks = read_blocks(tree.locate(join(parent, name)), folder.files[name].size)
+            write_new(f"{made}/{name}", blocks, durable=False)
+
+    workers.map(copy, [parent for parent, _ in tree.walk()])
 
 
 def sync_tree(root: Path, workers: Workers) -> None:

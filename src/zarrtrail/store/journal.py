@@ -105,7 +105,10 @@ def changing(root: Path) -> Iterator[None]:
 
 
 class Transaction:
-    """Changes that take effect in the order given, all or none. Use it inside `changing`."""
+    """Changes that take effect in the order given, all or none. Use it inside `changing`.
+
+    In a private copy, which is thrown away after any failure, they need not be `durable`.
+    """
 
     def __init__(self, tree: Tree, workers: Workers, *, durable: bool = True) -> None:
         self._tree, self._root, self._workers, self._durable = tree, tree.root, workers, durable
@@ -151,27 +154,35 @@ class Transaction:
         self._workers.wait_on(
             lambda item: write_new(locate(item[0]), [item[1]], durable=self._durable), staged
         )
-        journal = serialize(Journal(moves=tuple(self._moves)).to_dict())
-        check_size(len(journal), self._root / names.JOURNAL, limits.RECORD_BYTES)
-        write_atomic(self._root / names.JOURNAL, journal)
-        sync(self._root)
-        folders = {names.WORK, "."}
+        if self._durable:
+            self._rename_under_journal(last_check)
+        else:
+            self._rename()
+        self._workers.wait_on(_delete, list(os.scandir(work)))
+        work.rmdir()
+        _prune_strays(self._root)
+
+    def _rename(self) -> set[str]:
+        """Returns the folders that changed."""
+        locate, folders = self._tree.locate, {names.WORK, "."}
         for move in self._moves:
             if (parent := names.split(move.target)[0]) not in folders:
                 os.makedirs(locate(parent), exist_ok=True)
             folders |= {parent, names.split(move.source)[0]}
             os.replace(locate(move.source), locate(move.target))
+        return folders
+
+    def _rename_under_journal(self, last_check: Callable[[], None] | None) -> None:
+        journal = serialize(Journal(moves=tuple(self._moves)).to_dict())
+        check_size(len(journal), self._root / names.JOURNAL, limits.RECORD_BYTES)
+        write_atomic(self._root / names.JOURNAL, journal)
+        sync(self._root)
+        changed = map(self._tree.locate, sorted(self._rename()))
         if last_check:
             last_check()
-        if self._durable:
-            self._workers.wait_on(
-                sync, [path for path in map(locate, sorted(folders)) if os.path.isdir(path)]
-            )
+        self._workers.wait_on(sync, list(filter(os.path.isdir, changed)))
         (self._root / names.JOURNAL).unlink()
-        sync(work)
-        self._workers.wait_on(_delete, list(os.scandir(work)))
-        work.rmdir()
-        _prune_strays(self._root)
+        sync(self._root / names.WORK)
 
 
 def _delete(path: Path | os.DirEntry[str]) -> None:
