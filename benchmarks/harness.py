@@ -20,7 +20,7 @@ HERE = Path(__file__).resolve().parent
 ZARRTRAIL = (sys.executable, "-m", "zarrtrail")
 
 _REPEATS = 5
-_PATIENCE = 15  # seconds for the repeats of one timing, with their preparation
+_PATIENCE = 40  # seconds, after which a command is not repeated
 
 
 class BenchmarkError(Exception):
@@ -31,6 +31,14 @@ class Run(NamedTuple):
     seconds: float
     cpu_seconds: float
     output: str
+
+
+class Work(NamedTuple):
+    """A command to time. What comes before and after it is not timed."""
+
+    command: Command
+    prepare: Callable[[], object] = lambda: None
+    check: Callable[[], object] = lambda: None
 
 
 def require(condition: object, what: str) -> None:
@@ -73,12 +81,22 @@ class Bench:
     def scale(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
-    def time(self, command: Command, prepare: Callable[[], object] = lambda: None) -> Run:
-        """The median of as many runs as are affordable. What the last one wrote stays."""
-        runs, start = [], time.monotonic()
-        while len(runs) < self.scale(_REPEATS, 1) and time.monotonic() - start < _PATIENCE:
-            prepare()
-            if not self.quick:
-                os.sync()  # or a command's fsync pays for the data that was prepared for it
-            runs.append(run(command))
-        return sorted(runs)[len(runs) // 2]._replace(seconds=statistics.median(r.seconds for r in runs))
+    def time(self, *works: Work) -> list[Run]:
+        """Each work's median. They take turns, so that a slow spell of the machine hits them all."""
+        runs: list[list[Run]] = [[] for _ in works]
+        for _ in range(self.scale(_REPEATS, 1)):
+            for work, done in zip(works, runs, strict=True):
+                if sum(earlier.seconds for earlier in done) < _PATIENCE:
+                    done.append(self._run(work))
+        return [
+            sorted(done)[len(done) // 2]._replace(seconds=statistics.median(each.seconds for each in done))
+            for done in runs
+        ]
+
+    def _run(self, work: Work) -> Run:
+        work.prepare()
+        if not self.quick:
+            os.sync()  # or a command's fsync pays for the data that was prepared for it
+        done = run(work.command)
+        work.check()
+        return done

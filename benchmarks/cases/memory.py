@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from data import Tiled
-from harness import ZARRTRAIL, Bench, Command, require, run, script
+from harness import ZARRTRAIL, Bench, Command, Work, require, run, script
 from plates import Plate, large_field, read_json
 from tables import NOTHING, at_least, at_most, seconds, table, untargeted
 
@@ -78,11 +78,10 @@ def one_image(bench: Bench) -> str:
     """One large image"""
     image = bench.scale(*_ONE_IMAGE)
     store, snapshot = image.write(bench.folder / "image.zarr"), bench.folder / "snapshot.json"
-    runs = []
-    for threads in (1, 2):
-        runs.append(bench.time([*ZARRTRAIL, "snapshot", store, "-o", snapshot, "--threads", threads]))
-        _require_code(snapshot, image)
-    one, two = runs
+    command = [*ZARRTRAIL, "snapshot", store, "-o", snapshot, "--threads"]
+    one, two = bench.time(
+        *(Work([*command, threads], check=lambda: _require_code(snapshot, image)) for threads in (1, 2))
+    )
     row = [f"Snapshot {_times(image.shape)}", seconds(one.seconds), seconds(two.seconds)]
     row += [f"{two.cpu_seconds / two.seconds:.2f}", *at_least(1.2).judge(one.seconds / two.seconds)]
     columns = ["Work", "One thread", "Two threads", "Cores busy", "Speed-up", "Target", "Verdict"]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from data import write_image
-from harness import Bench, Command, remove, require
+from harness import Bench, Run, Work, remove, require
 from plates import SMALL
 from tables import at_most, seconds, table, untargeted
 
@@ -31,43 +31,56 @@ def _path_without_slurm(folder: Path) -> str:
     return os.pathsep.join([str(folder), *os.get_exec_path()])
 
 
-def _measure(
-    bench: Bench, path: str, planned: int, executed: tuple[int, ...], *, tracked: bool
-) -> list[float]:
-    """The times of parsing, of a dry run, and of one job."""
-    snakefile, results = bench.folder / "Snakefile", bench.folder / "results"
-    snakefile.write_text(_WORKFLOW + _TWO_LINES * tracked)
-
-    def snakemake(jobs: int, *flags: str) -> Command:
-        program = ("env", f"PATH={path}", sys.executable, "-m", "snakemake", "--cores", 1)
-        return *program, "-s", snakefile, "-d", bench.folder, *flags, "--config", f"jobs={jobs}"
+def _with_and_without(bench: Bench, path: str, jobs: int, *flags: str) -> list[Run]:
+    """Snakemake on the plain workflow, and then on the tracked one."""
+    results = bench.folder / "results"
 
     def clear() -> None:
         remove(results)
         remove(bench.folder / ".snakemake")
 
-    parsed = bench.time(snakemake(1, "--list-rules"), clear)
-    require(("zarrtrail" in parsed.output) == tracked, "only the two lines add zarrtrail's rule")
-    dry = bench.time(snakemake(planned, "--dry-run", "--quiet", "rules"), clear)
-    require(re.search(rf"^step +{planned}$", dry.output, re.MULTILINE), "the dry run planned every job")
-    runs = []
-    for jobs in executed:
-        runs.append(bench.time(snakemake(jobs), clear).seconds)
-        shallow = len(list(results.glob("*/.zarrtrail-shallow.json")))
-        require(shallow == jobs * tracked, "only the two lines make every result shallow")
-    # Between a short and a long run, start-up and the report cancel out.
-    job = (runs[-1] - runs[0]) / (executed[-1] - executed[0]) if len(runs) > 1 else runs[0] / executed[0]
-    return [parsed.seconds, dry.seconds, job]
+    def work(tracked: bool) -> Work:
+        def check() -> None:
+            shallow = len(list(results.glob("*/.zarrtrail-shallow.json")))
+            require(flags or shallow == jobs * tracked, "only the two lines make every result shallow")
+
+        snakefile = bench.folder / f"{'tracked' if tracked else 'plain'}.smk"
+        snakefile.write_text(_WORKFLOW + _TWO_LINES * tracked)
+        program = ("env", f"PATH={path}", sys.executable, "-m", "snakemake", "--cores", 1)
+        return Work(
+            [*program, "-s", snakefile, "-d", bench.folder, *flags, "--config", f"jobs={jobs}"], clear, check
+        )
+
+    return bench.time(work(False), work(True))
+
+
+def _parsing(bench: Bench, path: str) -> list[float]:
+    runs = _with_and_without(bench, path, 1, "--list-rules")
+    require(["zarrtrail" in run.output for run in runs] == [False, True], "only the two lines add our rule")
+    return [run.seconds for run in runs]
+
+
+def _dry_run(bench: Bench, path: str, jobs: int) -> list[float]:
+    runs = _with_and_without(bench, path, jobs, "--dry-run", "--quiet", "rules")
+    for run in runs:
+        require(re.search(rf"^step +{jobs}$", run.output, re.MULTILINE), "the dry run planned every job")
+    return [run.seconds for run in runs]
+
+
+def _one_job(bench: Bench, path: str) -> list[float]:
+    """Between a short and a long run, start-up and the report cancel out."""
+    few, many = bench.scale((10, 110), (1, 2))
+    runs = zip(_with_and_without(bench, path, few), _with_and_without(bench, path, many), strict=True)
+    return [(long.seconds - short.seconds) / (many - few) for short, long in runs]
 
 
 def pipeline(bench: Bench) -> str:
     """Pipeline overhead"""
-    planned, executed = bench.scale((3000, (10, 110)), (3, (1,)))
+    planned = bench.scale(3000, 3)
     for number in range(planned):
         write_image(bench.folder / f"raw/{number}.zarr", SMALL, number)
     path = _path_without_slurm(bench.folder / "bin")
-    plain, tracked = (_measure(bench, path, planned, executed, tracked=flag) for flag in (False, True))
-    parsing, dry, job = zip(plain, tracked, strict=True)
+    parsing, dry, job = _parsing(bench, path), _dry_run(bench, path, planned), _one_job(bench, path)
     rows = [
         ["Parsing", *map(seconds, parsing), *at_most(0.3, " s").judge(parsing[1] - parsing[0])],
         [

@@ -4,7 +4,7 @@ import filecmp
 import shutil
 from pathlib import Path
 
-from harness import ZARRTRAIL, Bench, remove, require, run
+from harness import ZARRTRAIL, Bench, Work, remove, require, run
 from plates import Plate, large_field
 from tables import at_most, seconds, table
 
@@ -36,11 +36,15 @@ def _rows(bench: Bench, fields: int) -> list[list[str]]:
         clear()
         shutil.copytree(plate.result, target)
 
-    copied = bench.time(["cp", "-r", full, target], clear).seconds
-    elsewhere = bench.time([*ZARRTRAIL, "restore", plate.result, "-o", target], clear).seconds
-    _require_restored(target, full)
-    in_place = bench.time([*ZARRTRAIL, "restore", target], fresh_shallow).seconds
-    _require_restored(target, full)
+    def check() -> None:
+        _require_restored(target, full)
+
+    timed = bench.time(
+        Work(["cp", "-r", full, target], clear),
+        Work([*ZARRTRAIL, "restore", plate.result, "-o", target], clear, check),
+        Work([*ZARRTRAIL, "restore", target], fresh_shallow, check),
+    )
+    copied, elsewhere, in_place = (each.seconds for each in timed)
     return [
         [f"{work}, {fields} fields", seconds(ours), seconds(copied), *at_most(1.5).judge(ours / copied)]
         for work, ours in [("`restore -o`", elsewhere), ("`restore` in place", in_place)]

@@ -2,41 +2,54 @@
 
 import json
 
-from harness import Bench, require, run
+from harness import Bench, Command, Work, require, run
 from plates import SMALL, Plate, large_field
 from tables import at_least, at_most, seconds, table
 
 
-def _normalize_beside_floor(bench: Bench, plate: Plate) -> tuple[float, float]:
-    floor = bench.time(plate.floor_normalize, plate.fresh_result)
-    plate.require_dropped("the floor")
-    ours = bench.time(plate.normalize, plate.fresh_result)
-    plate.require_dropped("zarrtrail")
-    require(plate.result_codes() == json.loads(floor.output), "the result's codes equal the floor's")
-    return ours.seconds, floor.seconds
+def _time_snapshots(bench: Bench, plate: Plate) -> list[float]:
+    """Ours, the floor's, and the reference's if it is there."""
+    commands = [plate.snapshot, plate.floor_snapshot]
+    if bench.reference:
+        commands.append(plate.reference_snapshot(bench.reference))
+    runs = bench.time(*map(Work, commands))
+    require(plate.snapshot_codes() == json.loads(runs[1].output), "the snapshot's codes equal the floor's")
+    if bench.reference:
+        require(plate.reference_codes() == plate.snapshot_codes(), "the reference's codes equal ours")
+    return [each.seconds for each in runs]
 
 
-def _time_reference(bench: Bench, plate: Plate) -> tuple[float | None, float | None]:
-    if not bench.reference:
-        return None, None
-    snapshot = bench.time(plate.reference_snapshot(bench.reference))
-    require(plate.reference_codes() == plate.snapshot_codes(), "the reference's codes equal ours")
-    normalize = bench.time(plate.reference_normalize(bench.reference), plate.fresh_result)
-    plate.require_dropped("the reference")
-    return snapshot.seconds, normalize.seconds
+def _time_normalizing(bench: Bench, plate: Plate, reference: Command | None = None) -> list[float]:
+    """Ours, the floor's, and the reference's if it is given."""
+    codes = []
+
+    def check_ours() -> None:
+        plate.require_dropped("zarrtrail")
+        codes.append(plate.result_codes())
+
+    works = [
+        Work(plate.normalize, plate.fresh_result, check_ours),
+        Work(plate.floor_normalize, plate.fresh_result, lambda: plate.require_dropped("the floor")),
+    ]
+    if reference:
+        works.append(Work(reference, plate.fresh_result, lambda: plate.require_dropped("the reference")))
+    runs = bench.time(*works)
+    require(codes[-1] == json.loads(runs[1].output), "the result's codes equal the floor's")
+    return [each.seconds for each in runs]
+
+
+def _row(work: str, target: int, ours: float, floor: float, theirs: float | None = None) -> list[str]:
+    return [work, *map(seconds, (ours, theirs, floor)), *at_least(target).judge(theirs and theirs / ours)]
 
 
 def _beside_reference(bench: Bench, plate: Plate, targets: tuple[int, int]) -> str:
-    ours, floor = bench.time(plate.snapshot), bench.time(plate.floor_snapshot)
-    require(plate.snapshot_codes() == json.loads(floor.output), "the snapshot's codes equal the floor's")
-    timings = {
-        f"Snapshot {len(plate.images)} fields of {plate.field}": (ours.seconds, floor.seconds),
-        f"Normalize them, {plate.labels} new label(s) each": _normalize_beside_floor(bench, plate),
-    }
-    compared = zip(timings.items(), _time_reference(bench, plate), targets, strict=True)
+    snapshots = _time_snapshots(bench, plate)
+    normalizing = _time_normalizing(
+        bench, plate, bench.reference and plate.reference_normalize(bench.reference)
+    )
     rows = [
-        [work, *map(seconds, (own, theirs, least)), *at_least(target).judge(theirs and theirs / own)]
-        for (work, (own, least)), theirs, target in compared
+        _row(f"Snapshot {len(plate.images)} fields of {plate.field}", targets[0], *snapshots),
+        _row(f"Normalize them, {plate.labels} new label(s) each", targets[1], *normalizing),
     ]
     return table(["Work", "zarrtrail", "Reference", "Floor", "Speed-up", "Target", "Verdict"], rows)
 
@@ -55,7 +68,7 @@ def floor180(bench: Bench) -> str:
     """Distance from the floor"""
     plate = Plate(bench.folder, large_field(bench), bench.scale(180, 2), 1)
     run(plate.snapshot)
-    ours, floor = _normalize_beside_floor(bench, plate)
+    ours, floor = _time_normalizing(bench, plate)
     work = f"Normalize {len(plate.images)} fields of {plate.field}, 1 new label each"
     row = [work, seconds(ours), seconds(floor), *at_most(1.5).judge(ours / floor)]
     return table(["Work", "zarrtrail", "Floor", "Ratio", "Target", "Verdict"], [row])
