@@ -123,7 +123,7 @@ def test_repeating_record_on_a_shallow_store_changes_nothing(folder):
 
 
 def test_the_scripts_of_a_wheel_use_that_wheels_package(folder):
-    build = [sys.executable, "-m", "build", "--wheel", "--installer", "uv", "--outdir", folder, PROJECT]
+    build = [sys.executable, "-m", "uv", "build", "--quiet", "--wheel", "--out-dir", folder, PROJECT]
     subprocess.run(build, check=True, timeout=300)
     site = folder / "site-packages"
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
