@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -295,3 +296,15 @@ def test_a_wrong_config_key_is_named_at_parse_time(any_pipeline):
     log = any_pipeline.run("--dry-run", fails=True)
     assert "unknown key 'keep_ful'; did you mean 'keep_full'?" in log
     assert "Traceback" not in log
+
+
+def test_python_may_be_installed_under_a_name_with_a_space(any_pipeline, tmp_path):
+    prefix = Path(any_pipeline.program or sys.executable).parents[1]
+    (tmp_path / "my env").symlink_to(prefix)
+    any_pipeline.program = tmp_path / "snakemake"
+    any_pipeline.program.write_text(f'#!/bin/sh\nexec "{tmp_path}/my env/bin/python" -m snakemake "$@"\n')
+    any_pipeline.program.chmod(0o755)
+    any_pipeline.write(CHAIN)
+    any_pipeline.run()
+    assert [artifact["result"] for artifact in any_pipeline.summary()["artifacts"]] == ["normalized"] * 2
+    assert "Nothing to be done" in any_pipeline.run()

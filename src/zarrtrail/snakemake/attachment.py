@@ -61,6 +61,7 @@ class Attachment:
             rule for rule in self._workflow.rules if Path(str(rule.snakefile)) == _RULES / "zarrtrail.smk"
         ]
         if ours:
+            internals.run_without_spawning(ours[-1])
             internals.run_after_default_target(self._workflow, ours[-1])
 
     def _announce(self, jobs: list[Any], waiting: list[Any], undecided: bool) -> None:

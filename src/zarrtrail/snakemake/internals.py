@@ -237,6 +237,14 @@ class Hooks:
         dag.postprocess, dag.register_running = note_change, start
 
 
+def run_without_spawning(rule: Rule) -> None:
+    """Snakemake starts itself again for a `run:` block, which fails if its own path has a space.
+
+    A rule that names a command runs in a thread instead. The command is only shown.
+    """
+    rule.shellcmd = "# zarrtrail releases what is left and writes its reports"
+
+
 def run_after_default_target(workflow: Workflow, last: Rule) -> None:
     """Make a rule wait for the default target's files, and a target whenever that is one.
 
