@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,15 @@ from stores import PROJECT, copy_of, snakemake, write_image
 from zarrtrail.store.lock import exclusive
 
 pytest_plugins = ["slurm_guard"]
+
+
+def pytest_configure():
+    """Children inherit ignored and blocked signals, as from `nohup` or `&`, but never a handler."""
+    for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "TSTP", "CONT"):
+        number = signal.Signals[f"SIG{name}"]
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
 
 
 @pytest.fixture(autouse=True)

@@ -423,30 +423,41 @@ def interrupted(number, moment, command):
     return done.returncode
 
 
-def default_signals():
-    """A shell starts a background job with SIGINT ignored, and its children inherit that."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+# A shell's `trap ...; read` can sleep through a signal that comes just before the read.
+COPYING_AT_SIGNAL = """
+import shutil, signal, sys
+awaited = [signal.Signals["SIG" + sys.argv[1]]]
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print("ready", flush=True)
+signal.sigwait(awaited)
+shutil.copytree("in.zarr", sys.argv[2])
+"""
+
+
+def copying_at(name, target="out.zarr"):
+    """A step that waits for the signal, copies its input and exits 0."""
+    return [sys.executable, "-c", COPYING_AT_SIGNAL, name, target]
 
 
 class TestSignals:
-    @pytest.mark.parametrize("name", ["TERM", "INT", "HUP"])
+    @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT"])
     def test_reach_the_children_of_a_shell(self, staged, start, name):
-        child = sh(f"trap 'cp -R in.zarr saved.zarr; exit' {name}; echo ready; read never")
-        process = start(sh('"$@"; touch finished', *child), preexec_fn=default_signals)
+        process = start(sh('ulimit -c 0; "$@"; touch finished', *copying_at(name, "saved.zarr")))
         process.send_signal(number := signal.Signals[f"SIG{name}"])
         assert process.wait(120) == 128 + number
         assert Path("saved.zarr/0/0.0.0").exists()
         assert not Path("finished").exists()
 
     def test_a_stopped_command_that_exits_0_has_failed(self, staged, start):
-        process = start(sh("trap 'exit 0' TERM; cp -R in.zarr out.zarr; echo ready; read never"))
+        process = start(copying_at("TERM"))
         process.terminate()
         assert process.wait(120) == 143
         assert (user_steps("out.zarr"), is_shallow("out.zarr")) == ([], False)
 
-    def test_a_warning_signal_ends_nothing(self, staged, start):
-        process = start(sh("trap 'cp -R in.zarr out.zarr; exit 0' USR1; echo ready; read never"))
-        process.send_signal(signal.SIGUSR1)
+    @pytest.mark.parametrize("name", ["USR1", "USR2"])
+    def test_a_warning_signal_ends_nothing(self, staged, start, name):
+        process = start(copying_at(name))
+        process.send_signal(signal.Signals[f"SIG{name}"])
         assert process.wait(120) == 0
         assert is_shallow("out.zarr")
 
@@ -458,7 +469,7 @@ class TestSignals:
         assert process.returncode == 0
 
     def test_suspending_suspends_the_command(self, staged, start):
-        process = start(sh("trap 'cp -R in.zarr out.zarr; exit 0' CONT; echo ready; read never"))
+        process = start(copying_at("CONT"))
         process.send_signal(signal.SIGTSTP)
         assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
         process.send_signal(signal.SIGCONT)

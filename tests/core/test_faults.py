@@ -206,10 +206,7 @@ def test_real_signals_again_and_again(tmp_path, signals):
     for command, shallow in zip(commands, (True, False), strict=True):
         for pause_at in (9, 3):  # the second falls into the recovery from the first
             arguments = [sys.executable, "-c", PAUSING, str(pause_at), *command]
-            restore_sigint = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-            with subprocess.Popen(
-                arguments, stdout=subprocess.PIPE, text=True, preexec_fn=restore_sigint
-            ) as process:
+            with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
                 assert process.stdout.readline() == "paused\n"
                 for number in signals:
                     process.send_signal(number)
