@@ -10,6 +10,7 @@ from typing import Any
 import shipped_package  # noqa: F401
 
 from zarrtrail.records.errors import InputError, RefusedError, ZarrtrailError, describe
+from zarrtrail.store import progress
 from zarrtrail.store.files import real
 
 logger = logging.getLogger("zarrtrail")
@@ -75,7 +76,8 @@ def running(snakemake: Any) -> Iterator[Job]:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
-        yield Job(snakemake)
+        with progress.as_lines(logger.info):
+            yield Job(snakemake)
     except (ZarrtrailError, OSError) as error:
         logger.error("%s", describe(error))
         sys.exit(1)

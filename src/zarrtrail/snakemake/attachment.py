@@ -13,6 +13,7 @@ from zarrtrail.snakemake import internals
 from zarrtrail.snakemake.facts import Execution
 from zarrtrail.snakemake.ledger import Ledger
 from zarrtrail.snakemake.settings import Settings
+from zarrtrail.store import progress
 
 if TYPE_CHECKING:
     from zarrtrail.snakemake.project import Project
@@ -91,7 +92,7 @@ class Attachment:
         tracked = TrackedJob(
             self._project, internals.facts(job), arguments["threads"], job.rule.name in self._tracked
         )
-        with tracked:
+        with progress.as_lines(lambda line: internals.inform(f"rule {job.rule.name}: {line}")), tracked:
             try:
                 tracked.prepare(execution)
             except (InputError, RefusedError) as error:
@@ -102,6 +103,7 @@ class Attachment:
         """The action of the last rule."""
         from zarrtrail.snakemake.settlement import settle_and_report
 
-        settle_and_report(
-            self._project, Path(output.page), Path(output.summary), Path(output.batch), Path(log), threads
-        )
+        with progress.as_lines(internals.inform):
+            settle_and_report(
+                self._project, Path(output.page), Path(output.summary), Path(output.batch), Path(log), threads
+            )

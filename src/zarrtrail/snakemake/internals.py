@@ -32,6 +32,10 @@ def stop(message: str) -> NoReturn:
     raise WorkflowError(f"zarrtrail: {message}") from None
 
 
+def inform(message: str) -> None:
+    logger.info(f"zarrtrail: {message}")
+
+
 class _ToSnakemake(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         logger.warning(f"zarrtrail: {record.getMessage()}")

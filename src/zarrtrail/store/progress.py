@@ -1,9 +1,13 @@
-"""Counters of long work, for a front end to show."""
+"""Counters of long work, and a thread on which a front end shows them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
+
+LINE_SECONDS = 30.0
 
 
 @dataclass(eq=False)
@@ -14,20 +18,57 @@ class Task:
     done: int = 0
 
 
-active: list[Task] = []
+class Board:
+    """The running tasks of one command or job."""
+
+    def __init__(self) -> None:
+        self.tasks: list[Task] = []
+        self.finished = threading.Event()
+
+    def worth_showing(self) -> list[Task]:
+        return [task for task in list(self.tasks) if task.total > 1]
+
+
+# Snakemake runs several local jobs in one process, and each counts its own bytes.
+_board: ContextVar[Board] = ContextVar("board")
 
 
 @contextmanager
 def task(description: str, total: int, unit: Literal["bytes", "stores"] = "bytes") -> Iterator[Task]:
-    started = Task(description, total, unit)
-    active.append(started)
+    started, board = Task(description, total, unit), _board.get(Board())
+    board.tasks.append(started)
     try:
         yield started
     finally:
-        active.remove(started)
+        board.tasks.remove(started)
 
 
 def count_read(size: int) -> None:
-    for current in active[-1:]:
-        if current.unit == "bytes":
-            current.done += size
+    if board := _board.get(None):
+        for current in board.tasks[-1:]:
+            if current.unit == "bytes":
+                current.done += size
+
+
+@contextmanager
+def watched_by(watch: Callable[[Board], None]) -> Iterator[None]:
+    """`watch` returns once the board is finished."""
+    board = Board()
+    watcher = threading.Thread(target=watch, args=[board], daemon=True)
+    watcher.start()
+    token = _board.set(board)
+    try:
+        yield
+    finally:
+        _board.reset(token)
+        board.finished.set()
+        watcher.join()
+
+
+def as_lines(write: Callable[[str], None]) -> AbstractContextManager[None]:
+    def watch(board: Board) -> None:
+        while not board.finished.wait(LINE_SECONDS):
+            if tasks := board.worth_showing():
+                write("; ".join(f"{t.description}: {min(100, 100 * t.done // t.total)}%" for t in tasks))
+
+    return watched_by(watch)

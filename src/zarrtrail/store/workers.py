@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from typing import TypeVar
 
 from zarrtrail.records.errors import InputError
@@ -74,7 +75,8 @@ class Workers:
             finally:
                 pending.clear()
 
-        futures = [pool.submit(drain) for _ in range(min(threads, len(listed)))]
+        # The context says whose progress the threads count.
+        futures = [pool.submit(copy_context().run, drain) for _ in range(min(threads, len(listed)))]
 
         def finish() -> list[U]:
             try:
