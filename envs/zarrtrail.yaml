@@ -6,12 +6,13 @@ dependencies:
   - click>=8.2
   - google-crc32c>=1.5
   - jinja2>=3.1
+  - lazy-loader>=0.4
   - numcodecs>=0.16.2
   - numpy>=1.26
   - pillow>=10
   - pydantic>=2.11,<3
   - rich>=13
-  - zarr>=3.1.3,<4
+  - zarr>=3.1.6,<4
   - pip
   - pip:
       - iscc-bio>=0.2,<0.3

@@ -9,7 +9,7 @@ from typing import Any
 
 import shipped_package  # noqa: F401
 
-from zarrtrail.records.errors import InputError, RefusedError, ZarrtrailError, describe
+from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.store import progress
 from zarrtrail.store.files import real
 

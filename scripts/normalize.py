@@ -6,9 +6,9 @@ from pathlib import Path
 from explicit_job import logger, made_by_snakemake, running
 
 import zarrtrail
-from zarrtrail.domain.inputs import Inputs
-from zarrtrail.operations.arguments import as_paths
-from zarrtrail.store.documents import write_record
+from zarrtrail.shallow.inputs import Inputs
+from zarrtrail.store.arguments import as_paths
+from zarrtrail.store.documents import write_model
 from zarrtrail.store.names import DEFAULT_POOL
 
 with running(snakemake) as job:  # noqa: F821
@@ -24,4 +24,4 @@ with running(snakemake) as job:  # noqa: F821
         logger.log(level, "%s: %s: %s", outcome.path, outcome.result, outcome.reason)
     if any(outcome.failed for outcome in summary.artifacts):
         raise zarrtrail.RefusedError(f"{store} could not be normalized; the next run tries again")
-    write_record(output, summary)
+    write_model(output, summary)

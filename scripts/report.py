@@ -3,7 +3,7 @@
 from explicit_job import logger, running
 
 import zarrtrail
-from zarrtrail.records.sizes import format_size
+from zarrtrail.models.sizes import format_size
 
 outputs = dict(snakemake.output.items())  # noqa: F821
 

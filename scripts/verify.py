@@ -3,8 +3,8 @@
 from explicit_job import logger, running
 
 import zarrtrail
-from zarrtrail.records.outcome import Verification
-from zarrtrail.store.documents import write_record
+from zarrtrail.models.outcome import Verification
+from zarrtrail.store.documents import write_model
 
 with running(snakemake) as job:  # noqa: F821
     options, output = job.params("deep", "source"), job.output()
@@ -18,4 +18,4 @@ with running(snakemake) as job:  # noqa: F821
     if failed := sum(not verdict.ok for verdict in verdicts):
         raise zarrtrail.RefusedError(f"{failed} of {len(verdicts)} store(s) failed the check")
     logger.info("%d store(s) passed the check", len(verdicts))
-    write_record(output, Verification(ok=True, deep=checks[0].deep, stores=verdicts))
+    write_model(output, Verification(ok=True, deep=checks[0].deep, stores=verdicts))

@@ -2,8 +2,10 @@ import os
 import signal
 
 import pytest
+from click.testing import CliRunner
 
 from stores import PROJECT, copy_of, snakemake, write_image
+from zarrtrail.cli import cli
 from zarrtrail.store.lock import exclusive
 
 pytest_plugins = ["slurm_guard"]
@@ -50,3 +52,15 @@ def demo(tmp_path_factory):
         if not (folder / "results/zarrtrail/report.html").exists():
             snakemake(base, "--snakefile", PROJECT / "workflow/Snakefile", "--directory", folder)
     return folder
+
+
+@pytest.fixture
+def command():
+    """Run a command in this process, where iscc-bio is imported only once."""
+
+    def run(*arguments, status=0):
+        done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done
+
+    return run

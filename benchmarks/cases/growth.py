@@ -8,7 +8,7 @@ from data import write_image, write_result
 from harness import ZARRTRAIL, Bench, Work, remove, require
 from plates import SMALL, Plate
 from tables import at_most, seconds, table
-from zarrtrail.records.sizes import format_size
+from zarrtrail.models.sizes import format_size
 
 
 class Subject(NamedTuple):

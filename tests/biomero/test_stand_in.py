@@ -23,7 +23,7 @@ from biomero.handoff import (
     write_input,
 )
 from stores import add_label, array, cli, contents, copy_of, files, is_shallow, write_image
-from zarrtrail.domain.biomero.reports import batch_report
+from zarrtrail.biomero.reports import batch_report
 
 
 def source_of(store):

@@ -151,7 +151,7 @@ def test_a_chain_of_six_never_holds_more_than_two_full_stores(any_pipeline):
 
 
 COUNT_DECODES = """
-import zarrtrail.domain.identity.identifier as identifier
+import zarrtrail.identities.identifier as identifier
 def counted(array, *arguments, compute=identifier.compute_codes):
     with open("decoded.log", "a") as log:
         print(array.folder, file=log)

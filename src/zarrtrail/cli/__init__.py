@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from zarrtrail._version import __version__
-from zarrtrail.cli import checking, housekeeping, inspecting, pipeline, reporting
+from zarrtrail.cli import checking, housekeeping, inspecting, pipeline, reporting, running, steps
 from zarrtrail.cli.progress import showing_progress
-from zarrtrail.records.errors import DataError, InputError, ZarrtrailError, describe
+from zarrtrail.models.errors import DataError, InputError, ZarrtrailError, describe
 
 
 class _Commands(click.Group):
@@ -32,6 +32,8 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *pipeline.COMMANDS,
+        *running.COMMANDS,
+        *steps.COMMANDS,
         *checking.COMMANDS,
         *inspecting.COMMANDS,
         *reporting.COMMANDS,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from zarrtrail.cli.timeline import title
 
 if TYPE_CHECKING:
-    from zarrtrail.records.difference import Difference, NodePair, Parting
-    from zarrtrail.records.identity import PixelIdentity
+    from zarrtrail.models.difference import Difference, NodePair, Parting
+    from zarrtrail.models.identity import PixelIdentity
 
 _HISTORIES = 5
 

@@ -1,13 +1,14 @@
 """The commands for looking after a project."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 import zarrtrail
 from zarrtrail.cli import options
 from zarrtrail.cli.output import print_json, say, tell
-from zarrtrail.records.sizes import format_size
+from zarrtrail.models.sizes import format_size
 
 
 @click.command()
@@ -80,4 +81,26 @@ def init(slurm: bool, nextflow: bool) -> None:
         say(str(path))
 
 
-COMMANDS = [status, gc, init]
+@click.command()
+@click.argument("store", type=options.PATH)
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    metavar="DEST",
+    help="Write a full copy here, and leave STORE as it is.",
+)
+@options.source
+@options.roots
+@options.threads
+def restore(store: Path, **settings: Any) -> None:
+    """Make a shallow store full again, exactly.
+
+    \b
+    Example:
+      zarrtrail restore nuclei.zarr -o nuclei_full.zarr
+    """
+    say(str(zarrtrail.restore(store, **settings)))
+
+
+COMMANDS = [restore, status, gc, init]

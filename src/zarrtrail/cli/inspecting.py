@@ -9,8 +9,7 @@ import click
 import zarrtrail
 from zarrtrail.cli import options
 from zarrtrail.cli.differences import difference_lines, extent
-from zarrtrail.cli.output import print_json, say, tell
-from zarrtrail.cli.timeline import timeline
+from zarrtrail.cli.output import print_json, say
 
 
 @click.command()
@@ -41,28 +40,6 @@ def identity(store: Path, as_json: bool, **settings: Any) -> None:
 
 
 @click.command()
-@click.argument("store", type=options.PATH)
-@options.as_json
-def log(store: Path, as_json: bool) -> None:
-    """Show the history of a store, or of a group or array in one, oldest step first.
-
-    Long lists and values are cut short; --json prints the steps as they are stored.
-
-    \b
-    Example:
-      zarrtrail log nuclei.zarr/labels/nuclei
-    """
-    steps = zarrtrail.log(store)
-    if as_json:
-        print_json(steps)
-        return
-    for line in timeline(steps):
-        say(line)
-    if not steps:
-        tell(f"{store} has no history. A node that no step changed has none, so try the root of its store")
-
-
-@click.command()
 @click.argument("a", type=options.PATH)
 @click.argument("b", type=options.PATH)
 @options.source
@@ -89,4 +66,4 @@ def diff(a: Path, b: Path, as_json: bool, **settings: Any) -> None:
     sys.exit(0 if difference.same else 1)
 
 
-COMMANDS = [identity, log, diff]
+COMMANDS = [identity, diff]

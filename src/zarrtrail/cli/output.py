@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zarrtrail.records.sizes import format_saving, format_size
+from zarrtrail.models.sizes import format_saving, format_size
 
 if TYPE_CHECKING:
-    from zarrtrail.records.outcome import Summary
+    from zarrtrail.models.outcome import Summary
 
 
 def say(text: str, *, err: bool = False) -> None:

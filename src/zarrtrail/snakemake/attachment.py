@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zarrtrail._paths import ASSETS
-from zarrtrail.records.errors import InputError, RefusedError, describe
+from zarrtrail.models.errors import InputError, RefusedError, describe
 from zarrtrail.snakemake import internals
 from zarrtrail.snakemake.facts import Execution
 from zarrtrail.snakemake.ledger import Ledger

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from zarrtrail.records.errors import InputError
+from zarrtrail.models.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,23 +6,23 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from zarrtrail.domain import history
-from zarrtrail.domain.identity.identifier import Identifier
-from zarrtrail.operations.finishing import finish_in_place, finish_output
-from zarrtrail.operations.normalizer import Normalizer
-from zarrtrail.operations.recording import Recording, StepInput, read_input
-from zarrtrail.operations.request import Request
-from zarrtrail.operations.snapshot import without_identity
-from zarrtrail.operations.status import store_status
-from zarrtrail.operations.verify import verify
-from zarrtrail.records.errors import ZarrtrailError, describe
-from zarrtrail.records.outcome import Outcome, Problem
-from zarrtrail.records.provenance import Step
+from zarrtrail.commands.status import store_status
+from zarrtrail.commands.verify import verify
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import ZarrtrailError, describe
+from zarrtrail.models.outcome import Outcome, Problem
+from zarrtrail.models.provenance import Step
+from zarrtrail.provenance import history
+from zarrtrail.provenance.writing import Recording, StepInput, read_input
+from zarrtrail.shallow.normalize import Normalizer
+from zarrtrail.shallow.options import Request
+from zarrtrail.shallow.snapshots import without_identity
 from zarrtrail.snakemake.facts import Execution, JobFacts, Output
 from zarrtrail.snakemake.notes import JobProblems
 from zarrtrail.snakemake.project import Project
 from zarrtrail.snakemake.provenance import step_of
 from zarrtrail.snakemake.reading import Reading
+from zarrtrail.step.finishing import finish_in_place, finish_output
 from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_shallow
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers

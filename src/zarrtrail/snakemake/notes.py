@@ -5,44 +5,44 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from zarrtrail.domain.identity.identifier import Identifier
-from zarrtrail.domain.identity.microscope import microscope_extra
-from zarrtrail.domain.references import file_reference
-from zarrtrail.operations.snapshot import snapshot_store
-from zarrtrail.records.base import Record
-from zarrtrail.records.errors import DataError, InputError
-from zarrtrail.records.outcome import Problem
-from zarrtrail.records.provenance import DataReference
-from zarrtrail.records.shallow import Plan
-from zarrtrail.records.snapshot import NodeSnapshot, StoreSnapshot
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.microscope import microscope_extra
+from zarrtrail.models.base import Model
+from zarrtrail.models.errors import DataError, InputError
+from zarrtrail.models.outcome import Problem
+from zarrtrail.models.provenance import DataReference
+from zarrtrail.models.shallow import Plan
+from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
+from zarrtrail.provenance.references import file_reference
+from zarrtrail.shallow.snapshots import snapshot_store
 from zarrtrail.snakemake.ledger import Ledger
 from zarrtrail.store import lock
-from zarrtrail.store.documents import read_record, write_record
+from zarrtrail.store.documents import read_model, write_model
 from zarrtrail.store.limits import MIB
 from zarrtrail.store.tree import FileInfo, fingerprint
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=Model)
 
 
-class Produced(Record):
+class Produced(Model):
     schema_version: Literal[1] = 1
     path: str  # from the working directory
     rule: str
     output: str | None  # as the rule spells it or its folder; None if the rule only modifies it
 
 
-class Identities(Record):
+class Identities(Model):
     schema_version: Literal[1] = 1
     nodes: tuple[NodeSnapshot, ...]
 
 
-class KnownFile(Record):
+class KnownFile(Model):
     schema_version: Literal[1] = 1
     fingerprint: str
     reference: dict[str, Any]
 
 
-class JobProblems(Record):
+class JobProblems(Model):
     schema_version: Literal[1] = 1
     problems: tuple[Problem, ...]
     modified: tuple[str, ...] = ()  # inputs that the job changed without saying so
@@ -51,13 +51,13 @@ class JobProblems(Record):
 def _recall(model: type[R], path: Path) -> R | None:
     """Notes only save work, so one that is missing or damaged counts as none."""
     with suppress(DataError, InputError, FileNotFoundError):
-        return read_record(model, path)
+        return read_model(model, path)
     return None
 
 
-def _keep(path: Path, note: Record | None) -> None:
+def _keep(path: Path, note: Model | None) -> None:
     if note:
-        write_record(path, note)
+        write_model(path, note)
     else:
         path.unlink(missing_ok=True)
 

@@ -8,26 +8,26 @@ from pathlib import Path
 from typing import cast
 from uuid import NAMESPACE_URL, UUID, uuid5
 
-from zarrtrail.domain.biomero.projection import Contract
-from zarrtrail.domain.identity.identifier import Identifier
-from zarrtrail.domain.inputs import Inputs
-from zarrtrail.domain.pins import Pool
-from zarrtrail.domain.proof import SourcePolicy
-from zarrtrail.domain.sources import locate, relocator
-from zarrtrail.operations.finishing import finish_output
-from zarrtrail.operations.normalizer import Normalizer
-from zarrtrail.operations.request import Options, Request
-from zarrtrail.operations.restore import restore
-from zarrtrail.records.outcome import Outcome
-from zarrtrail.records.shallow import Plan
-from zarrtrail.records.snapshot import StoreSnapshot
+from zarrtrail.biomero.projection import Contract
+from zarrtrail.commands.restore import restore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.shallow import Plan
+from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.shallow.inputs import Inputs
+from zarrtrail.shallow.normalize import Normalizer
+from zarrtrail.shallow.options import Options, Request
+from zarrtrail.shallow.pins import Pool
+from zarrtrail.shallow.proof import SourcePolicy
+from zarrtrail.shallow.sources import locate, relocator
 from zarrtrail.snakemake.ledger import Ledger
 from zarrtrail.snakemake.notes import Notes
 from zarrtrail.snakemake.settings import Settings
+from zarrtrail.step.finishing import finish_output
 from zarrtrail.store import journal, lock, names
 from zarrtrail.store.files import keeping_times
 from zarrtrail.store.finder import find_stores, is_node, is_shallow
-from zarrtrail.store.hierarchy import read_shallow_record
+from zarrtrail.store.hierarchy import read_sidecar
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class Project:
         if not (is_shallow(store) or journal.has_leftovers(store)):
             return
         with lock.lease(self.ledger.file("plans", store).with_suffix(".lock"), alone=True):
-            if record := read_shallow_record(store):
+            if record := read_sidecar(store):
                 logger.warning("refilling %s", os.path.relpath(store, self.ledger.workdir))
                 self.notes.set_plan(store, record.plan)
             with keeping_times(_parts(store, record.plan if record else None)):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from zarrtrail.domain import references
-from zarrtrail.domain.jsonable import jsonable
-from zarrtrail.records.provenance import DataReference, Software, Step
+from zarrtrail.models.provenance import DataReference, Software, Step
+from zarrtrail.provenance import references
+from zarrtrail.provenance.jsonable import jsonable
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
 from zarrtrail.snakemake.project import Project
 from zarrtrail.snakemake.settings import StepSettings

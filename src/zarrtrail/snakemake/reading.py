@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
-from zarrtrail.domain.pins import unshare
-from zarrtrail.operations.status import store_status
-from zarrtrail.records.errors import InputError, RefusedError, ZarrtrailError, describe
+from zarrtrail.commands.status import store_status
+from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
+from zarrtrail.shallow.pins import unshare
 from zarrtrail.snakemake.facts import JobFacts
 from zarrtrail.snakemake.project import Project
 from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_shallow

@@ -11,8 +11,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from zarrtrail.records.base import Text, explain
-from zarrtrail.records.errors import InputError
+from zarrtrail.models.base import Text, explain
+from zarrtrail.models.errors import InputError
 
 
 def _as_list(value: Any) -> Any:

@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from zarrtrail.operations.report import write_reports
-from zarrtrail.records.errors import ZarrtrailError, describe
-from zarrtrail.records.outcome import Problem
-from zarrtrail.records.sizes import format_saving
+from zarrtrail.models.errors import ZarrtrailError, describe
+from zarrtrail.models.outcome import Problem
+from zarrtrail.models.sizes import format_saving
+from zarrtrail.reports.writing import write_reports
 from zarrtrail.snakemake.project import Project
 from zarrtrail.store import journal
 from zarrtrail.store.workers import Workers

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import iscc_lib
 
-from zarrtrail.records.errors import DataError, UnsupportedError
+from zarrtrail.models.errors import DataError, UnsupportedError
 from zarrtrail.store import names, progress
 from zarrtrail.store.files import write_new
 from zarrtrail.store.layout import Layout, read_layout

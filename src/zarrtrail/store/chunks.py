@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from zarrtrail.records.errors import DataError, UnsupportedError, ZarrtrailError
+from zarrtrail.models.errors import DataError, UnsupportedError, ZarrtrailError
 from zarrtrail.store import limits, progress
 from zarrtrail.store.array import StoredArray
 from zarrtrail.store.codecs import Decoding, Pixels, codecs_of, native_decoding

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from zarrtrail.records.provenance import CONVENTIONS, STEPS
+from zarrtrail.models.provenance import CONVENTIONS, STEPS
 from zarrtrail.store import names
 from zarrtrail.store.attributes import attributes_in, with_attributes
 from zarrtrail.store.documents import Json

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any, TypeVar
 
-from zarrtrail.records.base import Record
-from zarrtrail.records.errors import DataError, InputError
+from zarrtrail.models.base import Model
+from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.store import limits
 from zarrtrail.store.files import StrPath, write_atomic
 
 Json = dict[str, Any]
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=Model)
 
 
 def check_size(size: int, where: StrPath, limit: int = limits.METADATA_BYTES) -> None:
@@ -67,7 +67,7 @@ def read_json(path: Path) -> Json:
     """A record file's content."""
     if not path.is_file():
         raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    check_size(path.stat().st_size, path, limits.RECORD_BYTES)
+    check_size(path.stat().st_size, path, limits.SIDECAR_BYTES)
     return parse(path.read_bytes(), path)
 
 
@@ -78,10 +78,10 @@ def validate(model: type[R], value: Json, where: StrPath) -> R:
         raise DataError(f"{where} is {error}") from None
 
 
-def read_record(model: type[R], path: Path) -> R:
+def read_model(model: type[R], path: Path) -> R:
     return validate(model, read_json(path), path)
 
 
-def write_record(path: Path, record: Record) -> None:
+def write_model(path: Path, record: Model) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(path, serialize_readable(record.to_dict()))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from zarrtrail.records.errors import InputError
+from zarrtrail.models.errors import InputError
 from zarrtrail.store import names
 
 _NODE_FILES = ("zarr.json", ".zgroup", ".zattrs", ".zarray")

@@ -1,13 +1,13 @@
-"""A store's groups and arrays, whole: what a shallow store omits is taken from its record."""
+"""A store's groups and arrays, whole: what a shallow store omits is taken from its sidecar."""
 
 import json
 from pathlib import Path
 
-from zarrtrail.records.errors import DataError, InputError, UnsupportedError
-from zarrtrail.records.shallow import OmittedArray, ShallowRecord
+from zarrtrail.models.errors import DataError, InputError, UnsupportedError
+from zarrtrail.models.shallow import DroppedArray, ShallowSidecar
 from zarrtrail.store import names
 from zarrtrail.store.attributes import attributes_in, ngff_in, reveal_image, with_attributes
-from zarrtrail.store.documents import Json, as_bytes, parse, read_record
+from zarrtrail.store.documents import Json, as_bytes, parse, read_model
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_node, is_zipped
 from zarrtrail.store.journal import refuse_if_interrupted
@@ -16,29 +16,29 @@ from zarrtrail.store.names import join, split
 from zarrtrail.store.tree import Tree
 
 
-def read_shallow_record(root: Path) -> ShallowRecord | None:
-    return read_record(ShallowRecord, root / names.SHALLOW) if (root / names.SHALLOW).exists() else None
+def read_sidecar(root: Path) -> ShallowSidecar | None:
+    return read_model(ShallowSidecar, root / names.SHALLOW) if (root / names.SHALLOW).exists() else None
 
 
 class Hierarchy:
-    """A node that has `multiscales` again wins over the record: a step may have rewritten it in a copy."""
+    """A node that has `multiscales` again wins over the sidecar: a step may have rewritten it in a copy."""
 
-    def __init__(self, tree: Tree, record: ShallowRecord | None) -> None:
-        self.tree, self.root, self.record = tree, tree.root, record
-        self.omitted: dict[str, OmittedArray] = {}
-        self.absent: dict[str, bytes] = {}  # metadata files that only the record has
+    def __init__(self, tree: Tree, sidecar: ShallowSidecar | None) -> None:
+        self.tree, self.root, self.sidecar = tree, tree.root, sidecar
+        self.dropped: dict[str, DroppedArray] = {}
+        self.absent: dict[str, bytes] = {}  # metadata files that only the sidecar has
         self.hidden: dict[str, Json] = {}  # image -> what was taken off its attributes
-        self.folders: set[str] = set()  # the omitted arrays of images, and the omitted labels
-        if record:
-            self._overlay(record)
+        self.folders: set[str] = set()  # the dropped arrays of images, and the dropped labels
+        if sidecar:
+            self._overlay(sidecar)
 
-    def _overlay(self, record: ShallowRecord) -> None:
-        for node in record.plan.nodes:
+    def _overlay(self, sidecar: ShallowSidecar) -> None:
+        for node in sidecar.plan.nodes:
             if not (node.arrays and self.tree.metadata_files(node.image or node.path)):
                 continue
             declared, arrays = ngff_in(self.attributes(node.path)).get("multiscales"), node.arrays
-            if node.path in record.hidden:
-                taken = self.hidden[node.path] = json.loads(record.hidden[node.path])
+            if node.path in sidecar.hidden:
+                taken = self.hidden[node.path] = json.loads(sidecar.hidden[node.path])
                 if declared is not None:
                     same_levels = declared == taken.get("multiscales")
                     arrays = tuple(a for a in arrays if same_levels and not self.tree.array_document(a.path))
@@ -47,8 +47,8 @@ class Hierarchy:
                 self.folders.add(node.path)
             else:
                 continue
-            self.omitted |= {array.path: array for array in arrays}
-        for path, text in record.documents.items():
+            self.dropped |= {array.path: array for array in arrays}
+        for path, text in sidecar.documents.items():
             folder = split(path)[0]
             while folder not in self.folders and folder != ".":
                 folder = split(folder)[0]
@@ -95,7 +95,7 @@ class Hierarchy:
         return any(self.has(join(node, name)) for name in ("zarr.json", ".zattrs", ".zgroup", ".zarray"))
 
     def is_array(self, path: str) -> bool:
-        return path in self.omitted or bool(self.tree.array_document(path))
+        return path in self.dropped or bool(self.tree.array_document(path))
 
     def layout(self, array: str) -> Layout:
         path = join(array, "zarr.json" if self.zarr_format(array) == 3 else ".zarray")
@@ -104,8 +104,8 @@ class Hierarchy:
         return read_layout(self.read(path), self.tree.locate(path))
 
 
-def open_hierarchy(path: StrPath, record: ShallowRecord | None = None) -> Hierarchy:
-    """`record` stands in for the store's own."""
+def open_hierarchy(path: StrPath, sidecar: ShallowSidecar | None = None) -> Hierarchy:
+    """`sidecar` stands in for the store's own."""
     root = real(path)
     if not root.exists():
         raise InputError(f"{path} does not exist")
@@ -116,4 +116,4 @@ def open_hierarchy(path: StrPath, record: ShallowRecord | None = None) -> Hierar
     if not is_node(root):
         raise InputError(f"{path} is not a Zarr store: it has no zarr.json, .zgroup or .zattrs")
     refuse_if_interrupted(root)
-    return Hierarchy(Tree(root), record or read_shallow_record(root))
+    return Hierarchy(Tree(root), sidecar or read_sidecar(root))

@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from zarrtrail.records.base import InnerPath, Record
-from zarrtrail.records.errors import RefusedError
+from zarrtrail.models.base import InnerPath, Model
+from zarrtrail.models.errors import RefusedError
 from zarrtrail.store import limits, lock, names
-from zarrtrail.store.documents import as_bytes, as_text, check_size, read_record, serialize
+from zarrtrail.store.documents import as_bytes, as_text, check_size, read_model, serialize
 from zarrtrail.store.files import real, sync, write_atomic, write_new
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
 
-class Move(Record):
+class Move(Model):
     """A rename. One that replaces a file carries the old text and the new checksum, to be undone."""
 
     source: InnerPath
@@ -26,7 +26,7 @@ class Move(Record):
     new: str | None = None
 
 
-class Journal(Record):
+class Journal(Model):
     schema_version: Literal[1] = 1
     moves: tuple[Move, ...]
 
@@ -61,7 +61,7 @@ def recover(root: Path) -> None:
     if not work.exists():
         return
     if journal.exists():
-        for move in reversed(read_record(Journal, journal).moves):
+        for move in reversed(read_model(Journal, journal).moves):
             _undo(root, move)
         journal.unlink()
         sync(work)
@@ -130,14 +130,14 @@ class Transaction:
         return parked
 
     def write(self, path: str, data: bytes) -> None:
-        limit = limits.RECORD_BYTES if path in names.RECORDS else limits.METADATA_BYTES
+        limit = limits.SIDECAR_BYTES if path in names.SIDECARS else limits.METADATA_BYTES
         check_size(len(data), f"the new {self._tree.locate(path)}", limit)
         if self._tree.is_linked(names.split(path)[0]):
             raise RefusedError(f"{self._tree.locate(path)} lies behind a link, so it is another store's")
         self._staged[staged := self.scratch()] = data
         if not self._tree.has_file(path):
             self.move(staged, path)
-        elif path in names.RECORDS:
+        elif path in names.SIDECARS:
             self.remove(path)
             self.move(staged, path)
         else:
@@ -174,7 +174,7 @@ class Transaction:
 
     def _rename_under_journal(self, last_check: Callable[[], None] | None) -> None:
         journal = serialize(Journal(moves=tuple(self._moves)).to_dict())
-        check_size(len(journal), self._root / names.JOURNAL, limits.RECORD_BYTES)
+        check_size(len(journal), self._root / names.JOURNAL, limits.SIDECAR_BYTES)
         write_atomic(self._root / names.JOURNAL, journal)
         sync(self._root)
         changed = map(self._tree.locate, sorted(self._rename()))

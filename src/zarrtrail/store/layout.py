@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zarrtrail.records.errors import DataError, UnsupportedError
+from zarrtrail.models.errors import DataError, UnsupportedError
 from zarrtrail.store import limits
 from zarrtrail.store.documents import Json, parse
 

@@ -2,12 +2,12 @@
 
 import os
 
-from zarrtrail.records.errors import InputError
+from zarrtrail.models.errors import InputError
 
 MIB = 2**20
 
 METADATA_BYTES = 256 * MIB
-RECORD_BYTES = 1024 * MIB
+SIDECAR_BYTES = 1024 * MIB
 JSON_DEPTH = 200
 FOLDER_DEPTH = 64
 DIMENSIONS = 32

@@ -16,7 +16,7 @@ BIOMERO_BATCH = ".biomero-shallow-batch.json"
 BIOMERO_INPUT = ".biomero-input.json"
 
 # These describe one store at one time, so a copy or a refill makes them untrue.
-RECORDS = (BIOMERO_REPORT, BIOMERO_SHALLOW, OUTCOME, SHALLOW)
+SIDECARS = (BIOMERO_REPORT, BIOMERO_SHALLOW, OUTCOME, SHALLOW)
 
 DEFAULT_POOL = "zarrtrail/sources"
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zarrtrail.records.base import stays_inside
-from zarrtrail.records.errors import DataError, RefusedError, UnsupportedError, ZarrtrailError
-from zarrtrail.records.identity import Role
-from zarrtrail.records.snapshot import Profile, StoreKind
+from zarrtrail.models.base import stays_inside
+from zarrtrail.models.errors import DataError, InputError, RefusedError, UnsupportedError, ZarrtrailError
+from zarrtrail.models.identity import Role
+from zarrtrail.models.snapshot import Profile, StoreKind
 from zarrtrail.store import names
 from zarrtrail.store.attributes import is_shallow_image, ngff_in
 from zarrtrail.store.axes import Axes, read_axes
@@ -167,3 +167,9 @@ def store_kind(store: Hierarchy) -> StoreKind:
 def store_profile(nodes: list[Node]) -> Profile | None:
     profiles = {node.profile for node in nodes}
     return profiles.pop() if len(profiles) == 1 else None
+
+
+def images_and_labels(store: Hierarchy) -> list[Node]:
+    if nodes := discover(store):
+        return nodes
+    raise InputError(f"{store.root} is Zarr, but not OME-Zarr: no group in it has multiscales")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from zarrtrail.records.errors import DataError
+from zarrtrail.models.errors import DataError
 from zarrtrail.store import limits, names
 from zarrtrail.store.documents import Json, check_size, parse
 from zarrtrail.store.names import join, split

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from typing import TypeVar
 
-from zarrtrail.records.errors import InputError
+from zarrtrail.models.errors import InputError
 from zarrtrail.store import limits
 
 T = TypeVar("T")

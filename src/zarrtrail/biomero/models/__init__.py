@@ -1,0 +1,1 @@
+"""BIOMERO's wire models, contracts 1 and 2."""

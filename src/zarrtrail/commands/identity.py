@@ -1,0 +1,29 @@
+"""`identity`."""
+
+from pathlib import Path
+from typing import Literal
+
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.iscc_bio_engine import identify_node
+from zarrtrail.identities.microscope import identify_scenes, is_microscope_file
+from zarrtrail.models.errors import InputError
+from zarrtrail.models.identity import PixelIdentity
+from zarrtrail.shallow.snapshots import snapshot_store
+from zarrtrail.store.files import StrPath
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.ngff import images_and_labels
+from zarrtrail.store.workers import Workers
+
+
+def identity(
+    store: StrPath, *, engine: Literal["native", "iscc-bio"] = "native", threads: int | None = None
+) -> list[PixelIdentity]:
+    """The identity of each image and label in a store, or of each scene in a microscope file."""
+    if engine not in ("native", "iscc-bio"):
+        raise InputError(f"engine must be 'native' or 'iscc-bio', not {engine!r}")
+    if is_microscope_file(Path(store)):
+        return identify_scenes(Path(store))
+    if engine == "native":
+        return [node.identity for node in snapshot_store(store, Identifier(Workers(threads))).nodes]
+    opened = open_hierarchy(store)
+    return [identify_node(opened, node) for node in images_and_labels(opened)]

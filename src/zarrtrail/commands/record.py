@@ -1,0 +1,79 @@
+"""`record`."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.microscope import microscope_extra
+from zarrtrail.models.errors import InputError
+from zarrtrail.models.provenance import Step
+from zarrtrail.provenance.describing import make_step
+from zarrtrail.provenance.writing import Recording, StepInput
+from zarrtrail.step.inputs import read_inputs
+from zarrtrail.store.files import StrPath
+from zarrtrail.store.finder import is_node, is_zipped
+from zarrtrail.store.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+
+def record(
+    store: StrPath,
+    software: str,
+    software_version: str,
+    *,
+    name: str | None = None,
+    inputs: StrPath | Iterable[StrPath] = (),
+    parameters: Mapping[str, Any] | None = None,
+    category: str | None = None,
+    description: str | None = None,
+    environment: StrPath | None = None,
+    started: datetime | str | None = None,
+    ended: datetime | str | None = None,
+    extra: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+) -> list[str]:
+    """Append a step to a store, or to a group or array in one. Returns the nodes that got it.
+
+    With `inputs`, the store inherits their history, and each image or label that differs from them gets the
+    step too. `extra` holds any further keys of the step, such as `category_terms`.
+    """
+    path = Path(store)
+    if not path.exists():
+        raise InputError(f"{store} does not exist")
+    if not is_node(path):
+        kind = "a zipped store, which is never modified" if is_zipped(path) else "not a Zarr group or array"
+        raise InputError(f"{store} is {kind}")
+    step = make_step(
+        software,
+        software_version,
+        environment,
+        extra,
+        name=name,
+        parameters=parameters,
+        category=category,
+        description=description,
+        started=started,
+        ended=ended,
+    )
+    identifier = Identifier(Workers(threads))
+    complete, stores = read_inputs(step, inputs, identifier)
+    # What a store held before it was modified in place is no longer known.
+    stores = [_unidentified(item) if path.samefile(item.snapshot.path) else item for item in stores]
+    comparable = all(item.snapshot.nodes for item in stores) if stores else _was_converted(complete)
+    written = Recording(complete, stores, identifier, compare=comparable).append_to(path)
+    if not written:
+        logger.info("%s has this step already; give its --started time to record another run", store)
+    return written
+
+
+def _unidentified(item: StepInput) -> StepInput:
+    return StepInput(item.snapshot.model_copy(update={"nodes": ()}), item.histories)
+
+
+def _was_converted(step: Step) -> bool:
+    """Whether the step read a microscope file, so that every node is its work."""
+    return any(microscope_extra(reference.uri or "") for reference in step.inputs)

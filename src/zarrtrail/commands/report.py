@@ -1,0 +1,44 @@
+"""`report`: the page, the summary and the batch report of stores that have been through a pipeline."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from zarrtrail.models.errors import InputError, RefusedError
+from zarrtrail.models.outcome import Summary
+from zarrtrail.reports.writing import write_reports
+from zarrtrail.store.arguments import as_paths, stores_at
+from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.finder import is_store
+from zarrtrail.store.workers import Workers
+
+
+def _as_listed(path: Path) -> Path:
+    """Absolute, but a staged link keeps its own name and place."""
+    return real(path.parent) / path.name if path.is_symlink() else real(path)
+
+
+def report(
+    paths: StrPath | Iterable[StrPath],
+    output: StrPath,
+    *,
+    summary: StrPath | None = None,
+    batch: StrPath | None = None,
+    image: str | None = None,
+    threads: int | None = None,
+) -> Summary:
+    """Write one offline HTML page about stores, or folders of them. Optionally also the two JSON reports."""
+    given = as_paths(paths)
+    if not given:
+        raise InputError("name at least one store or folder")
+    stores = list(dict.fromkeys(_as_listed(store) for path in given for store in stores_at(path)))
+    targets = [Path(target) if target else None for target in (output, summary, batch)]
+    roots = set(map(real, stores))
+    for target in filter(None, targets):
+        if not roots.isdisjoint((real(target), *real(target).parents)):
+            raise RefusedError(f"{target} lies in a store; write reports beside the stores")
+    folders = (_as_listed(path).parent if is_store(path) else real(path) for path in given)
+    folder = Path(os.path.commonpath(list(folders)))
+    return write_reports(
+        stores, folder, Workers(threads), page=Path(output), summary=targets[1], batch=targets[2], image=image
+    )

@@ -1,0 +1,63 @@
+"""`schemas`: the JSON Schemas of our records, for consumers in other languages."""
+
+from pathlib import Path
+from typing import Any
+
+from zarrtrail.biomero.models.collection import ShallowCollection, ShallowManifest
+from zarrtrail.biomero.models.envelope import ImportOptionsEnvelope
+from zarrtrail.biomero.models.inputs import CanonicalInput, CanonicalInputManifest
+from zarrtrail.biomero.models.reports import (
+    RemoteShallowReceipt,
+    ShallowBatchReport,
+    ShallowOperationReport,
+    ShallowOperationReportV2,
+)
+from zarrtrail.models.base import Model
+from zarrtrail.models.difference import Difference
+from zarrtrail.models.errors import InputError
+from zarrtrail.models.identity import PixelIdentity
+from zarrtrail.models.outcome import Outcome, Summary, Verification
+from zarrtrail.models.shallow import ShallowSidecar
+from zarrtrail.models.snapshot import Snapshot
+from zarrtrail.models.status import Status
+from zarrtrail.store.documents import serialize_readable
+from zarrtrail.store.files import StrPath, write_atomic
+
+_RECORDS: dict[str, type[Model]] = {
+    "pixel-identity": PixelIdentity,
+    "snapshot": Snapshot,
+    "shallow-record": ShallowSidecar,
+    "outcome": Outcome,
+    "summary": Summary,
+    "verification": Verification,
+    "status": Status,
+    "difference": Difference,
+    "biomero-canonical-inputs": CanonicalInputManifest,
+    "biomero-input-marker": CanonicalInput,
+    "biomero-shallow-1": ShallowCollection,
+    "biomero-shallow-2": ShallowManifest,
+    "biomero-operation-report-1": ShallowOperationReport,
+    "biomero-operation-report-2": ShallowOperationReportV2,
+    "biomero-receipt": RemoteShallowReceipt,
+    "biomero-batch-report": ShallowBatchReport,
+    "biomero-import-envelope": ImportOptionsEnvelope,
+}
+
+
+def _schema_of(model: type[Model]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    # The version has a default for those who build a record, but `from_dict` demands it.
+    required = list(dict.fromkeys(["schema", *schema.get("required", ())]))
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": required}
+
+
+def schemas(output: StrPath | None = None) -> dict[str, dict[str, Any]]:
+    """Each record's JSON Schema by name, also written as NAME.schema.json into the folder `output`."""
+    found = {name: _schema_of(model) for name, model in _RECORDS.items()}
+    if output is not None:
+        if (folder := Path(output)).is_file():
+            raise InputError(f"{output} is a file; name the folder to write into")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, schema in found.items():
+            write_atomic(folder / f"{name}.schema.json", serialize_readable(schema))
+    return found

@@ -1,1 +1,0 @@
-"""Translation between our records and BIOMERO's."""

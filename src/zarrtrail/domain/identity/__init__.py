@@ -1,1 +1,0 @@
-"""Pixel identity by ISCC-BIO's IMAGEWALK."""

@@ -1,1 +1,0 @@
-"""A store shown whole and read-only, without copying what it omits."""

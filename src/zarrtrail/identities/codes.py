@@ -1,0 +1,64 @@
+"""The ISCC codes of an array."""
+
+from functools import cache
+from typing import NamedTuple
+
+import iscc_lib
+
+from zarrtrail.identities.walk import stream
+from zarrtrail.models.identity import PixelIdentity
+from zarrtrail.store.array import StoredArray
+from zarrtrail.store.layout import Layout, Shape
+from zarrtrail.store.ngff import Node
+from zarrtrail.store.workers import Workers
+
+BITS = 256
+_REVISION = "zarrtrail-imagewalk/1"
+
+
+class Codes(NamedTuple):
+    iscc: str
+    data: str
+    instance: str
+
+
+@cache
+def iscc_bio_version() -> str:
+    from importlib.metadata import version
+
+    return version("iscc-bio")
+
+
+def compute_codes(array: StoredArray, walk: Shape, workers: Workers) -> Codes:
+    data_hasher, instance_hasher = iscc_lib.DataHasher(), iscc_lib.InstanceHasher()
+    for block in stream(array, walk, workers):
+        data_hasher.update(block)
+        instance_hasher.update(block)
+    data, instance = data_hasher.finalize(bits=BITS)["iscc"], instance_hasher.finalize(bits=BITS)["iscc"]
+    return Codes(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)
+
+
+def instance_code(array: StoredArray, walk: Shape, workers: Workers) -> str:
+    """The exact code alone, which is several times cheaper than the Data-Code."""
+    hasher = iscc_lib.InstanceHasher()
+    for block in stream(array, walk, workers):
+        hasher.update(block)
+    return str(hasher.finalize(bits=BITS)["iscc"])
+
+
+def pixel_identity(node: Node, layout: Layout, codes: Codes, revision: str = _REVISION) -> PixelIdentity:
+    if node.axes.custom:
+        revision += f"+custom-axes-outermost({ascii(','.join(node.axes.custom))[1:-1]})"
+    return PixelIdentity(
+        iscc=codes.iscc,
+        data_code=codes.data,
+        instance_code=codes.instance,
+        tool_version=iscc_bio_version(),
+        imagewalk_revision=revision,
+        node_path=node.path,
+        role=node.role,
+        shape=layout.shape,
+        dtype=layout.dtype.name,
+        axes=node.axes.names,
+        coordinate_transformations=node.transformations,
+    )

@@ -1,0 +1,81 @@
+"""Identities of a store's nodes, decoding only what has not been seen before."""
+
+from collections.abc import Iterable
+
+from zarrtrail.identities.codes import Codes, compute_codes, instance_code, pixel_identity
+from zarrtrail.models.snapshot import NodeSnapshot
+from zarrtrail.store import progress
+from zarrtrail.store.array import StoredArray
+from zarrtrail.store.layout import Shape
+from zarrtrail.store.ngff import Node
+from zarrtrail.store.workers import Workers
+
+
+class Identifier:
+    """What it was told (`learn`, `remember`) only names pixels. `digest` and `values` are evidence."""
+
+    def __init__(self, workers: Workers) -> None:
+        self.workers = workers
+        self._codes: dict[tuple[str, Shape], Codes] = {}
+        self._sizes: set[int | None] = set()
+        self._remembered: dict[str | None, str] = {}
+        self._digests: dict[tuple[str, str], str] = {}
+        self._values: dict[tuple[str, Shape], str] = {}
+
+    def learn(self, nodes: Iterable[NodeSnapshot]) -> None:
+        """Arrays with the digest of one of these nodes need no decoding."""
+        for node in nodes:
+            if node.digest and node.walk:
+                identity = node.identity
+                self._codes[node.digest, node.walk] = Codes(
+                    identity.iscc, identity.data_code, identity.instance_code
+                )
+                self._sizes.add(node.size)
+
+    def remember(self, nodes: Iterable[NodeSnapshot]) -> None:
+        """As `learn`; and files that have not been touched since need no reading."""
+        listed = list(nodes)
+        self.learn(listed)
+        self._remembered |= {node.fingerprint: node.digest for node in listed if node.digest}
+
+    def digest(self, array: StoredArray) -> str:
+        key = array.folder, array.fingerprint
+        if key not in self._digests:
+            self._digests[key] = array.digest(self.workers)
+        return self._digests[key]
+
+    def values(self, array: StoredArray, walk: Shape) -> str:
+        key = self.digest(array), walk
+        if key not in self._values:
+            self._values[key] = instance_code(array, walk, self.workers)
+        return self._values[key]
+
+    def _known_digest(self, array: StoredArray) -> str | None:
+        if array.size not in self._sizes and (array.folder, array.fingerprint) not in self._digests:
+            return None  # it is no copy of anything, so decoding will give the digest in the same pass
+        return self._remembered.get(array.fingerprint) or self.digest(array)
+
+    def _identify(self, node: Node, array: StoredArray) -> NodeSnapshot:
+        walk, digest = node.axes.walk, self._known_digest(array)
+        codes = self._codes.get((digest, walk)) if digest else None
+        if not digest or not codes:
+            codes = compute_codes(array, walk, self.workers)
+            digest = self.digest(array)
+            self._codes[digest, walk], self._values[digest, walk] = codes, codes.instance
+        return NodeSnapshot(
+            identity=pixel_identity(node, array.layout, codes),
+            image=node.image,
+            walk=walk,
+            digest=digest,
+            size=array.size,
+            fingerprint=array.fingerprint,
+        )
+
+    def identify(self, store_name: str, nodes: list[Node], arrays: list[StoredArray]) -> list[NodeSnapshot]:
+        """The identities of nodes, from the array that holds each one's level 0."""
+        with progress.task(f"Identifying {store_name}", sum(array.size for array in arrays)):
+            return self.workers.spread(
+                lambda pair: self._identify(*pair),
+                list(zip(nodes, arrays, strict=True)),
+                [array.layout.nbytes for array in arrays],
+            )

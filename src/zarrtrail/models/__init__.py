@@ -1,0 +1,1 @@
+"""What zarrtrail stores and exchanges, as validated models, and its errors. No I/O."""

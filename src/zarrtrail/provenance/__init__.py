@@ -1,0 +1,1 @@
+"""Histories in the Zarr provenance convention: reading them, and adding steps."""

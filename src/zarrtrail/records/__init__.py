@@ -1,1 +1,0 @@
-"""What zarrtrail stores and exchanges, as validated models. No I/O."""

@@ -1,1 +1,0 @@
-"""BIOMERO's wire records, contracts 1 and 2."""

@@ -1,0 +1,1 @@
+"""The report: one offline page, the summary and the batch report."""

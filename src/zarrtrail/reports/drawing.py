@@ -1,0 +1,175 @@
+"""The lineage as cards and curves. Where there are too many stores, one card stands for several."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+
+from zarrtrail.reports.facts import StoreFacts
+from zarrtrail.reports.lineage import Vertex
+
+CARD_WIDTH, CARD_HEIGHT, STEP_WIDTH = 176, 62, 92
+_COLUMN, _ROW, _MARGIN = CARD_WIDTH + STEP_WIDTH + 44, CARD_HEIGHT + 46, 4
+_MOST_ROWS = 8
+_OUTSIDE = {
+    "input": ("inputs", "read by the pipeline"),
+    "absent": ("inputs", "no longer at its path"),
+    "pin": ("pins", "hard links in the pool"),
+}
+
+
+@dataclass(eq=False)
+class Card:
+    members: list[Vertex] = field(default_factory=list)
+    x: int = 0
+    y: int = 0
+    title: str = ""
+    lines: tuple[str, str] = ("", "")
+    step: str = ""
+    style: str = ""
+    changed: bool = False
+
+
+@dataclass(frozen=True)
+class Drawing:
+    cards: list[Card]
+    curves: list[tuple[str, str]]  # kind, SVG path
+    width: int
+    height: int
+    grouped: bool
+
+
+def _names(vertices: Sequence[Vertex]) -> dict[Vertex, str]:
+    """With the folder, where the name alone would not tell two stores apart."""
+    uses = Counter(map(posixpath.basename, {vertex.location for vertex in vertices}))
+    return {
+        vertex: "/".join(
+            vertex.location.split("/")[-2 if uses[posixpath.basename(vertex.location)] > 1 else -1 :]
+        )
+        for vertex in vertices
+    }
+
+
+def _column(vertices: list[Vertex]) -> list[Card]:
+    """With the finest grouping that fits."""
+    groupings: list[Callable[[Vertex], Hashable]] = [
+        lambda vertex: vertex,
+        lambda vertex: (vertex.kind, vertex.step),
+        lambda vertex: vertex.kind,
+    ]
+    for key in groupings:
+        cards: dict[Hashable, Card] = defaultdict(Card)
+        for vertex in vertices:
+            cards[key(vertex)].members.append(vertex)
+        if len(cards) <= _MOST_ROWS:
+            break
+    return list(cards.values())
+
+
+def _label(card: Card, names: dict[Vertex, str], stores: Sequence[StoreFacts], troubled: set[int]) -> None:
+    first, count = card.members[0], len(card.members)
+    steps = {vertex.step for vertex in card.members if vertex.step}
+    card.step = f"{len(steps)} steps" if len(steps) > 1 else "".join(steps)
+    plural, note = _OUTSIDE.get(first.kind, ("stores", ""))
+    card.title, card.style = names[first] if count == 1 else f"{count:,} {plural}", first.kind
+    if first.store is None:
+        card.lines = ("intermediate" if steps else "input", note)
+        if first.kind == "pin" and count == 1:
+            card.title, card.lines = "Pinned source", (f"of {card.title}", note)
+        elif first.kind == "pin":
+            card.lines = ("", note)
+        return
+    indices = [vertex.store for vertex in card.members if vertex.store is not None]
+    pixels = Counter(stores[index].pixels for index in indices)
+    card.changed = bool(pixels["changed"] or pixels["new"])
+    holders = list({holder: None for vertex in card.members for holder in vertex.holders})
+    if first.kind == "shallow":
+        where = names[holders[0]] if len(holders) == 1 else f"{len(holders):,} sources"
+        pinned = "pinned " if all(holder.kind == "pin" for holder in holders) else ""
+        card.lines = ("shallow; pixels are in", pinned + where) if holders else ("shallow", "source unknown")
+    else:
+        card.lines = ("full", "holds its own pixels") if first.kind == "full" else ("skipped", "")
+    if affected := len(troubled.intersection(indices)):
+        card.style += " troubled"
+        card.title = f"⚠ {card.title}" if count == 1 else f"⚠ {affected:,} of {card.title}"
+
+
+def _curve(kind: str, source: Card, target: Card) -> str:
+    if kind == "made":
+        x, y, level = source.x + CARD_WIDTH, source.y + CARD_HEIGHT // 2, target.y + CARD_HEIGHT // 2
+        bend = target.x - STEP_WIDTH - 22
+        return f"M{x},{y} C{x + 16},{y} {bend - 16},{level} {bend},{level} H{target.x - 2}"
+    if kind == "pinned":
+        return f"M{source.x + 24},{source.y + CARD_HEIGHT} L{target.x + 24},{target.y}"
+    x, y = source.x + CARD_WIDTH // 2, source.y + CARD_HEIGHT
+    # Through the gaps between rows and columns: a line behind a card would seem to end there.
+    to_x, gap = target.x + CARD_WIDTH // 2 + 30, (_ROW - CARD_HEIGHT) // 2
+    if target.y == source.y + _ROW:
+        return f"M{x},{y} v{gap} H{to_x} V{target.y - 2}"
+    below = target.y + CARD_HEIGHT
+    detour = "" if target.y == source.y else f"H{target.x + CARD_WIDTH + 5} V{below + gap}"
+    return f"M{x},{y} v{gap} {detour} H{to_x} V{below + 2}"
+
+
+def _with_pins_below(cards: list[Card]) -> list[Card]:
+    """Each pin follows the store that it was made from."""
+    rank = {vertex: index for index, card in enumerate(cards) for vertex in card.members}
+
+    def position(card: Card) -> tuple[int, bool]:
+        first = card.members[0]
+        is_pin = first.kind == "pin"
+        return rank[first.parents[0] if is_pin else first], is_pin
+
+    return sorted(cards, key=position)
+
+
+def _align_first_column(cards: list[Card], card_of: dict[Vertex, Card]) -> None:
+    """Move each input down to the first store that was made from it."""
+    first_use: dict[Card, int] = {}
+    for vertex, card in card_of.items():
+        for parent in vertex.parents if vertex.kind != "pin" else ():
+            first_use.setdefault(card_of[parent], card.y)
+    free = _MARGIN
+    for card in cards:
+        card.y = max(free, first_use.get(card, free))
+        free = card.y + _ROW
+
+
+def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troubled: set[int]) -> Drawing:
+    columns = defaultdict(list)
+    for vertex in vertices:
+        columns[vertex.depth].append(vertex)
+    # A step whose inputs are unknown stands left of the first column.
+    indent = STEP_WIDTH + 22 if any(vertex.step for vertex in columns[0]) else 0
+    card_of: dict[Vertex, Card] = {}
+
+    names = _names(vertices)
+
+    def lane(card: Card) -> int:
+        heights = (card_of[p].y for vertex in card.members for p in vertex.parents if p in card_of)
+        return min(heights, default=_MARGIN)
+
+    for number in sorted(columns):
+        free = _MARGIN
+        for card in _with_pins_below(sorted(_column(columns[number]), key=lane)):
+            card.x, card.y = _MARGIN + indent + number * _COLUMN, max(free, lane(card))
+            free = card.y + _ROW
+            _label(card, names, stores, troubled)
+            card_of |= dict.fromkeys(card.members, card)
+    cards = list(dict.fromkeys(card_of.values()))
+    _align_first_column([card for card in cards if card.x == cards[0].x], card_of)
+    links: dict[tuple[str, Card, Card], None] = {}
+    for vertex, card in card_of.items():
+        links |= {
+            ("pinned" if vertex.kind == "pin" else "made", card_of[p], card): None for p in vertex.parents
+        }
+        links |= {
+            ("pixels", card, card_of[holder]): None for holder in (*vertex.holders, *vertex.label_holders)
+        }
+    return Drawing(
+        cards,
+        [(kind, _curve(kind, source, target)) for kind, source, target in links if source is not target],
+        max((card.x for card in cards), default=0) + CARD_WIDTH + 2 * _MARGIN,
+        max((card.y for card in cards), default=0) + CARD_HEIGHT + 28,
+        grouped=len(cards) < len(vertices),
+    )

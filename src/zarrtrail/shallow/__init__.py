@@ -1,0 +1,1 @@
+"""Normalizing a store, and all that a shallow store needs: its sources, pins, restore and checks."""

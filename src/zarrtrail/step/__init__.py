@@ -1,0 +1,1 @@
+"""The life of a step (before, run, after), which `run` and Snakemake share."""
