@@ -1,0 +1,32 @@
+"""Signs on disk that a workflow engine made a store, and so may delete or rewrite it."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from zarrtrail.models.errors import ZarrtrailError
+from zarrtrail.models.provenance import STEPS
+from zarrtrail.store.files import real
+from zarrtrail.store.hierarchy import open_hierarchy
+
+TIMESTAMP = ".snakemake_timestamp"
+_NEXTFLOW_TASK = ".command.run"
+
+
+def in_directory_output(path: Path) -> bool:
+    """Whether this is, or lies in, a `directory()` output of any Snakemake workflow."""
+    return any((folder / TIMESTAMP).exists() for folder in (real(path), *real(path).parents))
+
+
+def rules_in_history(store: Path) -> list[str]:
+    """The Snakemake rules that a store's root names as its makers."""
+    with suppress(ZarrtrailError, OSError, TypeError):
+        steps = open_hierarchy(store).attributes(".").get(STEPS, [])
+        return [str(step["snakemake:rule"]) for step in steps if "snakemake:rule" in step]
+    return []
+
+
+def made_by_an_engine(store: Path) -> bool:
+    managed = any(
+        folder.name == ".snakemake" or (folder / _NEXTFLOW_TASK).exists() for folder in store.parents
+    )
+    return managed or in_directory_output(store) or bool(rules_in_history(store))

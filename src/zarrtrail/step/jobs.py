@@ -1,0 +1,41 @@
+"""What each job of a pipeline leaves for the report, beside the stores that it wrote."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from zarrtrail.models.base import Model
+from zarrtrail.models.errors import ZarrtrailError
+from zarrtrail.models.outcome import Problem
+from zarrtrail.store.documents import Json, read_model
+from zarrtrail.store.files import real
+
+LEDGER = "zarrtrail/ledger"
+RULE = "rule "  # starts the path of a problem that is a rule's, not a store's
+
+
+class JobNote(Model):
+    """The last run of one job. Paths are relative to the results folder."""
+
+    schema_version: Literal[1] = 1
+    outputs: tuple[str, ...]
+    step: dict[str, Any] | None = None  # of a job that read stores and wrote none
+    problems: tuple[Problem, ...] = ()
+
+
+def job_notes(results: Path) -> Iterator[tuple[Path, JobNote]]:
+    for file in sorted((results / LEDGER).glob("jobs/[0-9a-f]*")):
+        with suppress(ZarrtrailError, FileNotFoundError):  # damaged, or just replaced
+            yield file, read_model(JobNote, file)
+
+
+def read_jobs(results: Path) -> tuple[list[Json], list[Problem]]:
+    """The steps that no store holds, and the problems, of the jobs that wrote to this results folder."""
+    notes = [note for _, note in job_notes(results)]
+    found = {(problem.path, problem.message): None for note in notes for problem in note.problems}
+    problems = [
+        Problem(path=path if path.startswith(RULE) else str(real(results / path)), message=message)
+        for path, message in found
+    ]
+    return [note.step for note in notes if note.step], problems

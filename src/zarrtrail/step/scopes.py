@@ -1,0 +1,57 @@
+"""Which store a path belongs to, and which part of it. A path need not exist yet."""
+
+from collections.abc import Container, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from zarrtrail.store import names
+from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_zipped
+
+
+class Scope(NamedTuple):
+    """The part of a store that one job works on."""
+
+    root: Path
+    node: str = "."
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.node
+
+    def holds(self, other: "Scope") -> bool:
+        return other.path.is_relative_to(self.path)
+
+
+def root_of(path: Path, known: Container[Path] = ()) -> Path | None:
+    """The store that a path names or lies in. `known` holds roots that may have no metadata yet."""
+    if path.name.lower().endswith((".zarr.zip", ".ozx")):
+        return path
+    found = enclosing_store(path) or (path.parent if path.name in names.METADATA else None)
+    # Some pipelines write a plate's fields before its root, so a name counts for more than metadata.
+    folders = (found, *found.parents) if found else (path, *path.parents)
+    return next((f for f in folders if f.suffix.lower() == ".zarr" or f in known), found)
+
+
+def scope_of(path: Path, root: Path, *, will_be_node: bool = False) -> Scope:
+    """The deepest group that a path names or lies in. A metadata file stands for its folder."""
+    if path.name in names.METADATA:
+        path, will_be_node = path.parent, True
+    for folder in (path, *path.parents):
+        if folder == root:
+            break
+        if is_node(folder) or (will_be_node and folder == path):
+            return Scope(root, folder.relative_to(root).as_posix())
+    return Scope(root)
+
+
+def deepest(scopes: Iterable[Scope]) -> list[Scope]:
+    """Without those that hold another."""
+    unique = {scope.path: scope for scope in scopes}
+    above = {folder for path in unique for folder in path.parents}
+    return [scope for path, scope in unique.items() if path not in above]
+
+
+def stores_in(path: Path) -> list[Path]:
+    """The readable stores at or below a path, links to stores included."""
+    found = find_stores(path) if path.exists() else []
+    return [store for store in found if is_node(store) or is_zipped(store)]
