@@ -10,7 +10,7 @@ from zarrtrail.models.outcome import Outcome, Problem, Summary
 from zarrtrail.reports.facts import gather
 from zarrtrail.reports.page import render_page
 from zarrtrail.shallow.outcomes import standing_outcome, summarize
-from zarrtrail.store.documents import write_model
+from zarrtrail.store.documents import Json, write_model
 from zarrtrail.store.files import real, write_atomic
 from zarrtrail.store.workers import Workers
 
@@ -41,6 +41,9 @@ def write_reports(
     batch: Path | None = None,
     image: str | None = None,
     problems: Iterable[Problem] = (),
+    steps: Iterable[Json] = (),
+    doomed: Iterable[Path] = (),
+    refresh: str | None = None,
 ) -> Summary:
     """Paths in the reports are relative to `folder`, and those in receipts to the batch report."""
     outcomes = [_outcome(store) for store in stores]
