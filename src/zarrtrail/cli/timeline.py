@@ -1,125 +1,93 @@
-"""A history as text. Other tools write histories too, so any key may hold any value."""
+"""A history as text for the terminal."""
 
-import json
-import shlex
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
-from urllib.parse import unquote
+
+from zarrtrail.provenance import history
+from zarrtrail.provenance.steps import RecordedStep, Reference, Rows
 
 _WIDTH = 200
 _REFERENCES = 3
 _SETTINGS = 12
+_EFFECTS = {
+    "changed-values": "changed in pixel values",
+    "changed-geometry": "changed in geometry only",
+    "converted": "converted without loss",
+}
 
 
-def _text(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _cut(text: str) -> str:
     return text if len(text) <= _WIDTH else text[: _WIDTH - 3] + "..."
-
-
-def _joined(*values: Any, gap: str = " ") -> str:
-    return gap.join(_text(value) for value in values if value not in (None, ""))
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _first(lines: list[str], count: int) -> list[str]:
     return lines if len(lines) <= count + 1 else [*lines[:count], f"and {len(lines) - count:,} more"]
 
 
-def _software(step: dict[str, Any]) -> str:
-    software = step.get("software")
-    return (
-        _joined(software.get("name"), software.get("version"))
-        if isinstance(software, dict)
-        else _joined(software)
-    )
+def title(stored: dict[str, Any]) -> str:
+    step = RecordedStep(stored)
+    software = _cut(f"{step.software} {step.version}".strip())
+    return f"{_cut(step.name)} ({software})" if step.name and software else software or _cut(step.title)
 
 
-def title(step: dict[str, Any]) -> str:
-    name, software = _joined(step.get("name")), _software(step)
-    return f"{name} ({software})" if name and software else name or software or "unnamed step"
-
-
-def _moment(value: Any) -> datetime | None:
-    try:
-        return datetime.fromisoformat(value)
-    except (TypeError, ValueError):
-        return None
-
-
-def _times(step: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
-    moments = {key: _moment(step.get(key)) for key in ("started", "ended", "zarrtrail:recorded")}
-    shown = {
-        key: at.isoformat(" ", "seconds") if at else _joined(step.get(key)) for key, at in moments.items()
-    }
-    started, ended = moments["started"], moments["ended"]
-    if started and ended and bool(started.tzinfo) == bool(ended.tzinfo) and started <= ended:
-        seconds = (ended - started).total_seconds()
+def _times(step: RecordedStep) -> Iterator[tuple[str, list[str]]]:
+    shown = {key: step.time(key) for key in ("started", "ended", history.RECORDED)}
+    if (seconds := step.seconds) is not None:
         took = f"{seconds:.1f} s" if seconds < 60 else timedelta(seconds=round(seconds))
         shown |= {"started": f"{shown['started']}, took {took}", "ended": ""}
     for key, text in shown.items():
-        yield key.removeprefix("zarrtrail:"), [text]
+        yield key.removeprefix("zarrtrail:"), [_cut(text)]
 
 
-def _reference(reference: Any) -> str:
-    if not isinstance(reference, dict):
-        return _text(reference)
-    uri = reference.get("uri")
-    if isinstance(uri, str) and uri.startswith("file:///"):
-        uri = unquote(uri.removeprefix("file://"))
-    place = uri or reference.get("path")
-    name = None if str(place).endswith(f"/{reference.get('name')}") else reference.get("name")
-    return _joined(name, place, reference.get("id") or reference.get("checksum"), gap="  ") or _text(
-        reference
-    )
+def _reference(found: Reference) -> str:
+    name = "" if f"/{found.place}".endswith(f"/{found.name}") else found.name
+    count = f"{found.images:,} images" if found.images > 1 else ""
+    return "  ".join(_cut(part) for part in (name, found.place, count, found.code) if part)
 
 
-def _references(value: Any) -> list[str]:
-    """Files with a checksum come first: a plate's many images must not hide its model or script."""
-    listed = sorted(_listed(value), key=lambda item: not (isinstance(item, dict) and "checksum" in item))
-    return _first([_reference(item) for item in listed], _REFERENCES)
+def _references(listed: list[Reference]) -> list[str]:
+    """Files come first: a plate's many images must not hide its model or script."""
+    return _first([_reference(found) for found in sorted(listed, key=lambda r: r.has_pixels)], _REFERENCES)
 
 
-def _settings(value: Any) -> list[str]:
-    if not isinstance(value, dict):
-        return [_joined(value)]
-    return _first([f"{_text(key)} = {_text(item)}" for key, item in value.items()], _SETTINGS)
+def _settings(rows: Rows) -> list[str]:
+    return _first([" = ".join(map(_cut, row if row[0] else row[1:])) for row in rows], _SETTINGS)
 
 
-def _command(value: Any) -> list[str]:
-    if isinstance(value, list):
-        return [_text(shlex.join(map(str, value)))]
-    lines = value.splitlines() if isinstance(value, str) else [value]
-    return _first([_joined(line).strip() for line in lines if _joined(line).strip()], _SETTINGS)
+def _effects(step: RecordedStep) -> Iterator[tuple[str, list[str]]]:
+    images, labels, _ = step.effects or ({}, {}, {})
+    counted = (f"{count:,} {_EFFECTS.get(effect, effect)}" for effect, count in images.items())
+    yield "images", [_cut(", ".join(counted))]
+    yield "labels", [_cut(f"{', '.join(named)}: {_EFFECTS.get(key, key)}") for key, named in labels.items()]
 
 
-def _details(step: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+def _details(step: RecordedStep) -> Iterator[tuple[str, list[str]]]:
     yield from _times(step)
-    terms = (
-        term.get("label") or term.get("uri") if isinstance(term, dict) else term
-        for term in _listed(step.get("category_terms"))
-    )
-    yield "category", [_joined(step.get("category")) or _joined(*terms, gap=", ")]
-    yield "description", [_joined(step.get("description"))]
-    software = step.get("software")
-    yield "entry point", [_joined(software.get("entry_point"))] if isinstance(software, dict) else []
-    yield "rule", [_joined(step.get("snakemake:rule"))]
-    yield "wildcards", _settings(step.get("snakemake:wildcards"))
-    yield "command", _command(step.get("zarrtrail:command"))
-    yield "Slurm job", [_joined(step.get("zarrtrail:slurm_job_id"))]
-    yield "parameters", _settings(step.get("parameters"))
+    facts = {label: [_cut(text)] for label, text in step.details}
+    for label in ("Category", "Description", "Entry point", "Packages", "Git commit", "Rule", "Scope"):
+        yield label.lower(), facts.get(label, [])
+    yield "wildcards", _settings(step.wildcards)
+    lines = [_cut(line.strip()) for line in step.command.splitlines() if line.strip()]
+    yield "command", _first(lines, _SETTINGS)
+    yield "Slurm job", facts.get("Slurm job", [])
+    yield "parameters", _settings(step.settings("parameters"))
+    yield "config", _settings(step.settings("zarrtrail:config"))
     for key in ("inputs", "outputs", "environment"):
-        yield key, _references(step.get(key))
+        yield key, _references(step.references(key))
+    yield from _effects(step)
 
 
 def timeline(steps: Sequence[dict[str, Any]]) -> Iterator[str]:
-    for number, step in enumerate(steps, 1):
-        if number > 1:
-            yield ""
-        yield f"{number}. {title(step)}"
-        for label, lines in _details(step):
+    """The lines of a history. One of our pixel checks is a line of the step that it checked."""
+    number, checked = 0, None
+    for step in map(RecordedStep, steps):
+        if step.is_check and checked and checked.outputs[:1] in ([], step.outputs[:1]):
+            details = [("pixel check", [_cut(dict(step.details).get("Description", "passed"))])]
+        else:
+            number, checked, details = number + 1, None if step.is_check else step, list(_details(step))
+            yield from [""] * (number > 1)
+            yield f"{number}. {title(step.raw)}"
+        for label, lines in details:
             for index, line in enumerate(filter(None, lines)):
                 yield f"   {'' if index else label:<12} {line}"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ def record(
     ended: datetime | str | None = None,
     extra: Mapping[str, Any] | None = None,
     threads: int | None = None,
+    params_file: StrPath | None = None,
 ) -> list[str]:
     """Append a step to a store, or to a group or array in one. Returns the nodes that got it.
 
@@ -52,6 +54,7 @@ def record(
         software_version,
         environment,
         extra,
+        params_file=params_file,
         name=name,
         parameters=parameters,
         category=category,
@@ -71,7 +74,7 @@ def record(
 
 
 def _unidentified(item: StepInput) -> StepInput:
-    return StepInput(item.snapshot.model_copy(update={"nodes": ()}), item.histories)
+    return replace(item, snapshot=item.snapshot.model_copy(update={"nodes": ()}))
 
 
 def _was_converted(step: Step) -> bool:

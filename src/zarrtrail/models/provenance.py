@@ -1,6 +1,6 @@
-"""A step of the Zarr provenance convention, version 0.2.0."""
+"""A step of the Zarr provenance convention, version 0.2.0, and the two files that add to a history."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, ConfigDict, Field, model_validator
 
@@ -8,6 +8,7 @@ from zarrtrail.models.base import Model, Text, require
 
 STEPS = "provenance:steps"
 CONVENTIONS = "zarr_conventions"
+IDENTITY_FILE = ".zarrtrail-identities.json"
 
 _HOME = "BioImageTools/zarr-convention-provenance"
 REGISTRATION = {
@@ -79,3 +80,18 @@ class Step(_Open):
     def _ends_after_it_starts(self) -> Self:
         require(not (self.started and self.ended and self.ended < self.started), "ended is before started")
         return self
+
+
+class ZipHistory(Model):
+    """The file beside a zipped store. `content` binds it to the zip's members."""
+
+    schema_version: Literal[1] = 1
+    content: Text
+    nodes: dict[str, list[dict[str, Any]]]
+
+
+class IdentityList(Model):
+    """The ISCC of each image and label behind the one digest in a root's step."""
+
+    schema_version: Literal[1] = 1
+    identities: dict[str, str]

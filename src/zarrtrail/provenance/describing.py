@@ -1,5 +1,6 @@
 """A step, built from what a user says about it."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,11 +10,16 @@ from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.provenance import DataReference, Step
 from zarrtrail.provenance import references
 from zarrtrail.provenance.jsonable import jsonable
+from zarrtrail.store import limits
+from zarrtrail.store.documents import check_size
 from zarrtrail.store.files import StrPath
+
+_PARAMETER_BYTES = limits.MIB
+_PARAMETER_VALUES = 100_000
 
 
 def data_reference(given: StrPath, name: str | None = None) -> DataReference:
-    """For anything but a store: a URI, a file with its checksum, or a folder."""
+    """The reference to anything but a store: a URI, a file with its checksum, or a folder."""
     text = os.fspath(given)
     return (
         references.uri_reference(text, name)
@@ -22,14 +28,41 @@ def data_reference(given: StrPath, name: str | None = None) -> DataReference:
     )
 
 
+def read_parameters(file: StrPath) -> dict[str, Any]:
+    """The parameters in a YAML or JSON file."""
+    import yaml  # type: ignore[import-untyped,unused-ignore]
+
+    if not os.path.isfile(file):
+        raise InputError(f"the parameters file {file} does not exist, or is not a file")
+    check_size(os.path.getsize(file), file, _PARAMETER_BYTES)
+    data = Path(file).read_bytes()
+    try:
+        # YAML reads JSON's 1e-3 as text.
+        found = json.loads(data) if Path(file).suffix.lower() == ".json" else yaml.safe_load(data)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(f"{file} is not valid YAML or JSON: {' '.join(str(error).split())}") from None
+    if not isinstance(found, dict):
+        raise InputError(f"{file} must map the names of parameters to their values")
+    pending, count = [found], 0
+    while pending:  # YAML's aliases can make a small file endless
+        item, count = pending.pop(), count + 1
+        if count > _PARAMETER_VALUES:
+            raise InputError(f"{file} holds more than the limit of {_PARAMETER_VALUES:,} values")
+        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+    return found
+
+
 def make_step(
     software: str,
     software_version: str,
     environment: StrPath | None,
     extra: Mapping[str, Any] | None,
+    params_file: StrPath | None = None,
     **fields: Any,
 ) -> Step:
-    """`extra` holds further keys of the step, in the convention's form; the other arguments win."""
+    """A valid step. `extra` holds further keys in the convention's form; the other arguments win."""
+    if params_file:
+        fields["parameters"] = read_parameters(params_file) | dict(fields.get("parameters") or {})
     value = jsonable(dict(extra or {}))
     named = value.get("software", {})
     value["software"] = (named if isinstance(named, dict) else {}) | {

@@ -5,7 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
 
 from zarrtrail._version import __version__
 from zarrtrail.models.difference import Parting
@@ -13,7 +17,15 @@ from zarrtrail.models.errors import DataError
 from zarrtrail.models.provenance import CONVENTIONS, REGISTRATION, STEPS, DataReference, Software, Step
 from zarrtrail.store.documents import Json
 
+# Our own keys in a step, and then in a data reference. docs/history.md describes them.
 RECORDED = "zarrtrail:recorded"
+EFFECTS = "zarrtrail:effects"
+SCOPE = "zarrtrail:scope"
+NODE = "zarrtrail:node"
+IMAGES = "zarrtrail:images"
+IDENTITIES = "zarrtrail:identities"
+
+_PER_NODE = ("inputs", "outputs", EFFECTS, SCOPE)
 
 
 def now() -> datetime:
@@ -27,22 +39,73 @@ def steps_in(attributes: Json, where: Path) -> list[Json]:
     return steps
 
 
-def _essence(step: Json) -> str:
-    return json.dumps({key: value for key, value in step.items() if key != RECORDED}, sort_keys=True)
+def moment(value: Any) -> datetime | None:
+    """A recorded time, or None for anything else."""
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
+
+
+def time_of(step: Json, keys: Sequence[str] = ("started", "ended", RECORDED)) -> datetime:
+    """The first of these times that a step has, for ordering. One without a zone counts as UTC."""
+    found = next(filter(None, (moment(step.get(key)) for key in keys)), datetime.min)
+    return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+def written_node(step: Json) -> Json:
+    """The first output, which in our own steps is the node that holds the step."""
+    outputs = step.get("outputs")
+    return outputs[0] if isinstance(outputs, list) and outputs and isinstance(outputs[0], dict) else {}
+
+
+def execution(step: Json) -> str:
+    """A key that is equal for the entries that one run of a step left on a store's root and nodes."""
+    if RECORDED not in step:
+        return json.dumps(step, sort_keys=True)
+    written = written_node(step)
+    store = unquote(str(written.get("uri"))).removesuffix(f"/{written.get('path') or written.get(NODE)}")
+    return json.dumps([store, {k: v for k, v in step.items() if k not in _PER_NODE}], sort_keys=True)
+
+
+def is_repeated(step: Json, earlier: Json) -> bool:
+    """Whether two steps differ at most in when they were written down."""
+    return step | {RECORDED: None} == earlier | {RECORDED: None}
 
 
 def merged(histories: Iterable[Sequence[Json]]) -> list[Json]:
-    """One history that holds each of the given ones, with the steps that they share once."""
-    result: list[Json] = []
+    """One history in time order, with the steps that the given ones share once.
+
+    Each keeps its own order, so a step without a time stays behind the one that it followed.
+    """
+    timed: list[tuple[datetime, Json]] = []
     held: Counter[str] = Counter()
     for history in histories:
         seen: Counter[str] = Counter()
-        for step in history:
-            seen[essence := _essence(step)] += 1
-            if seen[essence] > held[essence]:
-                result.append(step)
-        held |= seen
-    return result
+        for latest, step in zip(accumulate(map(time_of, history), max), history, strict=True):
+            seen[key := execution(step)] += 1
+            if seen[key] > held[key]:
+                timed.append((latest, step))
+        for key, count in seen.items():
+            held[key] = max(held[key], count)
+    return [step for _, step in sorted(timed, key=itemgetter(0))]
+
+
+def inherited(step: Json, store_uri: str) -> Json:
+    """A step as another store repeats it. A `path` would name a node of that store, so none is left."""
+
+    def outside(reference: Any) -> Any:
+        if not (isinstance(reference, dict) and isinstance(path := reference.get("path"), str)):
+            return reference
+        kept = {key: value for key, value in reference.items() if key not in ("path", IDENTITIES)}
+        return {"uri": node_uri(store_uri, path)} | kept | {NODE: path}
+
+    listed = (key for key in ("inputs", "outputs") if isinstance(step.get(key), list))
+    return step | {key: [outside(reference) for reference in step[key]] for key in listed}
+
+
+def node_uri(store_uri: str, node: str) -> str:
+    return store_uri if node == "." else f"{store_uri.rstrip('/')}/{quote(node, errors='surrogateescape')}"
 
 
 def _is_this_convention(entry: object) -> bool:
@@ -67,14 +130,28 @@ def is_check(step: Json) -> bool:
     return isinstance(software, dict) and software.get("name") == "zarrtrail"
 
 
-def check_step(location: Path, started: datetime, images: int, labels: int, *, trusted: bool) -> Json:
-    """The step that a passed pixel check leaves on the root."""
+def check_step(
+    location: Path,
+    started: datetime,
+    images: int,
+    labels: int,
+    *,
+    trusted: bool,
+    of_images: int | None = None,
+    levels: bool = False,
+) -> Json:
+    """The step that a passed pixel check leaves on the root. `levels` says that it covered every level."""
     basis = "BIOMERO's snapshot of its inputs, taken on trust" if trusted else "its inputs"
+    counted = f"{images} of {of_images}" if of_images and of_images != images else images
+    covered = (
+        "every resolution level" if levels else "the full-resolution level of the first multiscales entry"
+    )
     return Step(
         name="Pixel identity check",
         software=Software(name="zarrtrail", version=__version__, entry_point="zarrtrail normalize"),
         category="Verification",
-        description=f"{images} image(s) and {labels} label(s) have the same pixels as {basis}.",
+        description=f"{counted} image(s) and {labels} label(s) have the same pixels as {basis}. "
+        f"This covers {covered}.",
         parameters={"method": "iscc-bio/imagewalk"},
         outputs=(DataReference(path=".", uri=location.as_uri()),),
         started=started,
@@ -87,10 +164,14 @@ def slurm_job_id() -> str | None:
     return found if found.isascii() and found.isdecimal() and not found.startswith("0") else None
 
 
+def _same(ours: Json, theirs: Json) -> bool:
+    return is_repeated(inherited(ours, ""), inherited(theirs, "")) or execution(ours) == execution(theirs)
+
+
 def parting(a: str, ours: list[Json], b: str, theirs: list[Json]) -> Parting | None:
-    """None where the two histories are the same."""
+    """Where two histories part, or None if they are the same."""
     shared = 0
-    while shared < min(len(ours), len(theirs)) and len(merged([[ours[shared]], [theirs[shared]]])) == 1:
+    while shared < min(len(ours), len(theirs)) and _same(ours[shared], theirs[shared]):
         shared += 1
     if shared == len(ours) == len(theirs):
         return None

@@ -1,17 +1,21 @@
 """Data references for the things that a step read and wrote."""
 
 import hashlib
+import json
 import logging
+import posixpath
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from zarrtrail.identities.microscope import identify_scenes, is_microscope_file
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.provenance import DataReference, Term
-from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
-from zarrtrail.provenance.secrets import mask_text
+from zarrtrail.models.snapshot import NodeSnapshot
+from zarrtrail.provenance.secrets import mask_text, warn_of_masking
+from zarrtrail.store.documents import Json
 from zarrtrail.store.files import real
 
 logger = logging.getLogger(__name__)
@@ -29,7 +33,9 @@ def is_uri(text: str) -> bool:
 
 
 def uri_reference(text: str, name: str | None = None) -> DataReference:
-    address, _, fragment = mask_text(text).partition("#")
+    masked = mask_text(text)
+    warn_of_masking(text, masked, f"the address {masked}")
+    address, _, fragment = masked.partition("#")
     parts = (
         re.sub("%25(?=[0-9A-Fa-f]{2})", "%", quote(part, ":/?@!$&'()*+,;=")) for part in (address, fragment)
     )
@@ -58,17 +64,41 @@ def file_reference(path: Path, name: str | None = None) -> DataReference:
     return DataReference(uri=real(path).as_uri(), name=name or path.name, checksum=checksum, **pixels)
 
 
-def input_reference(store: StoreSnapshot, node: NodeSnapshot | None = None) -> DataReference:
-    if node is None:
-        return DataReference(uri=Path(store.path).as_uri(), name=store.name)
-    return DataReference(
-        uri=Path(store.path, node.path).as_uri(),
-        id=node.identity.iscc,
-        name=Path(store.name, node.path).as_posix(),
-        type=_TYPES[node.identity.role],
-    )
+def identities_of(nodes: Iterable[NodeSnapshot], top: str = ".") -> dict[str, str]:
+    """The ISCC of each node, by its path from `top`."""
+    return {relative(node.path, top): node.identity.iscc for node in nodes if lies_in(node.path, top)}
 
 
-def output_reference(location: Path, path: str, node: NodeSnapshot | None = None) -> DataReference:
-    known = {"id": node.identity.iscc, "type": _TYPES[node.identity.role]} if node else {}
-    return DataReference(path=path, uri=(location / path).as_uri()).model_copy(update=known)
+def digest(listed: Mapping[str, str]) -> str:
+    """One checksum over the identities of many nodes, or the checksums of many files."""
+    text = json.dumps(listed, sort_keys=True, separators=(",", ":"))
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def identified(node: NodeSnapshot) -> Json:
+    return {"id": node.identity.iscc, "type": _TYPES[node.identity.role].to_dict()}
+
+
+def lies_in(node: str, top: str) -> bool:
+    return top == "." or f"{node}/".startswith(f"{top}/")
+
+
+def relative(node: str, top: str) -> str:
+    return node if top == "." else node[len(top) + 1 :] or "."
+
+
+def folded_files(references: list[Json], most: int) -> list[Json]:
+    """Past `most` files, their folder with one digest. A file with a role, such as `script`, is kept."""
+    files = {
+        reference["uri"]: reference["checksum"]
+        for reference in references
+        if "checksum" in reference
+        and reference.get("uri", "").startswith("file:///")
+        and unquote(reference["uri"]).endswith(f"/{reference.get('name')}")
+    }
+    if len(files) <= most:
+        return references
+    folder = posixpath.commonpath([uri.removeprefix("file://") for uri in files])
+    listed = {unquote(uri.removeprefix(f"file://{folder}").lstrip("/")): files[uri] for uri in files}
+    folded = {"uri": f"file://{folder}", "name": f"{len(files)} files", "checksum": digest(listed)}
+    return [*(reference for reference in references if reference.get("uri") not in files), folded]

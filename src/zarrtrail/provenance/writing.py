@@ -1,54 +1,182 @@
-"""Writing one step into a store's history."""
+"""Writing one step into the histories of a store."""
 
-import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, Finding, compare
 from zarrtrail.models.errors import DataError, RefusedError
-from zarrtrail.models.provenance import DataReference, Step
-from zarrtrail.models.snapshot import StoreSnapshot
-from zarrtrail.provenance import history, references, secrets
+from zarrtrail.models.provenance import IDENTITY_FILE, IdentityList, Step
+from zarrtrail.provenance import history, secrets, zipped
 from zarrtrail.provenance.embedding import embed_codes, produced_nodes
-from zarrtrail.provenance.history import slurm_job_id
+from zarrtrail.provenance.entries import LISTED_IMAGES, Entries, complete
+from zarrtrail.provenance.inputs import StepInput as StepInput
+from zarrtrail.provenance.inputs import read_input as read_input
+from zarrtrail.provenance.reading import node_steps, with_ancestors
+from zarrtrail.provenance.references import lies_in
+from zarrtrail.provenance.tables import find_tables
 from zarrtrail.shallow.sources import SourceError
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names
-from zarrtrail.store.documents import Json
+from zarrtrail.store.documents import Json, serialize
 from zarrtrail.store.edit import Edits
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import enclosing_store, is_node, is_shallow
+from zarrtrail.store.files import keeping_times, real
+from zarrtrail.store.finder import enclosing_store, is_shallow, is_zipped
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import discover
-
-logger = logging.getLogger(__name__)
+from zarrtrail.store.ngff import discover, store_kind
+from zarrtrail.store.workers import Workers
 
 Histories = dict[str, list[Json]]
+Ancestry = list[tuple[StepInput, list[Json]]]
 
 
-@dataclass(frozen=True)
-class StepInput:
-    """A store as a step found it."""
+def root_and_scope(path: Path) -> tuple[Path, str]:
+    """The store that a path lies in, and the path inside it. A path through a link is refused."""
+    target = real(path)
+    root = target if is_zipped(target) else enclosing_store(target) or target
+    for given in (path.absolute(), *path.absolute().parents):
+        if given.is_symlink() and real(given).is_relative_to(root):
+            raise RefusedError(f"{given} is a link, and stores are never changed through one; name {target}")
+    return root, target.relative_to(root).as_posix()
 
-    snapshot: StoreSnapshot
-    histories: Histories = field(default_factory=dict)
 
+class StepWriter:
+    """One run of a step, to be written into each store that it made or changed."""
 
-def read_input(snapshot: StoreSnapshot) -> StepInput:
-    """Add the histories, before the step can change them."""
-    if not is_node(Path(snapshot.path)):
-        return StepInput(snapshot)
-    store = open_hierarchy(snapshot.path)
-    paths = {".", *(node.path for node in snapshot.nodes)}
-    return StepInput(
-        snapshot, {path: history.steps_in(store.attributes(path), store.root / path) for path in paths}
-    )
+    def __init__(
+        self, step: Step, inputs: Sequence[StepInput], workers: Workers, *, embed_iscc: bool = False
+    ) -> None:
+        self._inputs, self._workers, self._embed_iscc = inputs, workers, embed_iscc
+        self._step = secrets.mask_step(given := step.to_dict())
+        secrets.warn_of_masking(given, self._step)
+        if job := history.slurm_job_id():
+            self._step.setdefault("zarrtrail:slurm_job_id", job)
+        self._step[history.RECORDED] = history.now().isoformat()
+
+    def standalone(self) -> Json:
+        """The step of a job that wrote no store."""
+        read = (item.references(item.snapshot.images, LISTED_IMAGES) for item in self._inputs)
+        return complete(self._step, [reference for found in read for reference in found], [])
+
+    def write(
+        self,
+        path: Path,
+        findings: Sequence[Finding],
+        *,
+        location: Path | None = None,
+        uri: str | None = None,
+        attributed: bool = True,
+        on_root: bool = False,
+    ) -> list[str]:
+        """Write the step into a store, a node in one, or beside a zip. Returns the nodes that got it.
+
+        `findings` compare the images and labels there with the inputs. Unless they are `attributed` to this
+        step, it goes on `path` alone. `location` is the final path, and `uri` the root's remote address.
+        """
+        root, top = root_and_scope(path)
+        final = (location.parents[top.count("/")] if top != "." else location) if location else root
+
+        def plan(store: Hierarchy) -> tuple[Entries, Histories]:
+            tables = self._new_tables(store, top, findings) if attributed else []
+            address = uri or final.as_uri()
+            entries = Entries(self._step, self._inputs, address, top, findings, attributed, tables)
+            return entries, self._histories(store, entries, {root, final}, on_root)
+
+        if is_zipped(root):
+            if histories := plan(open_hierarchy(root))[1]:
+                zipped.write_histories(root, final, zipped.read_histories(root) | histories)
+            return list(histories)
+        with keeping_times([root]), journal.changing(root):
+            entries, histories = plan(store := open_hierarchy(root))
+            self._commit(store, entries, histories)
+        return list(histories)
+
+    def _new_tables(self, store: Hierarchy, top: str, findings: Sequence[Finding]) -> list[str]:
+        groups = with_ancestors([top, *(f.node.path for f in findings if f.node.image is None)])
+        tables = find_tables(store.tree, (group for group in groups if lies_in(group, top)))
+        holders = {names.split(names.split(path)[0])[0] for path in tables}
+        earlier = [item.tables(holders) for item in self._inputs]
+        return [
+            path
+            for path, table in tables.items()
+            if not any(path in found and table.equals(found[path]) for found in earlier)
+        ]
+
+    def _planned(
+        self, store: Hierarchy, entries: Entries, places: set[Path], on_root: bool
+    ) -> Iterator[tuple[str, Json, Ancestry]]:
+        """Each node that gets the step, with its entry and the inputs' histories that it inherits."""
+
+        def of_counterpart(node: str) -> Ancestry:
+            was = entries.by_path[node].counterpart if node in entries.by_path else None
+            return [(item := entries.input_of(was), item.steps(was.node.path))] if was else []
+
+        top, in_zip = entries.top, is_zipped(store.root)
+        is_plate = top == "." and store_kind(store) == "plate"
+        ancestry: Ancestry = []
+        for item in self._inputs:
+            if Path(item.snapshot.path) in places:
+                ancestry.append((item, item.steps(top)))
+            else:
+                behind = item.steps_behind(entries.taken(item), below_root=not is_plate)
+                ancestry += [(item, steps) for steps in behind]
+        entry = entries.for_top(is_plate=is_plate and not in_zip, can_list_apart=top == "." and not in_zip)
+        yield top, entry, ancestry + of_counterpart(top)
+        if on_root and top != ".":
+            yield ".", entries.for_root(), []
+        for finding in produced_nodes(store.tree, entries.made):
+            if (node := finding.node.path) != top and not (on_root and node == "."):
+                yield node, entries.for_node(finding), of_counterpart(node)
+
+    def _histories(self, store: Hierarchy, entries: Entries, places: set[Path], on_root: bool) -> Histories:
+        """The new history of each node that does not have the step yet."""
+        histories = {}
+        for node, entry, ancestry in self._planned(store, entries, places, on_root):
+            own = node_steps(store, node)
+            if any(history.is_repeated(entry, earlier) for earlier in own):
+                continue
+            inherited = []
+            copied: dict[str, Json] = {}
+            for item, steps in ancestry:
+                if Path(item.snapshot.path) not in places:
+                    repeated = [history.inherited(step, item.address) for step in steps]
+                    copied |= dict(zip(map(history.execution, steps), repeated, strict=True))
+                    steps = repeated
+                inherited.append(steps)
+            if copied:
+                own = [copied.get(history.execution(step), step) for step in own]
+            histories[node] = [*(history.merged([*inherited, own]) if inherited else own), entry]
+        return histories
+
+    def _commit(self, store: Hierarchy, entries: Entries, histories: Histories) -> None:
+        tree, edits = store.tree, Edits(store.tree)
+        embed_codes(edits, produced_nodes(tree, entries.made) if self._embed_iscc else ())
+        for node, steps in histories.items():
+            edits.set_attributes(node, history.with_steps(edits.attributes(node), steps, store.root / node))
+        if not edits.documents:
+            return
+        edits.consolidate()
+        change = journal.Transaction(tree, self._workers)
+        for path, data in edits.files().items():
+            change.write(path, data)
+        if entries.top == "." and "." in histories and entries.identities:
+            holder = history.written_node(histories["."][-1])
+            if "checksum" in holder:
+                change.write(IDENTITY_FILE, serialize(IdentityList(identities=entries.identities).to_dict()))
+            elif tree.has_file(IDENTITY_FILE):
+                change.remove(IDENTITY_FILE)
+        if not is_shallow(store.root):
+            # They describe the store that this one was copied from, or this one before the step.
+            for name in filter(tree.has_file, names.SIDECARS):
+                change.remove(name)
+        # To an engine, a newer document or folder is a changed input.
+        written = [store.root / path for path in edits.documents]
+        with keeping_times([*written, *(path.parent for path in written)]):
+            change.commit()
 
 
 class Recording:
-    """`compare` says that `inputs` are complete, so a node that equals none of them is the step's work."""
+    """A `StepWriter` that compares by itself, until its callers hand over their findings."""
 
     def __init__(
         self,
@@ -59,112 +187,22 @@ class Recording:
         compare: bool = True,
         embed_iscc: bool = False,
     ) -> None:
-        self._inputs, self._identifier, self._compare = inputs, identifier, compare
-        self._embed_iscc = embed_iscc
-        stores = [item.snapshot for item in inputs]
-        self._candidates = Candidates(stores)
-        self._histories = {id(item.snapshot): item.histories for item in inputs}
-        identifier.learn(node for store in stores for node in store.nodes)
-        self._step: Json = secrets.mask(step.to_dict())
-        if job := slurm_job_id():
-            self._step.setdefault("zarrtrail:slurm_job_id", job)
-        if not step.ended:
-            self._step[history.RECORDED] = history.now().isoformat()
+        self._writer = StepWriter(step, inputs, identifier.workers, embed_iscc=embed_iscc)
+        self._identifier, self._compare = identifier, compare
+        self._candidates = Candidates([item.snapshot for item in inputs])
+        identifier.learn(node for item in inputs for node in item.snapshot.nodes)
 
     def append_to(self, path: Path, location: Path | None = None) -> list[str]:
-        """Returns the nodes that got the step, not those that had it. `location` is the final path."""
-        target = real(path)
-        root = enclosing_store(target) or target
-        for given in (path.absolute(), *path.absolute().parents):
-            if given.is_symlink() and real(given).is_relative_to(root):
-                raise RefusedError(
-                    f"{given} is a link, and stores are never changed through one; name {target}"
-                )
-        node = target.relative_to(root).as_posix()
-        with journal.changing(root):
-            store = open_hierarchy(root)
-            final = (location.parents[node.count("/")] if node != "." else location) if location else root
-            edits = Edits(store.tree)
-            findings = {f.node.path: f for f in self._findings(store, node)} if self._compare else {}
-            entries = {node: self._root_entry(final, node, findings)}
-            produced = produced_nodes(store.tree, findings.values())
-            for finding in (finding for finding in produced if finding.node.path != node):
-                entries[finding.node.path] = self._node_entry(final, finding, findings)
-            embed_codes(edits, produced if self._embed_iscc else ())
-            written = [
-                changed for changed, entry in entries.items() if self._append(edits, store, changed, *entry)
-            ]
-            self._commit(store, edits)
-        return written
-
-    def _findings(self, store: Hierarchy, below: str) -> list[Finding]:
-        if store.sidecar:
-            self._identifier.learn(store.sidecar.plan.nodes)
-        try:
-            nodes = [
-                node for node in discover(store) if below == "." or f"{node.path}/".startswith(f"{below}/")
-            ]
-            identified = ShallowStore(store, self._identifier).identify(nodes)
-        except (DataError, SourceError) as error:
-            logger.warning("%s. The step goes on the root alone, as what it changed is unknown.", error)
-            return []
-        return compare(identified, store.root.name, self._candidates).findings
-
-    def _entry(self, inputs: list[DataReference], output: DataReference) -> Json:
-        read = [*(reference.to_dict() for reference in inputs), *self._step.get("inputs", [])]
-        return (
-            self._step
-            | ({"inputs": read} if read else {})
-            | {"outputs": [output.to_dict(), *self._step.get("outputs", [])]}
-        )
-
-    def _root_entry(
-        self, location: Path, node: str, findings: dict[str, Finding]
-    ) -> tuple[Json, list[list[Json]]]:
-        read = []
-        for store in self._candidates.stores:
-            identified = [references.input_reference(store, image) for image in store.images or store.nodes]
-            read += identified or [references.input_reference(store)]
-        own = findings[node].node if node in findings else None
-        inherited = [item.histories.get(".", []) for item in self._inputs]
-        return self._entry(read, references.output_reference(location, node, own)), inherited
-
-    def _node_entry(
-        self, location: Path, finding: Finding, by_path: dict[str, Finding]
-    ) -> tuple[Json, list[list[Json]]]:
-        """A node names the input nodes that it came from, so that a plate's history grows linearly."""
-        image = by_path.get(finding.node.image or "")
-        earlier = [f.counterpart for f in (image, finding) if f and f.counterpart]
-        read = [references.input_reference(*found) for found in earlier]
-        read = read or [
-            references.input_reference(s, s.images[0] if len(s.images) == 1 else None)
-            for s in self._candidates.stores
-        ]
-        was = finding.counterpart
-        inherited = [self._histories[id(was.store)].get(was.node.path, [])] if was else []
-        return self._entry(
-            read, references.output_reference(location, finding.node.path, finding.node)
-        ), inherited
-
-    @staticmethod
-    def _append(edits: Edits, store: Hierarchy, node: str, step: Json, inherited: list[list[Json]]) -> bool:
-        attributes, where = edits.attributes(node), store.root / node
-        own = history.steps_in(attributes, where)
-        if len(history.merged([own, [step]])) == len(own):
-            return False
-        steps = history.merged([*inherited, own, [step]])
-        edits.set_attributes(node, history.with_steps(attributes, steps, where))
-        return True
-
-    def _commit(self, store: Hierarchy, edits: Edits) -> None:
-        if not edits.documents:
-            return
-        edits.consolidate()
-        change = journal.Transaction(store.tree, self._identifier.workers)
-        for path, data in edits.files().items():
-            change.write(path, data)
-        if not is_shallow(store.root):
-            # They describe the store that this one was copied from, or this one before the step.
-            for name in filter(store.tree.has_file, names.SIDECARS):
-                change.remove(name)
-        change.commit()
+        root, top = root_and_scope(path)
+        findings = []
+        if self._compare:
+            with journal.changing(root):
+                store = open_hierarchy(root)
+                self._identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
+                try:
+                    nodes = [node for node in discover(store) if lies_in(node.path, top)]
+                    identified = ShallowStore(store, self._identifier).identify(nodes)
+                    findings = compare(identified, root.name, self._candidates).findings
+                except (DataError, SourceError):
+                    pass
+        return self._writer.write(path, findings, location=location, attributed=self._compare)

@@ -1,0 +1,34 @@
+"""The histories in a store, as folder or zip."""
+
+from collections.abc import Iterable
+
+from zarrtrail.provenance import history, zipped
+from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.store.documents import Json
+from zarrtrail.store.finder import is_zipped
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.names import split
+
+
+def node_steps(store: Hierarchy, node: str) -> list[Json]:
+    """The steps of one node as they are stored, the oldest first."""
+    beside = zipped.read_histories(store.root) if is_zipped(store.root) else {}
+    return beside.get(node) or history.steps_in(store.attributes(node), store.root / node)
+
+
+def with_ancestors(nodes: Iterable[str]) -> list[str]:
+    """The root, and then each node after the groups that it lies in."""
+    found = {".": None}
+    for node in nodes:
+        way = []
+        while node not in found:
+            way.append(node)
+            node = split(node)[0]
+        found |= dict.fromkeys(reversed(way))
+    return list(found)
+
+
+def store_steps(store: Hierarchy, nodes: Iterable[str]) -> list[RecordedStep]:
+    """The steps on the root, on these nodes and on the groups between: each run once, in time order."""
+    histories = (node_steps(store, node) for node in with_ancestors(nodes))
+    return [RecordedStep(step) for step in history.merged(histories)]

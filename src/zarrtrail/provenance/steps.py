@@ -1,0 +1,214 @@
+"""A recorded step, read leniently: any tool may have written it, so any key may hold any value."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections import Counter
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from zarrtrail.provenance import history, secrets
+from zarrtrail.provenance.effects import Effects, read_effects
+from zarrtrail.store.documents import Json
+
+Rows = list[tuple[str, str]]
+
+_STORE_SUFFIXES = (".zarr", ".zarr.zip", ".ozx")
+_TIMES = {"started": "Started", "ended": "Ended", history.RECORDED: "Recorded"}
+
+
+class Reference(NamedTuple):
+    """Something that a step read or wrote."""
+
+    location: str  # the store that the named node lies in, or else the thing itself
+    node: str  # empty for anything but a part of a store
+    name: str
+    code: str  # an ISCC, another identifier or a checksum
+    has_pixels: bool
+    images: int  # how many it stands for
+
+    @property
+    def place(self) -> str:
+        return f"{self.location}/{self.node}" if self.node else self.location
+
+
+def text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _entries(value: Any) -> list[Json]:
+    listed = value if isinstance(value, list) else [value]
+    return [entry if isinstance(entry, dict) else {"id": entry} for entry in listed if entry]
+
+
+def _rows(value: Any) -> Rows:
+    if isinstance(value, dict):
+        return [(name, "null" if item is None else text(item)) for name, item in value.items()]
+    return [("", text(value))] if value else []
+
+
+def _reference(entry: Json) -> Reference:
+    uri, name, identifier = (text(entry.get(key)) for key in ("uri", "name", "id"))
+    code, count = identifier or text(entry.get("checksum")), entry.get(history.IMAGES)
+    images = count if isinstance(count, int) else 1
+    if not uri:
+        location = text(entry.get("path")) or identifier or name
+        return Reference(location, "", name, "" if code == location else code, False, images)
+    if uri.startswith("file:"):  # an export has relative ones
+        location = unquote(re.sub("^file:(//(?=/))?", "", uri), errors="surrogateescape")
+    else:
+        location = secrets.mask_text(uri)
+    location = location.rstrip("/") or "/"
+    identified = identifier.startswith("ISCC:") or not entry.keys().isdisjoint(
+        ("zarrtrail:scenes", history.IMAGES)
+    )
+    # zarrtrail gives a written node's path, and names a node that was read as STORE/PATH.
+    node = text(entry.get("path") or entry.get(history.NODE)) or (
+        name.partition("/")[2] if identified else ""
+    )
+    if node and location.endswith(f"/{node}"):
+        return Reference(location.removesuffix(f"/{node}"), node, name, code, True, images)
+    parts = location.split("/")
+    ends = [index + 1 for index, part in enumerate(parts) if part.lower().endswith(_STORE_SUFFIXES)]
+    end = ends[-1] if ends else len(parts)
+    has_pixels = identified or bool(ends) or node == "."
+    return Reference("/".join(parts[:end]), "/".join(parts[end:]), name, code, has_pixels, images)
+
+
+class RecordedStep:
+    """The facts of one stored step. Each is worked out on first use, as most steps are never shown."""
+
+    def __init__(self, step: Json) -> None:
+        self.raw, self.is_check = step, history.is_check(step)
+        software = step.get("software")
+        self._software = software if isinstance(software, dict) else {"name": software}
+        self.software, self.version = (text(self._software.get(key)) for key in ("name", "version"))
+        self.rule, self.scope = text(step.get("snakemake:rule")), text(step.get(history.SCOPE))
+        self.name = text(step.get("name")) or self.rule
+        self.title = self.name or self.software or "unnamed step"
+
+    @property
+    def started(self) -> datetime | None:
+        return history.moment(self.raw.get("started"))
+
+    @property
+    def ended(self) -> datetime | None:
+        return history.moment(self.raw.get("ended"))
+
+    @cached_property
+    def execution(self) -> str:
+        return history.execution(self.raw)
+
+    @property
+    def kind(self) -> tuple[str, str, str]:
+        """Equal for the jobs of one rule."""
+        return self.title, self.software, self.version
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        return read_effects(self.raw.get(history.EFFECTS))
+
+    def references(self, key: str) -> list[Reference]:
+        """Its `inputs`, `outputs` or `environment`."""
+        return [_reference(entry) for entry in _entries(self.raw.get(key))]
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """Where the images that it read lay."""
+        return list(dict.fromkeys(found.location for found in self.references("inputs") if found.has_pixels))
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        """Where the stores and files that it wrote lay."""
+        located = (entry for entry in _entries(self.raw.get("outputs")) if entry.get("uri"))
+        return list(dict.fromkeys(_reference(entry).location for entry in located))
+
+    @cached_property
+    def _masked(self) -> Json:
+        """Other tools do not mask credentials, and what we show gets passed around."""
+        return secrets.mask_step({k: v for k, v in self.raw.items() if k not in ("inputs", "outputs")})
+
+    def settings(self, key: str) -> Rows:
+        """The names and values under a key of the step."""
+        return _rows(self._masked.get(key))
+
+    @cached_property
+    def parameters(self) -> Rows:
+        return [(name or "parameters", value) for name, value in self.settings("parameters")]
+
+    @property
+    def wildcards(self) -> Rows:
+        return self.settings("snakemake:wildcards")
+
+    @property
+    def command(self) -> str:
+        command = self._masked.get("zarrtrail:command")
+        return shlex.join(map(text, command)) if isinstance(command, list) else text(command)
+
+    @property
+    def category(self) -> str:
+        terms = _entries(self.raw.get("category_terms"))
+        named = (text(term.get("label") or term.get("uri") or term.get("id")) for term in terms)
+        return text(self.raw.get("category") or None) or ", ".join(named)
+
+    @property
+    def seconds(self) -> float | None:
+        """How long it ran, if its times can be subtracted."""
+        started, ended = self.started, self.ended
+        if started and ended and bool(started.tzinfo) == bool(ended.tzinfo) and started <= ended:
+            return (ended - started).total_seconds()
+        return None
+
+    def _duration(self) -> str:
+        if (seconds := self.seconds) is None:
+            return ""
+        minutes, rest = divmod(round(seconds), 60)
+        if minutes >= 60:
+            return f"{minutes // 60} h {minutes % 60} min"
+        return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+    def time(self, key: str) -> str:
+        """One of its times, to the second. When it was recorded only stands in for its end."""
+        if key == history.RECORDED and self.ended:
+            return ""
+        found = history.moment(self.raw.get(key))
+        return found.isoformat(" ", "seconds") if found else text(self.raw.get(key))
+
+    @cached_property
+    def details(self) -> Rows:
+        """All but its parameters, inputs and outputs, as labelled text."""
+        step, workflow = self._masked, dict(self.settings("zarrtrail:workflow"))
+        environments = (f"{found.place} {found.code}".strip() for found in self.references("environment"))
+        dirty = " with uncommitted changes" if workflow.get("dirty") == "true" else ""
+        rows = [
+            ("Description", text(step.get("description") or None)),
+            ("Category", self.category),
+            ("Rule", self.rule),
+            ("Wildcards", text(step.get("snakemake:wildcards") or None)),
+            ("Scope", self.scope),
+            ("Slurm job", text(step.get("zarrtrail:slurm_job_id"))),
+            *((label, self.time(key)) for key, label in _TIMES.items()),
+            ("Duration", self._duration()),
+            ("Entry point", text(self._software.get("entry_point"))),
+            ("Packages", ", ".join(" ".join(row) for row in self.settings("zarrtrail:packages"))),
+            ("Git commit", workflow["commit"] + dirty if "commit" in workflow else ""),
+            ("Config", text(step.get("zarrtrail:config") or None)),
+            ("Environment", ", ".join(environments)),
+            ("Command", self.command),
+        ]
+        return [(label, value) for label, value in rows if value]
+
+    @cached_property
+    def read(self) -> Rows:
+        """Its inputs, with the many fields of a plate as one."""
+        images: Counter[str] = Counter()
+        codes = {}
+        for found in self.references("inputs"):
+            images[found.location] += found.images
+            codes[found.location] = f"{count} images" if (count := images[found.location]) > 1 else found.code
+        return [(posixpath.basename(at) or "input", f"{at}\n{code}".strip()) for at, code in codes.items()]

@@ -1,0 +1,47 @@
+"""The history of a zipped store. A zip is never changed, so its history lies in a file beside it."""
+
+import logging
+import zipfile
+from functools import lru_cache
+from pathlib import Path
+
+from zarrtrail.models.provenance import ZipHistory
+from zarrtrail.provenance.references import digest
+from zarrtrail.store.documents import Json, read_model, write_model
+from zarrtrail.store.files import real
+
+logger = logging.getLogger(__name__)
+
+
+def history_file(archive: Path) -> Path:
+    return archive.with_name(f"{archive.name}.zarrtrail-history.json")
+
+
+def _content(archive: Path) -> str:
+    """A digest of each member's name, size and CRC, which the zip's directory lists."""
+    with zipfile.ZipFile(archive) as opened:
+        return digest({item.filename: f"{item.file_size}:{item.CRC:08x}" for item in opened.infolist()})
+
+
+@lru_cache(maxsize=4)
+def _read(archive: Path, *_versions: object) -> dict[str, list[Json]]:
+    stored = read_model(ZipHistory, history_file(archive))
+    if stored.content == _content(archive):
+        return stored.nodes
+    logger.warning(
+        "%s describes other content than %s has now, so it is ignored", history_file(archive), archive
+    )
+    return {}
+
+
+def read_histories(archive: Path) -> dict[str, list[Json]]:
+    """The whole history of each node that got a step since it was zipped. Callers must not change it."""
+    files = (archive := real(archive), history_file(archive))
+    if not files[1].exists():
+        return {}
+    return _read(archive, *((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, files)))
+
+
+def write_histories(archive: Path, location: Path, nodes: dict[str, list[Json]]) -> None:
+    """`location` is where the zip will finally lie."""
+    write_model(history_file(location), ZipHistory(content=_content(archive), nodes=nodes))
