@@ -35,7 +35,8 @@ def record(store: Path, **settings: Any) -> None:
 @click.command()
 @click.argument("store", type=options.PATH)
 @options.as_json
-def log(store: Path, as_json: bool) -> None:
+@click.option("--methods", is_flag=True, help="Print a paragraph for a paper's methods section.")
+def log(store: Path, as_json: bool, methods: bool) -> None:
     """Show the history of a store, or of a group or array in one, oldest step first.
 
     Long lists and values are cut short; --json prints the steps as they are stored.
@@ -43,7 +44,13 @@ def log(store: Path, as_json: bool) -> None:
     \b
     Example:
       zarrtrail log nuclei.zarr/labels/nuclei
+      zarrtrail log nuclei.zarr --methods
     """
+    if methods and as_json:
+        raise click.UsageError("give --json or --methods, not both")
+    if methods:
+        say(zarrtrail.log(store, methods=True))
+        return
     steps = zarrtrail.log(store)
     if as_json:
         print_json(steps)

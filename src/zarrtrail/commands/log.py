@@ -1,16 +1,29 @@
-"""`log`."""
+"""`log`: a history as it is stored, or as a paragraph for a paper."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
-from zarrtrail.provenance.history import steps_in
+from zarrtrail.provenance.methods import methods as paragraph
+from zarrtrail.provenance.reading import node_steps, store_steps
+from zarrtrail.provenance.references import lies_in
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.ngff import discover
 from zarrtrail.store.nodes import require_node, root_and_node
 
 
-def log(store: StrPath) -> list[dict[str, Any]]:
-    """The steps of a store, or of a group or array in one, as they are stored: the oldest first."""
+@overload
+def log(store: StrPath, *, methods: Literal[False] = False) -> list[dict[str, Any]]: ...
+@overload
+def log(store: StrPath, *, methods: Literal[True]) -> str: ...
+def log(store: StrPath, *, methods: bool = False) -> list[dict[str, Any]] | str:
+    """The steps of a store, or of a group or array in one, as they are stored: the oldest first.
+
+    With `methods`, a paragraph that tells these steps and those of every image and label below.
+    """
     root, node = root_and_node(store)
     opened = open_hierarchy(root)
     require_node(opened, node)
-    return steps_in(opened.attributes(node), opened.root / node)
+    if not methods:
+        return node_steps(opened, node)
+    below = (found.path for found in discover(opened) if lies_in(found.path, node))
+    return paragraph(store_steps(opened, [node, *below], top=node))

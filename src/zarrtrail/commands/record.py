@@ -1,4 +1,4 @@
-"""`record`."""
+"""`record`: append a step that has already run to a store's history."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -8,14 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.matching import Candidates, Finding, compare
 from zarrtrail.identities.microscope import microscope_extra
-from zarrtrail.models.errors import InputError
+from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.provenance import Step
 from zarrtrail.provenance.describing import make_step
-from zarrtrail.provenance.writing import Recording, StepInput
+from zarrtrail.provenance.inputs import StepInput
+from zarrtrail.provenance.references import lies_in
+from zarrtrail.provenance.writing import StepWriter, root_and_scope
+from zarrtrail.shallow.sources import SourceError
+from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.step.inputs import read_inputs
+from zarrtrail.store import journal
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import is_node, is_zipped
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -41,7 +49,8 @@ def record(
     """Append a step to a store, or to a group or array in one. Returns the nodes that got it.
 
     With `inputs`, the store inherits their history, and each image or label that differs from them gets the
-    step too. `extra` holds any further keys of the step, such as `category_terms`.
+    step too. `extra` holds any further keys of the step, such as `category_terms`. `params_file` is a YAML
+    or JSON file of parameters, which `parameters` override.
     """
     path = Path(store)
     if not path.exists():
@@ -62,15 +71,32 @@ def record(
         started=started,
         ended=ended,
     )
+    root, scope = root_and_scope(path)
     identifier = Identifier(Workers(threads))
-    complete, stores = read_inputs(step, inputs, identifier)
+    step, stores = read_inputs(step, inputs, identifier)
     # What a store held before it was modified in place is no longer known.
-    stores = [_unidentified(item) if path.samefile(item.snapshot.path) else item for item in stores]
-    comparable = all(item.snapshot.nodes for item in stores) if stores else _was_converted(complete)
-    written = Recording(complete, stores, identifier, compare=comparable).append_to(path)
+    stores = [_unidentified(item) if root.samefile(item.snapshot.path) else item for item in stores]
+    attributed = all(item.snapshot.nodes for item in stores) if stores else _was_converted(step)
+    findings = _findings(root, scope, stores, identifier)
+    written = StepWriter(step, stores, identifier.workers).write(path, findings, attributed=attributed)
     if not written:
         logger.info("%s has this step already; give its --started time to record another run", store)
     return written
+
+
+def _findings(root: Path, scope: str, inputs: list[StepInput], identifier: Identifier) -> list[Finding]:
+    snapshots = [item.snapshot for item in inputs]
+    identifier.learn(node for snapshot in snapshots for node in snapshot.nodes)
+    with journal.changing(root):  # which undoes an interrupted change
+        store = open_hierarchy(root)
+        identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
+        try:
+            nodes = [node for node in discover(store) if lies_in(node.path, scope)]
+            identified = ShallowStore(store, identifier).identify(nodes)
+        except (DataError, SourceError) as error:
+            logger.warning("%s. The step is recorded without what it changed.", error)
+            return []
+    return compare(identified, root.name, Candidates(snapshots)).findings
 
 
 def _unidentified(item: StepInput) -> StepInput:

@@ -104,7 +104,8 @@ class Entries:
         """With the identity of every node below; in a large root only their digest."""
         holder = self._output(self.top)
         images = sum(finding.node.identity.role == "image" for finding in self._in_scope)
-        listed = {history.IDENTITIES: self.identities} if self.identities.keys() - {"."} else {}
+        holds_others = self.identities.keys() - {"."} or self._removed
+        listed = {history.IDENTITIES: self.identities} if holds_others else {}
         if images <= LISTED_IMAGES:
             entry = self._summary(holder | listed, brief=False)
             if not is_plate or _fits(entry):

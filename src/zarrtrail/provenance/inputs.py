@@ -73,12 +73,12 @@ def common_group(nodes: Sequence[NodeSnapshot]) -> str:
     return posixpath.commonpath([node.path for node in nodes]) or "."
 
 
-def read_input(snapshot: StoreSnapshot, *, lazy: bool = False) -> StepInput:
+def read_input(snapshot: StoreSnapshot, *, store: Hierarchy | None = None, lazy: bool = False) -> StepInput:
     """Add the histories and tables to a snapshot. Be `lazy` only if the step cannot change them."""
     path = Path(snapshot.path)
     if not (is_node(path) or (is_zipped(path) and not snapshot.problem)):
         return StepInput(snapshot)
-    found = StepInput(snapshot, open_hierarchy(path))
+    found = StepInput(snapshot, store or open_hierarchy(path))
     nodes = with_ancestors(() if lazy else (node.path for node in snapshot.nodes))
     # The hierarchy keeps what it has read.
     for node in nodes:

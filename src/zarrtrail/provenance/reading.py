@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from zarrtrail.provenance import history, zipped
+from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.store.documents import Json
 from zarrtrail.store.finder import is_zipped
@@ -28,7 +29,7 @@ def with_ancestors(nodes: Iterable[str]) -> list[str]:
     return list(found)
 
 
-def store_steps(store: Hierarchy, nodes: Iterable[str]) -> list[RecordedStep]:
-    """The steps on the root, on these nodes and on the groups between: each run once, in time order."""
-    histories = (node_steps(store, node) for node in with_ancestors(nodes))
+def store_steps(store: Hierarchy, nodes: Iterable[str], top: str = ".") -> list[RecordedStep]:
+    """The steps on `top`, on these nodes and on the groups between: each run once, in time order."""
+    histories = (node_steps(store, node) for node in with_ancestors(nodes) if lies_in(node, top))
     return [RecordedStep(step) for step in history.merged(histories)]
