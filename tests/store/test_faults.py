@@ -230,14 +230,11 @@ def test_processes_on_one_store_take_turns(tmp_path):
     assert contents(zarrtrail.restore(scene.result)).keys() == scene.whole.keys()
 
 
-def test_without_locks_nothing_is_dropped_but_data_still_comes_back(raw, result, tmp_path, monkeypatch):
-    normalized(shallow := copy_of(raw, tmp_path / "shallow.zarr"), raw)
-
+def test_a_file_system_that_refuses_advisory_locks_loses_no_feature(raw, result, monkeypatch):
     def unsupported(*_):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
-    monkeypatch.setattr(fcntl, "flock", unsupported)
-    outcome = normalized(result, raw)
-    assert (outcome.result, outcome.failed) == ("kept-full", True)
-    assert "does not support locks" in outcome.reason
-    assert contents(result) == contents(raw) == contents(zarrtrail.restore(shallow, tmp_path / "full.zarr"))
+    for name in ("flock", "lockf", "fcntl"):
+        monkeypatch.setattr(fcntl, name, unsupported)
+    assert normalized(result, raw).result == "normalized"
+    assert contents(zarrtrail.restore(result)) == contents(raw)

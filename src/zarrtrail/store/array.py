@@ -105,10 +105,10 @@ def list_array(tree: Tree, path: str) -> StoredArray:
         if folder.others:
             odd = tree.locate(names.join(parent, min(folder.others)))
             raise DataError(f"{odd} is a dangling link or no regular file, so it would read as empty")
-        for name, info in folder.files.items():
+        for name in folder.files:
             key = names.join(parent, name)[start:]
             if layout.reads(key):
-                array.chunks[key] = info
+                array.chunks[key] = folder.files[name]
             elif layout.is_misnamed_chunk(key):
                 raise UnsupportedError(
                     f"{where}/{key} looks like a chunk, but readers skip it: "

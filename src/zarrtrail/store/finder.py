@@ -1,5 +1,6 @@
 """Finding stores among files and folders."""
 
+import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,8 @@ from zarrtrail.models.errors import InputError
 from zarrtrail.store import names
 
 _NODE_FILES = ("zarr.json", ".zgroup", ".zattrs", ".zarray")
+# What another job has just removed, what is not ours to list (`lost+found`), and a link to itself.
+_PASSED_OVER = (errno.ENOENT, errno.ESTALE, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP)
 
 
 def is_node(path: Path) -> bool:
@@ -23,7 +26,7 @@ def is_shallow(root: Path) -> bool:
 
 
 def is_pool(path: Path) -> bool:
-    return (path / names.POOL).exists()
+    return os.path.exists(path / names.POOL)
 
 
 def is_store(path: Path) -> bool:
@@ -48,17 +51,24 @@ def _below(folder: Path) -> Iterator[Path]:
         path = Path(entry.path)
         if entry.name.startswith((".snakemake", ".nextflow", ".git")) or ".zarrtrail-" in entry.name:
             continue
-        if not entry.is_dir():
-            if is_zipped(path):
+        try:
+            if not entry.is_dir():
+                if is_zipped(path):
+                    yield path
+            elif is_store(path):
                 yield path
-        elif is_store(path):
-            yield path
-        elif not entry.is_symlink() and not is_pool(path):
-            yield from _below(path)
+            elif not entry.is_symlink() and not is_pool(path):
+                yield from _below(path)
+        except OSError as error:
+            if error.errno not in _PASSED_OVER:
+                raise
 
 
 def find_stores(path: Path) -> list[Path]:
-    """The store at `path`, or those below it. Links to stores are listed, and no other link is followed."""
+    """The store at `path`, or those below it that this user can see.
+
+    Links to stores are listed, and no other link is followed.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if is_store(path):

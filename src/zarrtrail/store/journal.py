@@ -1,20 +1,27 @@
 """All-or-nothing changes to a store. docs/safety.md gives the order of writes."""
 
+import errno
 import hashlib
 import os
+import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal
 
 from zarrtrail.models.base import InnerPath, Model
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.store import limits, lock, names
+from zarrtrail.store.claims import Claim, is_held
 from zarrtrail.store.documents import as_bytes, as_text, check_size, read_model, serialize
 from zarrtrail.store.files import real, sync, write_atomic, write_new
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
+
+_COMMIT_SECONDS = 20.0
+_LITTER = {".DS_Store", "._.DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 class Move(Model):
@@ -35,8 +42,8 @@ def _checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _undo(root: Path, move: Move) -> None:
-    source, target = root / move.source, root / move.target
+def _undo(root: Path, fenced: Path, move: Move) -> None:
+    source, target = fenced / move.source, fenced / move.target
     if not all(real(path.parent).is_relative_to(real(root)) for path in (source, target)):
         raise RefusedError(f"{root / names.JOURNAL} names a path outside the store: {move.target}")
     if os.path.lexists(source) or not os.path.lexists(target):
@@ -47,32 +54,58 @@ def _undo(root: Path, move: Move) -> None:
     elif (found := target.read_bytes()) != as_bytes(move.old):
         if _checksum(found) != move.new:
             raise RefusedError(
-                f"{target} was edited after an interrupted change, so undoing that change would lose the "
-                f"edit. Move the file away and put its old text back from {root / names.JOURNAL}"
+                f"{root / move.target} was edited after an interrupted change, so undoing that change would "
+                f"lose the edit. Move the file away and put its old text back from {root / names.JOURNAL}"
             )
-        write_atomic(target, as_bytes(move.old), staging=root / names.WORK)
+        write_atomic(target, as_bytes(move.old), staging=fenced / names.WORK)
+
+
+def _claim_on(root: Path) -> Claim | None:
+    path = real(root) / names.LOCK
+    return next((claim for claim in lock.own_claims() if claim.path == path), None)
+
+
+@contextmanager
+def _fenced(claim: Claim) -> Iterator[Path]:
+    """The store's root, by a path that fails once the claim is lost."""
+    try:
+        claim.check()
+        yield claim.fenced
+    except OSError as error:
+        claim.check()
+        error.filename = error.filename and os.path.normpath(error.filename)
+        raise
 
 
 def recover(root: Path) -> None:
-    """Undo a change that was not committed, and clear away what any change left."""
-    work, journal = root / names.WORK, root / names.JOURNAL
-    if work.is_symlink():
-        work.unlink()
-    if not work.exists():
+    """Undo a change that was not committed, and clear away what it left. Only the claim's holder can."""
+    if not (claim := _claim_on(root)):
         return
-    if journal.exists():
-        for move in reversed(read_model(Journal, journal).moves):
-            _undo(root, move)
-        journal.unlink()
-        sync(work)
-    _delete(work)
-    _prune_strays(root)
+    with _fenced(claim) as fenced:
+        if os.path.lexists(work := fenced / names.WORK):
+            if not work.is_symlink() and (journal := fenced / names.JOURNAL).exists():
+                for move in reversed(read_model(Journal, root / names.JOURNAL).moves):
+                    _undo(root, fenced, move)
+                journal.unlink()
+                sync(work)
+            _delete(work)
+        _prune_strays(fenced)
 
 
 def _prune_strays(root: Path) -> None:
-    for folder, _, _ in os.walk(root / names.STRAYS, topdown=False):
-        if not os.listdir(folder):
-            os.rmdir(folder)
+    """While a store is shallow, even a file manager's litter may be a file that it has to give back."""
+    if (strays := root / names.STRAYS).is_dir() and not strays.is_symlink():
+        litter = set() if (root / names.SHALLOW).exists() else _LITTER
+        for folder, _, files in os.walk(strays, topdown=False):
+            with suppress(OSError):  # it is not empty
+                for name in litter.intersection(files):
+                    os.unlink(f"{folder}/{name}")
+                os.rmdir(folder)
+
+
+def holds_strays(tree: Tree) -> bool:
+    """Whether a full store's folder of strays holds more than a file manager's litter."""
+    return any({*folder.files, *folder.others} - _LITTER for _, folder in tree.walk(names.STRAYS))
 
 
 def has_leftovers(root: Path) -> bool:
@@ -81,16 +114,21 @@ def has_leftovers(root: Path) -> bool:
 
 
 def refuse_if_interrupted(root: Path) -> None:
-    """For readers, which take no lock because they may not write."""
-    if (root / names.JOURNAL).exists():
-        raise RefusedError(
-            f"{root} is being changed by zarrtrail, or that was interrupted. Wait, or run that command again"
-        )
+    """The check of a reader, which may not write a claim. It waits out another job's commit."""
+    deadline = time.monotonic() + _COMMIT_SECONDS
+    while (root / names.JOURNAL).exists():
+        waiting = time.monotonic() < deadline and not _claim_on(root) and is_held(root / names.LOCK)
+        if not waiting and (root / names.JOURNAL).exists():
+            raise RefusedError(
+                f"{root} is being changed by zarrtrail, or that was interrupted. "
+                "Wait, or run that command again"
+            )
+        time.sleep(0.01)
 
 
 @contextmanager
 def changing(root: Path) -> Iterator[None]:
-    """Hold the store's lock. An unfinished change is undone before, and after a failure."""
+    """Hold the store's claim. An unfinished change is undone before, and after a failure."""
     try:
         with lock.exclusive(root / names.LOCK):
             recover(root)
@@ -99,7 +137,8 @@ def changing(root: Path) -> Iterator[None]:
             finally:
                 recover(root)
     except PermissionError as error:
-        if not any(str(path).startswith(f"{root}/.zarrtrail") for path in (error.filename, error.filename2)):
+        own = (f"{root}/.zarrtrail", f"{real(root)}/.zarrtrail")
+        if not any(str(path).startswith(own) for path in (error.filename, error.filename2)):
             raise
         raise RefusedError(f"{root} is write-protected, or a folder in it is; try chmod -R u+w") from None
 
@@ -114,12 +153,12 @@ class Transaction:
         self._tree, self._root, self._workers, self._durable = tree, tree.root, workers, durable
         self._moves: list[Move] = []
         self._staged: dict[str, bytes] = {}
-        self._count = 0
+        self._prefix, self._count = f"{names.WORK}/{secrets.token_hex(4)}", 0
 
     def scratch(self) -> str:
-        """An unused path in the work folder."""
+        """A path in the work folder that no other change uses, not even one that has lost its claim."""
         self._count += 1
-        return f"{names.WORK}/{self._count}"
+        return f"{self._prefix}-{self._count}"
 
     def move(self, source: str, target: str) -> None:
         self._moves.append(Move(source=source, target=target))
@@ -148,41 +187,47 @@ class Transaction:
         """`last_check` runs when every change is in place and can still be undone."""
         if not self._moves:
             return
-        locate, work = self._tree.locate, self._root / names.WORK
-        work.mkdir(exist_ok=True)
-        staged = list(self._staged.items())
-        self._workers.wait_on(
-            lambda item: write_new(locate(item[0]), [item[1]], durable=self._durable), staged
-        )
-        if self._durable:
-            self._rename_under_journal(last_check)
-        else:
-            self._rename()
-        self._workers.wait_on(_delete, list(os.scandir(work)))
-        work.rmdir()
-        _prune_strays(self._root)
+        if not (claim := _claim_on(self._root)) and self._durable:
+            raise RuntimeError(f"{self._root} is being changed outside `changing`")
+        with _fenced(claim) if claim else nullcontext(self._root) as root:
+            (work := root / names.WORK).mkdir(exist_ok=True)
+            self._workers.wait_on(
+                lambda item: write_new(f"{root}/{item[0]}", [item[1]], durable=self._durable),
+                list(self._staged.items()),
+            )
+            if self._durable:
+                self._rename_under_journal(root, last_check)
+            else:
+                self._rename(root)
+            self._workers.wait_on(_delete, list(os.scandir(work)))
+            _delete(work)
+            _prune_strays(root)
 
-    def _rename(self) -> set[str]:
+    def _rename(self, root: Path) -> set[str]:
         """Returns the folders that changed."""
-        locate, folders = self._tree.locate, {names.WORK, "."}
+        folders = {names.WORK, "."}
         for move in self._moves:
             if (parent := names.split(move.target)[0]) not in folders:
-                os.makedirs(locate(parent), exist_ok=True)
+                os.makedirs(
+                    self._tree.locate(parent), exist_ok=True
+                )  # from `root`, it would remake a lost claim
             folders |= {parent, names.split(move.source)[0]}
-            os.replace(locate(move.source), locate(move.target))
+            os.replace(f"{root}/{move.source}", f"{root}/{move.target}")
         return folders
 
-    def _rename_under_journal(self, last_check: Callable[[], None] | None) -> None:
+    def _rename_under_journal(self, root: Path, last_check: Callable[[], None] | None) -> None:
         journal = serialize(Journal(moves=tuple(self._moves)).to_dict())
         check_size(len(journal), self._root / names.JOURNAL, limits.SIDECAR_BYTES)
-        write_atomic(self._root / names.JOURNAL, journal)
-        sync(self._root)
-        changed = map(self._tree.locate, sorted(self._rename()))
+        write_atomic(root / names.JOURNAL, journal)
+        sync(root)
+        changed = map(self._tree.locate, sorted(self._rename(root)))
         if last_check:
             last_check()
         self._workers.wait_on(sync, list(filter(os.path.isdir, changed)))
-        (self._root / names.JOURNAL).unlink()
-        sync(self._root / names.WORK)
+        for claim in lock.own_claims():  # such as the one that keeps `gc` away from our pins
+            claim.check_if_due()
+        (root / names.JOURNAL).unlink()
+        sync(root / names.WORK)
 
 
 def _delete(path: Path | os.DirEntry[str]) -> None:
@@ -195,3 +240,7 @@ def _delete(path: Path | os.DirEntry[str]) -> None:
         for folder, _, _ in os.walk(path):
             os.chmod(folder, 0o700)
         shutil.rmtree(path)
+    except OSError as error:
+        # NFS keeps a deleted file that is still open under another name. The next change clears it away.
+        if error.errno not in (errno.EBUSY, errno.ENOTEMPTY):
+            raise

@@ -1,75 +1,77 @@
-"""Kernel locks, which end with the process that holds them."""
+"""Locks that hold across nodes and outlive no holder. They are claims, kept alive by one thread."""
 
-import errno
-import fcntl
 import os
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 
-from zarrtrail.models.errors import RefusedError
+from zarrtrail.store import claims
+from zarrtrail.store.claims import Claim, LostClaimError
 
-_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
-
-
-class NoLocksError(RefusedError):
-    """The file system cannot lock."""
+_beating: set[Claim] = set()
+_own: ContextVar[tuple[Claim, ...]] = ContextVar("claims", default=())
 
 
-def _acquire(path: Path, mode: int) -> int:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-    try:
-        fcntl.flock(descriptor, mode)
-    except BaseException as error:
-        os.close(descriptor)
-        if isinstance(error, OSError) and error.errno in _UNSUPPORTED:
-            path.unlink(missing_ok=True)
-            raise NoLocksError(
-                f"the file system of {path.parent} does not support locks, so two jobs could change it at "
-                "once. Ask for a mount with flock enabled"
-            ) from None
-        raise
-    return descriptor
+@cache
+def _start_beating() -> None:
+    def beat() -> None:
+        while True:
+            time.sleep(claims.BEAT_SECONDS)
+            for claim in _beating.copy():
+                with suppress(OSError, LostClaimError):  # the holder finds out when it checks
+                    claim.check()
+
+    threading.Thread(target=beat, name="zarrtrail-claims", daemon=True).start()
+
+
+os.register_at_fork(after_in_child=_start_beating.cache_clear)
+os.register_at_fork(after_in_child=_beating.clear)
 
 
 @contextmanager
-def exclusive(path: Path) -> Iterator[None]:
-    """Wait for the lock, and leave no file behind."""
-    while True:
-        descriptor = _acquire(path, fcntl.LOCK_EX)
-        # The holder that we waited for has removed the file that we locked.
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
-                break
-        os.close(descriptor)
+def _holding(claim: Claim, *, wait: bool = True) -> Iterator[Claim | None]:
     try:
-        yield
+        if not claim.acquire(wait=wait):
+            yield None
+            return
+        _beating.add(claim)
+        _own.set((*_own.get(), claim))
+        _start_beating()
+        yield claim
+        claim.check_if_due()
     finally:
-        with suppress(OSError):
-            path.unlink()
-        os.close(descriptor)
+        _beating.discard(claim)
+        _own.set(tuple(other for other in _own.get() if other is not claim))
+        claim.release()
+
+
+def own_claims() -> list[Claim]:
+    """The claims of the calling thread, and of the thread that it works for."""
+    return [claim for claim in _own.get() if claim in _beating]
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[Claim]:
+    """Wait until the name `path` is ours alone. Nothing is left behind."""
+    with _holding(claim := Claim(path)):
+        yield claim
 
 
 @contextmanager
 def lease(path: Path, *, alone: bool = False, wait: bool = True) -> Iterator[bool]:
-    """Hold a lock that others may share, or hold it `alone`. Yields whether it was granted."""
-    try:
-        descriptor = _acquire(
-            path, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | (0 if wait else fcntl.LOCK_NB)
-        )
-    except BlockingIOError:
-        descriptor = None
-    try:
-        yield descriptor is not None
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
+    """Hold a claim that others may share, or hold it `alone`. Yields whether it was granted.
+
+    The file `path` is created, and never removed. The claims lie beside it, in `path-claims`.
+    """
+    if not os.path.lexists(path):
+        path.touch()
+    with _holding(Claim(path.with_name(f"{path.name}-claims"), shared=not alone), wait=wait) as claim:
+        yield claim is not None
 
 
-@contextmanager
-def if_possible(lock: AbstractContextManager[object]) -> Iterator[None]:
-    """For work that must go on where the file system has no locks."""
-    with ExitStack() as held:
-        with suppress(NoLocksError):
-            held.enter_context(lock)
-        yield
+def if_possible(lock: AbstractContextManager[object]) -> AbstractContextManager[object]:
+    return lock

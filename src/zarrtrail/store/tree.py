@@ -1,7 +1,9 @@
 """A folder's files as they are on disk, each listed and each document read once."""
 
+import errno
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +13,8 @@ from zarrtrail.store import limits, names
 from zarrtrail.store.documents import Json, check_size, parse
 from zarrtrail.store.names import join, split
 
-_TRANSIENT = (names.LOCK, names.WORK)
+# What zarrtrail keeps in a store for a moment, perhaps for another job.
+_TRANSIENT = re.compile(rf"{re.escape(names.LOCK)}|{re.escape(names.WORK)}|\.zarrtrail-.*\.tmp")
 
 
 class FileInfo(NamedTuple):
@@ -29,6 +32,12 @@ class FileInfo(NamedTuple):
         return self[:3] == other[:3]
 
 
+class VanishedError(DataError, KeyError):
+    """A file was listed, and was gone when it was looked at. `Files.get` gives None for it."""
+
+    __str__ = DataError.__str__
+
+
 class Files(Mapping[str, FileInfo]):
     """A folder's regular files. Each is asked for its size and times once, and only if they are needed."""
 
@@ -38,7 +47,13 @@ class Files(Mapping[str, FileInfo]):
     def __getitem__(self, name: str) -> FileInfo:
         found = self.entries[name]
         if not isinstance(found, FileInfo):
-            found = self.entries[name] = FileInfo.of(found.stat())
+            try:
+                status = found.stat()
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ESTALE):
+                    raise
+                raise VanishedError(f"{found.path} was removed while its folder was being read") from None
+            found = self.entries[name] = FileInfo.of(status)
         return found
 
     def __contains__(self, name: object) -> bool:
@@ -109,8 +124,12 @@ class Tree:
             entries = list(os.scandir(self.locate(path)))
         except (FileNotFoundError, NotADirectoryError):
             return found
+        except PermissionError:
+            if split(path)[1] != "lost+found":  # any other folder may hold pixels
+                raise
+            return found
         for entry in entries:
-            if path == "." and entry.name in _TRANSIENT:
+            if entry.name[0] == "." and _TRANSIENT.fullmatch(entry.name):
                 continue
             if entry.is_symlink():
                 found.links.add(entry.name)
@@ -158,10 +177,10 @@ class Tree:
         return any(Path(os.path.realpath(self.root / on)).is_relative_to(target) for on in Path(link).parents)
 
     def files(self, path: str = ".") -> Iterator[tuple[str, FileInfo]]:
-        """Every regular file at or below a folder, without links."""
+        """Every regular file at or below a folder, without links and those that have just gone."""
         for parent, folder in self.walk(path):
-            for name, info in folder.files.items():
-                if name not in folder.links:
+            for name in folder.files:
+                if name not in folder.links and (info := folder.files.get(name)):
                     yield join(parent, name), info
 
     def size(self) -> int:
@@ -175,9 +194,10 @@ class Tree:
         """A metadata file's bytes."""
         if path not in self._bytes:
             parent, name = split(path)
-            size = self.folder(parent).files[name].size
-            check_size(size, self.locate(path))
-            self._bytes[path] = b"".join(read_blocks(self.locate(path), size))
+            check_size(self.folder(parent).files[name].size, self.locate(path))
+            # Whatever size was listed: another job may have replaced the document since.
+            with open(self.locate(path), "rb", buffering=0) as file:
+                self._bytes[path] = file.readall()
         return self._bytes[path]
 
     def document(self, path: str) -> Json:
