@@ -11,6 +11,7 @@ dependencies:
   - numpy>=1.26
   - pillow>=10
   - pydantic>=2.11,<3
+  - pyyaml>=6
   - rich>=13
   - zarr>=3.1.6,<4
   - pip

@@ -6,7 +6,7 @@ from pathlib import Path
 from explicit_job import logger, made_by_snakemake, running
 
 import zarrtrail
-from zarrtrail.shallow.inputs import Inputs
+from zarrtrail.biomero.inputs import read_snapshot_file
 from zarrtrail.store.arguments import as_paths
 from zarrtrail.store.documents import write_model
 from zarrtrail.store.names import DEFAULT_POOL
@@ -14,7 +14,9 @@ from zarrtrail.store.names import DEFAULT_POOL
 with running(snakemake) as job:  # noqa: F821
     options = job.params("contract", "image", "task_id", "embed_iscc", "volatile", "pool")
     store, snapshot, output = job.store_to_change(), job.input("snapshot"), job.output()
-    sources = (Path(path) for read in Inputs.read(snapshot, {}).stores for path in (read.path, *read.sources))
+    sources = (
+        Path(path) for read in read_snapshot_file(snapshot, {}).stores for path in (read.path, *read.sources)
+    )
     produced = [source for source in sources if source.is_dir() and made_by_snakemake(source)]
     options["volatile"] = [*produced, *as_paths(options.get("volatile", ()))]
     options.setdefault("pool", Path("results", DEFAULT_POOL))

@@ -26,7 +26,7 @@ from stores import (
     write_image,
     write_plate,
 )
-from zarrtrail.shallow.apply import Drop
+from zarrtrail.shallow import apply
 
 
 def stays_full(result, *sources, because, snapshot=None, **options):
@@ -213,8 +213,10 @@ def test_a_reference_cycle(raw, result):
 
 
 def test_two_stores_that_take_each_other_as_source_at_once(raw, result, monkeypatch):
-    whole, both_have_proved, stage = contents(raw), threading.Barrier(2, timeout=60), Drop.stage
-    monkeypatch.setattr(Drop, "stage", lambda *arguments: (both_have_proved.wait(), stage(*arguments))[1])
+    whole, both_have_proved, stage = contents(raw), threading.Barrier(2, timeout=60), apply.stage_removals
+    monkeypatch.setattr(
+        apply, "stage_removals", lambda *arguments: (both_have_proved.wait(), stage(*arguments))[1]
+    )
     pairs = [(raw, snapshot_of(result)), (result, snapshot_of(raw))]
     threads = [threading.Thread(target=zarrtrail.normalize, args=pair) for pair in pairs]
     for thread in threads:
@@ -227,13 +229,13 @@ def test_two_stores_that_take_each_other_as_source_at_once(raw, result, monkeypa
 
 @pytest.mark.parametrize("side", ["result", "source"])
 def test_a_write_between_proof_and_drop_is_noticed(raw, result, monkeypatch, side):
-    stage = Drop.stage
+    stage = apply.stage_removals
 
     def write_first(*arguments):
         array((result if side == "result" else raw) / "0", "r+")[0, 0, 0] = 999
         return stage(*arguments)
 
-    monkeypatch.setattr(Drop, "stage", write_first)
+    monkeypatch.setattr(apply, "stage_removals", write_first)
     assert "changed while it was being checked" in normalized(result, raw).reason
     assert array(result / "0")[0, 0, 0] == (999 if side == "result" else pixels()[0, 0, 0])
 

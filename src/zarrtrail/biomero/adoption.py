@@ -1,4 +1,4 @@
-"""A record of ours for a store that BIOMERO's own helper made shallow, built from its sources."""
+"""A sidecar of ours for a store that BIOMERO's own helper made shallow, built from its sources."""
 
 import json
 import posixpath
@@ -14,7 +14,7 @@ from zarrtrail.models.identity import PixelIdentity
 from zarrtrail.models.shallow import DroppedArray, Plan, PlannedNode, ShallowSidecar
 from zarrtrail.models.snapshot import Place
 from zarrtrail.shallow.sources import SourceError
-from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.shallow.store import Need, ShallowStore
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.array import list_array
@@ -73,7 +73,7 @@ class _Adopter:
             source_size=array.size,
         )
 
-    def omitted(self, identity: PixelIdentity, managed: ManagedZarrNode, image: str | None) -> PlannedNode:
+    def dropped(self, identity: PixelIdentity, managed: ManagedZarrNode, image: str | None) -> PlannedNode:
         """A node as its source has it, once that is shown to have the recorded identity."""
         path, theirs = identity.node_path, managed.node_path
         try:
@@ -107,10 +107,10 @@ def _adopt(root: Path, roots: Roots, identifier: Identifier) -> ShallowSidecar:
     shallow, adopter, nodes = read_shallow(root), _Adopter(root, roots, identifier), []
     for image in shallow.references():
         path = image.image_node_path
-        nodes.append(adopter.omitted(image.returned_pixel_identity, image.source, None))
+        nodes.append(adopter.dropped(image.returned_pixel_identity, image.source, None))
         for label in image.label_components:
             if label.source:
-                nodes.append(adopter.omitted(label.pixel_identity, label.source, path))
+                nodes.append(adopter.dropped(label.pixel_identity, label.source, path))
             else:
                 nodes.append(PlannedNode(identity=label.pixel_identity, image=path, status="new"))
     plan = Plan(store=str(root), workflow_id=shallow.workflow_id, inputs=(), nodes=tuple(nodes), relative={})
@@ -130,3 +130,14 @@ def open_any(path: StrPath, roots: Roots, identifier: Identifier) -> tuple[Hiera
     if store.sidecar or not store.tree.has_file(names.BIOMERO_SHALLOW):
         return store, []
     return Hierarchy(store.tree, _adopt(store.root, roots, identifier)), [f"{path} {_NOT_KEPT}"]
+
+
+def adopt(store: Hierarchy, identifier: Identifier, roots: Roots) -> tuple[Hierarchy, str]:
+    """A store that BIOMERO made shallow, described from its sources, and what its user should know."""
+    return Hierarchy(store.tree, _adopt(store.root, roots, identifier)), _NOT_KEPT
+
+
+def foreign_needs(root: Path) -> list[Need]:
+    """The sources of a store that has BIOMERO's sidecars alone. They are not checked."""
+    places = (place_of(image.source) for image in read_shallow(root).references())
+    return sorted({Need("image", place.named, root=place.root) for place in places})

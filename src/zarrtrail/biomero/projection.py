@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
 from uuid import UUID, uuid5
 
 from zarrtrail._version import __version__
@@ -11,68 +9,17 @@ from zarrtrail.biomero.conformance import authorities
 from zarrtrail.biomero.manifest import as_canonical
 from zarrtrail.biomero.models import collection as wire
 from zarrtrail.biomero.models.inputs import CanonicalInput, CanonicalInputManifest, ZarrLabelComponent
-from zarrtrail.biomero.models.reports import ShallowOperationReport, ShallowOperationReportV2
-from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.outcome import Contract
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import Profile, StoreSnapshot
 from zarrtrail.shallow.proof import Doubt
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
-from zarrtrail.store.documents import Json
 
-Contract = Literal[1, 2]
 Shallow = wire.ShallowCollection | wire.ShallowManifest
 
 _PACKAGE = "pkg:generic/zarrtrail@"
 OWN_IMAGE = _PACKAGE + __version__
-
-
-@dataclass(frozen=True)
-class Helper:
-    """Who did the work, as BIOMERO's records name it."""
-
-    image: str
-    task_id: UUID | None
-    slurm_job_id: str | None
-
-
-@dataclass(frozen=True)
-class Projection:
-    contract: Contract
-    profile: Profile
-    inputs: CanonicalInputManifest
-    shallow: Shallow | None = None
-
-    @property
-    def marker(self) -> Json:
-        """What a shallow image's attributes hold in place of `multiscales`."""
-        form = {"model": "rfc8-shallow-copy"} if self.contract == 1 else {"format": "biomero-shallow-zarr"}
-        pointer = {"manifest": names.BIOMERO_SHALLOW, "workflowId": str(self.inputs.workflow_id)}
-        return {"biomero": form | pointer}
-
-    def report(self, artifact: str, outcome: Outcome, helper: Helper, timings: dict[str, float]) -> Json:
-        common: dict[str, Any] = {
-            "tool_version": __version__,
-            "image": helper.image,
-            "input_contract": 1,
-            "output_contract": self.contract,
-            "schema_version": self.contract,
-            "adapter": self.profile,
-            "canonical_inputs": self.inputs,
-            "artifact": artifact,
-            "decision": outcome.decision,
-            "reason": outcome.reason,
-            "result": outcome.result,
-            "timings": timings,
-            "slurm_job_id": helper.slurm_job_id,
-            "task_id": helper.task_id,
-            "bytes_before": outcome.bytes_before,
-            "bytes_after": outcome.bytes_after,
-        }
-        common["collection" if self.contract == 1 else "manifest"] = self.shallow
-        return (ShallowOperationReport if self.contract == 1 else ShallowOperationReportV2)(
-            **common
-        ).to_dict()
 
 
 def choose_contract(profile: Profile | None, wanted: Contract | None) -> Contract | None:
@@ -191,7 +138,7 @@ def project(
     profile: Profile,
     inputs: CanonicalInputManifest,
     among: Sequence[CanonicalInput],
-) -> Projection | None:
+) -> Shallow | None:
     """The plan as a shallow copy of one input. None for a subset, new paths or another format."""
     for item in among:
         if item.images()[0][0].interchange_profile != profile:
@@ -206,9 +153,7 @@ def project(
                     interchange_profile=profile,
                     images=tuple(references),
                 )
-                return Projection(
-                    contract, profile, inputs, collection if contract == 1 else _as_graph(collection)
-                )
+                return collection if contract == 1 else _as_graph(collection)
         except ValueError:  # a name that the contracts forbid
             return None
     return None

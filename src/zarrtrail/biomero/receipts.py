@@ -51,8 +51,8 @@ class Handoff:
     def problems(self, path: Path) -> list[str]:
         return [f"{path}: {problem}" for problem in self._problems(path)]
 
-    def notes(self, path: Path) -> list[str]:
-        """For a store without problems."""
+    def remarks(self, path: Path) -> list[str]:
+        """What is worth saying about a store without problems."""
         if path not in self._receipts:
             return []
         if not is_shallow(path):

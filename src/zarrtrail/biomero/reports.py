@@ -18,6 +18,7 @@ from zarrtrail.biomero.models.reports import (
 from zarrtrail.biomero.projection import Shallow, is_local, local_manifest
 from zarrtrail.store import names
 from zarrtrail.store.documents import read_json, validate
+from zarrtrail.store.hierarchy import Hierarchy
 
 logger = logging.getLogger(__name__)
 
@@ -101,3 +102,16 @@ def batch_report(
         result="complete",
         receipts=tuple(receipts),
     )
+
+
+def sidecar_problems(store: Hierarchy) -> list[str]:
+    """Whether a shallow store's collection is the one in its report. BIOMERO's importer writes no report."""
+    reported = store.tree.has_file(names.SHALLOW) or store.tree.has_file(names.BIOMERO_REPORT)
+    if (
+        store.sidecar
+        and store.sidecar.contract
+        and reported
+        and read_report(store.root).shallow != read_shallow(store.root)
+    ):
+        return [f"{store.root / names.BIOMERO_SHALLOW} differs from {names.BIOMERO_REPORT}"]
+    return []

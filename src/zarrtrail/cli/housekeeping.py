@@ -32,9 +32,13 @@ def status(path: Path, source: Path | None, as_json: bool) -> None:
         print_json(found.to_dict())
         return
     for store in found.stores:
-        say(f"{store.path}: {store.problem or ('shallow' if store.shallow else 'full')}")
+        form = "shallow" if store.shallow else "linked" if store.linked else "full"
+        say(f"{store.path}: {store.problem or form}")
         for needed in store.sources:
-            say(f"  needs {needed}{' (MISSING)' if needed in store.missing else ''}")
+            unprotected = " (unprotected: deleting or changing it loses the pixels)" * (
+                needed in store.unprotected
+            )
+            say(f"  needs {needed}{' (MISSING)' if needed in store.missing else unprotected}")
         for origin in (origin for origin in store.origins if origin not in store.sources):
             say(f"  pinned from {origin}")
     if not found.stores:
@@ -44,7 +48,7 @@ def status(path: Path, source: Path | None, as_json: bool) -> None:
 @click.command()
 @click.argument("results", type=options.PATH)
 @click.option(
-    "--delete", is_flag=True, help="Remove them. A store that was moved out of RESULTS is not seen."
+    "--delete", is_flag=True, help="Remove them. A shallow copy that you made outside RESULTS is not seen."
 )
 def gc(results: Path, delete: bool) -> None:
     """List the pinned sources that no shallow store needs any more.
@@ -56,6 +60,8 @@ def gc(results: Path, delete: bool) -> None:
     garbage = zarrtrail.gc(results, delete=delete)
     for pin in garbage.pins:
         say(str(pin))
+    for doubt in garbage.doubts:
+        tell(doubt)
     count, size = f"{len(garbage.pins)} unreferenced pin(s)", format_size(garbage.size)
     if garbage.pins:
         tell(
@@ -90,11 +96,14 @@ def init(slurm: bool, nextflow: bool) -> None:
     metavar="DEST",
     help="Write a full copy here, and leave STORE as it is.",
 )
+@click.option("--link", is_flag=True, help="Share read-only files with the sources, which takes no space.")
 @options.source
 @options.roots
 @options.threads
 def restore(store: Path, **settings: Any) -> None:
-    """Make a shallow store full again, exactly.
+    """Make a shallow store full again, exactly, or each store in a folder.
+
+    A linked store gets private, writable files.
 
     \b
     Example:

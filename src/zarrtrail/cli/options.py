@@ -51,6 +51,15 @@ source = click.option(
 )
 
 
+mode = click.option(
+    "--mode",
+    type=click.Choice(["shallow", "smallest", "linked", "full"]),
+    default="shallow",
+    help="Unchanged pixels are dropped if all are (shallow, the default), dropped image by image (smallest), "
+    "shared with their source and still readable (linked), or left as copies (full).",
+)
+
+
 def normalizing(command: F) -> F:
     decorate: Callable[[F], F] = together(
         click.option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zarrtrail.models.sizes import format_saving, format_size
+from zarrtrail.models.sizes import format_advice, format_saving, format_size
 
 if TYPE_CHECKING:
     from zarrtrail.models.outcome import Summary
@@ -30,6 +30,8 @@ def print_summary(summary: "Summary", *, err: bool = False) -> None:
         result: str = artifact.result
         if result == "normalized":
             result += f" ({format_size(artifact.bytes_before)} -> {format_size(artifact.bytes_after)})"
+        elif artifact.bytes_linked:
+            result += f" ({format_size(artifact.bytes_linked)} of {format_size(artifact.bytes_after)} linked)"
         say(f"{artifact.path}: {result}: {artifact.reason}", err=err)
     reasons = {(artifact.path, artifact.reason) for artifact in summary.artifacts}
     for problem in summary.problems:
@@ -38,3 +40,5 @@ def print_summary(summary: "Summary", *, err: bool = False) -> None:
     if summary.dry_run or len(summary.artifacts) > 1:
         subject = "Dry run: nothing was changed. A real run" if summary.dry_run else "This"
         say(f"{subject} {format_saving(summary.bytes_saved, summary.bytes_before)}.", err=err)
+    for line in format_advice(summary.could_save, "--mode {}"):
+        tell(line)

@@ -38,6 +38,7 @@ def snapshot(stores: tuple[Path, ...], output: Path, threads: int | None) -> Non
     help="From `snapshot`, or BIOMERO's canonical-input manifest.",
 )
 @click.option("--dry-run", is_flag=True, help="Decide and report, but change nothing.")
+@options.mode
 @options.normalizing
 @options.roots
 @click.option(
@@ -46,7 +47,9 @@ def snapshot(stores: tuple[Path, ...], output: Path, threads: int | None) -> Non
 @options.threads
 @options.as_json
 def normalize(path: Path, as_json: bool, **settings: Any) -> None:
-    """Drop the pixels that a step left unchanged, from a store or a folder of stores.
+    """Store only once the pixels that a step left unchanged. No pixel value changes.
+
+    PATH is a step's result, or a folder of results.
 
     \b
     Example:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal
 from uuid import UUID
 
+from zarrtrail.biomero.inputs import ManifestInputs, read_snapshot_file
+from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError
-from zarrtrail.models.outcome import Summary
-from zarrtrail.shallow.inputs import Inputs
+from zarrtrail.models.outcome import Contract, Mode, Summary
 from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import make_options
+from zarrtrail.shallow.options import Options, source_policy
 from zarrtrail.shallow.outcomes import failed_outcome, has_own_sidecars, summarize
 from zarrtrail.store import names, progress
 from zarrtrail.store.arguments import as_roots
@@ -26,8 +26,9 @@ def normalize(
     path: StrPath,
     snapshot: StrPath,
     *,
+    mode: Mode = "shallow",
     dry_run: bool = False,
-    contract: Literal[1, 2] | None = None,
+    contract: Contract | None = None,
     image: str | None = None,
     task_id: UUID | str | None = None,
     volatile: StrPath | Iterable[StrPath] = (),
@@ -37,30 +38,23 @@ def normalize(
     embed_iscc: bool = False,
     threads: int | None = None,
 ) -> Summary:
-    """Drop the pixels that are proven equal to those of the snapshot's stores.
+    """Drop or link, as `mode` says, the pixels that are proven equal to those of the snapshot's stores.
 
     A store that cannot be handled stays as it is, and has `failed` set in the summary.
     """
-    options = make_options(
-        contract=contract,
-        image=image,
-        task_id=task_id,
-        volatile=volatile,
-        pool=pool,
-        embed_iscc=embed_iscc,
-        trust_snapshot=trust_snapshot,
-        dry_run=dry_run,
-        staying=real(path),
-    )
+    check_contract(contract)
+    options = Options(mode, embed_iscc, trust_snapshot, dry_run, source_policy(volatile, pool, real(path)))
     given = Path(path)
     stores = find_stores(given)
-    inputs = Inputs.read(Path(snapshot), as_roots(roots))
-    if trust_snapshot and not inputs.manifest:
+    inputs = read_snapshot_file(Path(snapshot), as_roots(roots))
+    manifest = inputs.manifest if isinstance(inputs, ManifestInputs) else None
+    if trust_snapshot and not manifest:
         raise InputError(
             f"--trust-snapshot is for BIOMERO's canonical-input manifest, which {snapshot} is not"
         )
-    is_folder = given.is_dir() and not is_store(given) and bool(stores or inputs.manifest)
-    normalizer, outcomes = Normalizer(inputs, options, Identifier(Workers(threads))), []
+    is_folder = given.is_dir() and not is_store(given) and bool(stores or manifest)
+    partner = Biomero(inputs, contract=contract, image=image, task_id=task_id)
+    normalizer, outcomes = Normalizer(inputs, options, Identifier(Workers(threads)), partner=partner), []
     with progress.task("Normalizing", len(stores), "stores") as task:
         for store in stores if is_folder else [given]:
             try:
@@ -71,6 +65,6 @@ def normalize(
     folder = real(given) if is_folder else real(given.absolute().parent)
     if is_folder and not dry_run and not inputs.encloses(folder):
         examined = [Path(outcome.path) for outcome in outcomes if has_own_sidecars(outcome)]
-        batch = batch_report(folder, examined, image or OWN_IMAGE, inputs.workflow_id, inputs.manifest)
+        batch = batch_report(folder, examined, image or OWN_IMAGE, inputs.workflow_id, manifest)
         write_model(folder / names.BIOMERO_BATCH, batch)
     return summarize(outcomes, folder, dry_run=dry_run)

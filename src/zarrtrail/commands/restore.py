@@ -2,66 +2,147 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+import shlex
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from zarrtrail.biomero.adoption import open_any
+from zarrtrail.biomero.adoption import adopt
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import InputError, RefusedError
+from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
+from zarrtrail.models.sizes import format_size
+from zarrtrail.shallow import links
 from zarrtrail.shallow.restore import restore_arrays, restore_copy
-from zarrtrail.shallow.snapshots import source_stores
-from zarrtrail.shallow.sources import Locator
+from zarrtrail.shallow.sources import Source, SourceError, recorded_sources
 from zarrtrail.shallow.store import ShallowStore
-from zarrtrail.store import journal
-from zarrtrail.store.arguments import as_paths, as_roots, existing_folder
+from zarrtrail.store import journal, names, progress
+from zarrtrail.store.arguments import as_paths, as_roots, existing_folder, stores_at
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_node, is_shallow
-from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.finder import is_node, is_shallow, is_store
+from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
+Opener = Callable[[Path], ShallowStore]
 
-def _check_destination(store: Hierarchy, given: StrPath) -> None:
-    destination = real(given)
-    for other in (store.root, *map(Path, source_stores(store))):
-        if destination.is_relative_to(other):
+
+def _check_destination(store: ShallowStore, given: Path) -> None:
+    sources = recorded_sources(sidecar.plan, store.root) if (sidecar := store.hierarchy.sidecar) else ()
+    for other in (store.root, *map(Path, sources)):
+        if real(given).is_relative_to(other):
             raise RefusedError(
                 f"{given} is or lies in {other}; choose a path outside the store and its sources"
             )
-    if os.path.lexists(given) and not is_node(destination):
+    if os.path.lexists(given) and not is_node(real(given)):
         raise InputError(f"{given} exists already; choose a new path")
+
+
+def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) -> None:
+    root = real(path)
+    changes = output is None and is_node(root) and (is_shallow(root) or journal.has_leftovers(root))
+    with journal.changing(root) if changes else nullcontext():
+        store = opened(path)
+        is_linked = not (link or output) and links.is_linked(root)
+        if not store.hierarchy.sidecar:
+            discover(store.hierarchy)  # refuses a shallow image that has lost its sidecar
+            logger.info(
+                "%s is full already%s",
+                path,
+                ", and gets private files" * is_linked,
+            )
+        try:
+            if output:
+                _check_destination(store, output)
+                restore_copy(store, real(output), link=link)
+            elif store.hierarchy.sidecar:
+                restore_arrays(store, link=link)
+        except SourceError as error:
+            raise SourceError(f"{error}{_way_out(store)}") from None
+    if is_linked:
+        links.unlink_store(root, store.identifier.workers)
+    for warning in store.warnings:
+        logger.warning("%s", warning)
+
+
+def _way_out(store: ShallowStore) -> str:
+    nodes = store.hierarchy.sidecar.plan.nodes if store.hierarchy.sidecar else ()
+    if sum(node.image is None for node in nodes) < 2:
+        return ""
+    command = f"zarrtrail restore {shlex.quote(str(store.root))} --only NODE -o DEST"
+    return f". To get the intact wells or images: {command}"
+
+
+def _survey(path: Path, output: Path | None, link: bool) -> tuple[int, int]:
+    """The bytes that restoring a store takes, and the length of its longest chain of shallow sources."""
+    with suppress(ZarrtrailError, OSError):  # the restore itself will say what is wrong
+        store = ShallowStore(open_hierarchy(path), Identifier(Workers(1)))
+        size = 0 if link else sum(array.size for array in store.hierarchy.dropped.values())
+        if output:
+            size += store.hierarchy.tree.size()
+        elif not link and links.is_linked(store.root):
+            size += sum(status.st_size for status in links.shared_files(store.root).values())
+        ways = (len(found.way) for found in store.sources(False).values() if isinstance(found, Source))
+        return size, max(ways, default=0)
+    return 0, 0
+
+
+def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: bool) -> None:
+    stores = [store for store in stores_at(folder) if is_node(store) and (output or not store.is_symlink())]
+    targets = {store: output / store.relative_to(folder) if output else None for store in stores}
+    surveyed = {store: _survey(store, targets[store], link) for store in stores}
+    needed: Counter[int] = Counter()
+    for store, (size, _) in surveyed.items():
+        place = next(filter(Path.exists, (target := real(targets[store] or store), *target.parents)))
+        needed[device := place.stat().st_dev] += size
+        if needed[device] > (free := shutil.disk_usage(place).free):
+            raise RefusedError(
+                f"restoring {folder} takes at least {format_size(needed[device])}, and {format_size(free)} "
+                f"is free at {place}. Nothing was changed. Free some space, or use --link"
+            )
+    failed = []
+    with progress.task("Restoring", len(stores), "stores") as task:
+        # Dependents go first: a source that is restored from values may come back with other bytes.
+        for store in sorted(stores, key=lambda store: -surveyed[store][1]):
+            try:
+                _restore_store(store, targets[store], opened, link)
+            except (ZarrtrailError, OSError) as error:
+                logger.error("%s", describe(error))
+                failed.append(store)
+            task.done += 1
+    if failed:
+        raise RefusedError(
+            f"{len(failed)} of {len(stores)} stores could not be restored, such as {failed[0]}"
+        )
 
 
 def restore(
     store: StrPath,
     output: StrPath | None = None,
     *,
+    link: bool = False,
     source: StrPath | Iterable[StrPath] = (),
     roots: Mapping[str, StrPath] | None = None,
     threads: int | None = None,
 ) -> Path:
-    """Make a shallow store full, in place or at the new path `output`. Returns the full store's path.
+    """Make a store, or each store in a folder, full: in place, or at the new path `output`.
 
-    Moved sources are looked for by content under `source`.
+    With `link`, chunks share their files with the sources where that is safe; without it, a linked store gets
+    private files. Moved sources are looked for by content under `source`. Returns the path written.
     """
-    identifier, known_roots = Identifier(Workers(threads)), as_roots(roots)
-    search, root = [existing_folder(folder) for folder in as_paths(source)], real(store)
-    with ExitStack() as locks:
-        if output is None and is_node(root) and (is_shallow(root) or journal.has_leftovers(root)):
-            locks.enter_context(journal.changing(root))
-        opened, notes = open_any(store, known_roots, identifier)
-        locator = Locator(opened, identifier, search, known_roots)
-        if not opened.sidecar:
-            discover(opened)  # refuses a shallow image that has lost its record
-            logger.info("%s is full already", store)
-        if output is not None:
-            _check_destination(opened, output)
-            restore_copy(ShallowStore(opened, identifier, search, known_roots), real(output))
-        elif opened.sidecar:
-            restore_arrays(opened, locator, identifier)
-    for note in notes:
-        logger.warning("%s", note)
-    return real(output) if output is not None else root
+    workers, known_roots = Workers(threads), as_roots(roots)
+    search = [existing_folder(folder) for folder in as_paths(source)]
+    path, target = Path(store), None if output is None else Path(output)
+    if target and target.suffix.lower() in (".ozx", ".zip"):
+        command = shlex.join(["zarrtrail", "export", str(path), "-o", str(target)])
+        raise InputError(f"restore writes folders; for a zipped store, run: {command}")
+
+    def opened(path: Path) -> ShallowStore:
+        return ShallowStore.open(path, Identifier(workers), search, known_roots, adopt)
+
+    is_folder = path.is_dir() and not (is_store(path) or (path / names.SHALLOW).exists())
+    (_restore_folder if is_folder else _restore_store)(path, target, opened, link)
+    return real(target or path)

@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
+from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem, RunResult, Summary
@@ -17,17 +19,17 @@ from zarrtrail.provenance import history
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.writing import Recording, StepInput
 from zarrtrail.shallow.inputs import Inputs
+from zarrtrail.shallow.links import unshare
 from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Options, make_options
-from zarrtrail.shallow.outcomes import summarize
-from zarrtrail.shallow.pins import unshare
+from zarrtrail.shallow.options import Options, source_policy
+from zarrtrail.shallow.outcomes import pins_of, summarize
 from zarrtrail.shallow.restore import restore_in_place
 from zarrtrail.step.finishing import finish_output
 from zarrtrail.step.inputs import read_inputs
 from zarrtrail.step.process import Supervisor
 from zarrtrail.step.staging import StagedInput
 from zarrtrail.store import names
-from zarrtrail.store.arguments import as_paths
+from zarrtrail.store.arguments import as_paths, as_uuid
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import find_stores, is_node, is_shallow
 from zarrtrail.store.tree import Tree
@@ -81,7 +83,7 @@ def _prepare_outputs(outputs: list[Path]) -> Fingerprints:
                 restore_in_place(real(store), Workers())
             except ZarrtrailError as error:
                 logger.warning("%s. The command must replace %s whole.", describe(error), store)
-        unshare(store)
+        unshare(store, Workers())
     return _fingerprints(existing)
 
 
@@ -91,6 +93,7 @@ def _finish(
     outputs: list[Path],
     before: Fingerprints,
     options: Options,
+    partner: Callable[[Inputs], Biomero],
     workers: Workers,
 ) -> Summary:
     if missing := next((path for path in outputs if not path.exists()), None):
@@ -100,7 +103,8 @@ def _finish(
     options = replace(options, policy=replace(options.policy, is_modified=modified.__contains__))
     identifier = Identifier(workers)
     recording = Recording(step, stores, identifier, compare=all(item.snapshot.nodes for item in stores))
-    normalizer = Normalizer(Inputs([item.snapshot for item in stores], uuid4()), options, identifier)
+    inputs = Inputs([item.snapshot for item in stores], uuid4())
+    normalizer = Normalizer(inputs, options, identifier, partner=partner(inputs))
     outcomes = []
     for store in dict.fromkeys(store for path in outputs for store in find_stores(path) or [path]):
         if real(store) not in untouched or store.is_symlink():
@@ -111,7 +115,7 @@ def _finish(
     problems = [
         Problem(path=str(path), message="the command modified this input") for path in sorted(modified)
     ]
-    return summarize(outcomes, real("."), problems)
+    return summarize(outcomes, real("."), problems, pins=pins_of(outcomes))
 
 
 def run(
@@ -139,9 +143,9 @@ def run(
     if isinstance(command, str) or not command:
         raise InputError("give the command as a list of words; on the command line, after --")
     words = [os.fspath(word) for word in command]
-    options = make_options(
-        contract=contract, image=image, task_id=task_id, volatile=volatile, pool=pool, embed_iscc=embed_iscc
-    )
+    check_contract(contract)
+    options = Options(embed_iscc=embed_iscc, policy=source_policy(volatile, pool))
+    partner = partial(Biomero, contract=contract, image=image, task_id=as_uuid(task_id))
     step = make_step(
         software or Path(words[0]).name,
         software_version or "unknown",
@@ -170,4 +174,4 @@ def run(
         step = step.model_copy(update={"started": started, "ended": max(started, history.now())})
     if supervisor.status:
         return RunResult(supervisor.status)
-    return RunResult(0, _finish(step, stores, results, before, options, workers))
+    return RunResult(0, _finish(step, stores, results, before, options, partner, workers))

@@ -2,40 +2,44 @@
 
 from pathlib import Path
 
-from zarrtrail.biomero.reports import read_shallow
+from zarrtrail.biomero.adoption import foreign_needs
+from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.status import Status, StoreStatus
-from zarrtrail.shallow.snapshots import source_stores
-from zarrtrail.shallow.sources import relocator
+from zarrtrail.shallow.store import ShallowStore, lost_sidecar
 from zarrtrail.store import names
 from zarrtrail.store.arguments import stores_at
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_shallow
+from zarrtrail.store.finder import is_node, is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.workers import Workers
 
 
 def store_status(path: Path) -> StoreStatus:
     shown = str(path)
-    if not is_shallow(path) and not (path / names.JOURNAL).exists():
+    if not is_node(path) and not is_shallow(path):
         return StoreStatus(path=shown, shallow=False)
     try:
         store = open_hierarchy(path)
-        if not store.sidecar:
-            managed = {
-                f"{i.source.storage_root}:{i.source.relative_path}" for i in read_shallow(path).references()
-            }
-            return StoreStatus(path=shown, shallow=True, sources=tuple(sorted(managed)))
+        if not is_shallow(path):
+            problem = lost_sidecar(store)
+            return StoreStatus(
+                path=shown, shallow=bool(problem), problem=problem, linked=store.tree.has_file(names.LINKED)
+            )
+        needs = (
+            ShallowStore(store, Identifier(Workers(1))).needs()
+            if store.sidecar
+            else foreign_needs(store.root)
+        )
     except (ZarrtrailError, OSError) as error:
         return StoreStatus(path=shown, shallow=is_shallow(path), problem=describe(error))
-    current, sources = relocator(store.sidecar.plan, store.root), source_stores(store)
-    origins = {
-        current(node.origin).store
-        for node in store.sidecar.plan.nodes
-        if node.origin and not node.origin.root
-    }
-    missing = tuple(source for source in sources if source.startswith("/") and not Path(source).exists())
     return StoreStatus(
-        path=shown, shallow=True, sources=sources, origins=tuple(sorted(origins)), missing=missing
+        path=shown,
+        shallow=True,
+        sources=tuple(sorted({need.source for need in needs})),
+        origins=tuple(sorted({need.origin for need in needs if need.origin and need.origin.startswith("/")})),
+        missing=tuple(sorted({need.source for need in needs if need.missing})),
+        unprotected=tuple(sorted({need.source for need in needs if need.unprotected})),
     )
 
 
@@ -44,10 +48,11 @@ def status(path: StrPath, *, source: StrPath | None = None) -> Status:
     found = [store_status(store) for store in stores_at(path)]
     if source is not None:
         wanted = real(source)
+
+        def depends(store: StoreStatus) -> bool:
+            places = map(Path, store.sources + store.origins)
+            return any(place.is_relative_to(wanted) or wanted.is_relative_to(place) for place in places)
+
         # A store that cannot be read may depend on anything.
-        found = [
-            s
-            for s in found
-            if s.problem or any(Path(p).is_relative_to(wanted) for p in s.sources + s.origins)
-        ]
+        found = [store for store in found if store.problem or depends(store)]
     return Status(stores=tuple(found))

@@ -20,6 +20,8 @@ _PLAIN_WORDS = {
 
 
 class Candidate(NamedTuple):
+    """A node of an input."""
+
     store: StoreSnapshot
     node: NodeSnapshot
 
@@ -33,9 +35,15 @@ class Finding:
     counterpart: Candidate | None = None
     rivals: tuple[Candidate, ...] = ()  # equally good matches with other sources
 
+    @property
+    def is_equal(self) -> bool:
+        return self.status in ("unchanged", "inherited")
+
 
 @dataclass(frozen=True)
 class Comparison:
+    """How each node of a result compares with the inputs."""
+
     findings: list[Finding]
     objection: str | None  # why the store must stay full
     attention: bool = False
@@ -85,8 +93,11 @@ class Candidates:
         found = self._best(None, store_name, image.path)
         return found if len(found) == 1 else []
 
-    def label_of(self, image: Candidate, label: NodeSnapshot) -> Candidate | None:
-        return self._labels.get((id(image.store), image.node.path, _label_name(label)))
+    def namesakes(self, label: NodeSnapshot, images: list[Candidate]) -> list[Candidate]:
+        """The labels of that name in the given images; for one beside the images, those at its path."""
+        owners = [(c.store, c.node.path) for c in images] if label.image else [(s, None) for s in self.stores]
+        found = (self._labels.get((id(store), image, _label_name(label))) for store, image in owners)
+        return [candidate for candidate in found if candidate]
 
 
 def _judge_image(
@@ -100,14 +111,14 @@ def _judge_image(
 
 
 def _judge_label(label: NodeSnapshot, images: list[Candidate], candidates: Candidates) -> Finding:
-    namesakes = [found for image in images if (found := candidates.label_of(image, label))]
+    namesakes = candidates.namesakes(label, images)
     for found in namesakes:
         if found.node.identity.matches(label.identity):
             return Finding(label, "inherited", found)
     return Finding(label, "changed", namesakes[0]) if namesakes else Finding(label, "new")
 
 
-def _named(node: NodeSnapshot) -> str:
+def named(node: NodeSnapshot) -> str:
     return "the image" if node.path == "." else f"image {node.path}"
 
 
@@ -115,10 +126,10 @@ def _changes(unmatched: list[Finding], total: int) -> str:
     first = unmatched[0]
     if first.counterpart:
         keys = first.node.identity.differences(first.counterpart.node.identity)
-        what = ", ".join(f"{_PLAIN_WORDS[key]} ({key})" for key in keys)
-        reason = f"{_named(first.node)} differs from the input {first.counterpart.store.name} in {what}"
+        what = " and ".join(_PLAIN_WORDS[key] for key in keys)
+        reason = f"{named(first.node)} differs from the input {first.counterpart.store.name} in {what}"
     else:
-        reason = f"{_named(first.node)} equals no input image"
+        reason = f"{named(first.node)} equals no input image"
     return reason + (f"; {len(unmatched)} of {total} images are changed or new" if total > 1 else "")
 
 
@@ -152,6 +163,6 @@ def compare(
             )
             advice = "give the step only one of them, or name the result like its input"
             return Comparison(
-                findings, f"{_named(finding.node)} is ambiguous: it equals {both}; {advice}", True
+                findings, f"{named(finding.node)} is ambiguous: it equals {both}; {advice}", True
             )
     return Comparison(findings, None)

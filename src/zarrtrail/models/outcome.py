@@ -1,20 +1,21 @@
 """What became of each store."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from zarrtrail.models.base import Count, Model
 
 Decision = Literal["eligible", "keep-full", "skip-passthrough"]
 Result = Literal["normalized", "kept-full", "skipped"]
+Contract = Literal[1, 2]  # of BIOMERO
 Mode = Literal["full", "linked", "shallow", "smallest"]
 NodeStatus = Literal["unchanged", "inherited", "changed", "new"]
 
 
 class Outcome(Model):
-    """One store's result, and why."""
+    """One store's result, and why. As a sidecar it has the format number 2."""
 
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 1
     path: str
     result: Result
     decision: Decision
@@ -24,11 +25,19 @@ class Outcome(Model):
     failed: bool = False  # zarrtrail could not do its part
     attention: bool = False  # kept full for a cause other than changed pixels or a setting
     trusted: bool = False  # a source was taken on BIOMERO's word
-    contract: Literal[1, 2] | None = None
+    contract: Contract | None = None
     nodes: dict[str, NodeStatus] = {}  # noqa: RUF012 (pydantic copies defaults)
     inputs: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     slurm_job_id: str | None = None
+    mode: Mode | None = None
+    bytes_linked: Count = 0  # the part of `bytes_after` that shares its space with another file
+    could_save: dict[Mode, Count] = {}  # noqa: RUF012
+    unprotected: tuple[str, ...] = ()  # the sources that are neither pinned nor declared stable
+    chunk_files: Count | None = None
+
+    def as_shallow(self) -> Self:
+        return self.model_copy(update={"result": "normalized", "decision": "eligible"})
 
 
 class Problem(Model):
@@ -50,6 +59,8 @@ class Summary(Model):
     bytes_after: Count
     bytes_pinned: Count
     bytes_saved: int
+    bytes_linked: Count = 0
+    could_save: dict[Mode, Count] = {}  # noqa: RUF012
 
 
 class Verdict(Model):
@@ -63,6 +74,8 @@ class Verdict(Model):
 
 
 class Verification(Model):
+    """What `verify` found in all stores."""
+
     schema_version: Literal[1] = 1
     ok: bool
     deep: bool

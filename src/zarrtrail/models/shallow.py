@@ -1,6 +1,7 @@
 """What a shallow store needs for an exact restore."""
 
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Literal, Self
 from uuid import UUID
@@ -8,7 +9,7 @@ from uuid import UUID
 from pydantic import AfterValidator, model_validator
 
 from zarrtrail.models.base import Count, FilePath, InnerPath, Model, require
-from zarrtrail.models.outcome import NodeStatus
+from zarrtrail.models.outcome import Contract, NodeStatus
 from zarrtrail.models.snapshot import NodeSnapshot, Place, StoreSnapshot
 
 
@@ -38,8 +39,14 @@ class DroppedArray(Model):
     source_size: Count | None
     values: Values | None = None
 
+    @property
+    def is_pinned(self) -> bool:
+        return self.source.path == self.source_digest
+
 
 class PlannedNode(NodeSnapshot):
+    """An image or label of a result, with those of its arrays that may be dropped."""
+
     status: NodeStatus
     arrays: tuple[DroppedArray, ...] = ()
 
@@ -68,20 +75,63 @@ class Plan(Model):
     def arrays(self) -> dict[str, DroppedArray]:
         return {array.path: array for node in self.nodes for array in node.arrays}
 
+    @cached_property
+    def by_array(self) -> dict[str, PlannedNode]:
+        return {array.path: node for node in self.nodes for array in node.arrays}
+
+    @property
+    def dropped_images(self) -> set[str]:
+        return {node.path for node in self.nodes if node.identity.role == "image" and node.arrays}
+
+    def with_arrays(self, arrays: Mapping[str, DroppedArray], relative: Mapping[str, str]) -> "Plan":
+        """The plan with other sources for some of its arrays."""
+        updates = ({"arrays": tuple(arrays.get(a.path, a) for a in node.arrays)} for node in self.nodes)
+        nodes = tuple(node.model_copy(update=new) for node, new in zip(self.nodes, updates, strict=True))
+        kept = {"store": self.store, "workflow_id": self.workflow_id, "inputs": self.inputs}
+        return Plan.model_validate(kept | {"nodes": nodes, "relative": {**self.relative, **relative}})
+
 
 class ShallowSidecar(Model):
-    """A plan that was carried out, with the metadata that left the store, as JSON text."""
+    """A plan that was carried out, with the metadata that left the store, as JSON text.
 
-    schema_version: Literal[1] = 1
+    Format 2 is for a store in which more is hidden than its dropped images, or in which some images stay.
+    """
+
+    schema_version: Literal[1, 2] = 1
     plan: Plan
-    contract: Literal[1, 2] | None
-    hidden: dict[InnerPath, JsonText]  # image -> the attributes taken off it
-    documents: dict[InnerPath, str]  # path -> a metadata file of an omitted array or label
-    strays: tuple[InnerPath, ...]  # other files from the folders of omitted arrays
+    contract: Contract | None
+    hidden: dict[InnerPath, JsonText]  # group -> the attributes taken off it
+    documents: dict[InnerPath, str]  # path -> a metadata file of a dropped array or label
+    strays: tuple[InnerPath, ...]  # other files from the folders of dropped arrays
     consolidated: dict[InnerPath, JsonText]  # consolidated copy -> entries that the real files don't give
 
     @model_validator(mode="after")
     def _has_each_images_metadata(self) -> Self:
-        images = {node.path for node in self.plan.nodes if node.identity.role == "image" and node.arrays}
-        require(images and images == self.hidden.keys(), "the hidden attributes are not those of the images")
+        images = {node.image or node.path for node in self.plan.nodes if node.arrays}
+        fits = (
+            self.plan.dropped_images == self.hidden.keys()
+            if self.schema_version == 1
+            else images <= self.hidden.keys()
+        )
+        require(self.hidden and fits, "the hidden attributes are not those of the images")
         return self
+
+
+class PoolNote(Model):
+    """A store that depends on a pool. `relative` leads to it from each of its pools.
+
+    Format 1 has `store` alone.
+    """
+
+    schema_version: Literal[1, 2] = 2
+    store: FilePath
+    relative: tuple[FilePath, ...] = ()
+    pins: tuple[str, ...] = ()
+    token: str = ""  # the same in the store's note and the pool's
+
+
+class ChunkDigests(Model):
+    """For each large source array, by its digest, the BLAKE3 of each chunk."""
+
+    schema_version: Literal[1] = 1
+    arrays: dict[str, dict[str, str]]

@@ -17,6 +17,11 @@ class Place(Model):
     path: InnerPath
     root: str | None = None
 
+    @property
+    def named(self) -> str:
+        """The store, as messages name it."""
+        return f"{self.root}:{self.store}" if self.root else self.store
+
 
 class NodeSnapshot(Model):
     """An identity, with what lets a plain copy be recognised without decoding it."""

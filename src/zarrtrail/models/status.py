@@ -8,7 +8,7 @@ from zarrtrail.models.base import Model
 
 
 class StoreStatus(Model):
-    """`sources` must stay in place. `origins` are the stores that the pixels first belonged to."""
+    """One store's state. `sources` must stay in place, and `origins` first held the pixels."""
 
     path: str
     shallow: bool
@@ -16,17 +16,22 @@ class StoreStatus(Model):
     origins: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     problem: str | None = None
+    unprotected: tuple[str, ...] = ()
+    linked: bool = False
 
 
 class Status(Model):
+    """What `status` found."""
+
     schema_version: Literal[1] = 1
     stores: tuple[StoreStatus, ...]
 
 
 @dataclass(frozen=True)
 class Garbage:
-    """Unreferenced pins, and the space that deleting them frees."""
+    """Unneeded pins, and the space that deleting them frees. `doubts` say why others had to stay."""
 
     pins: tuple[Path, ...]
     size: int
     deleted: bool
+    doubts: tuple[str, ...] = ()

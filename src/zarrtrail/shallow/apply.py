@@ -1,80 +1,165 @@
-"""Carrying out a plan: the only code that removes a store's pixels."""
+"""Carrying out a plan: the only code that removes or links a store's pixels."""
 
-import json
+import os
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from zarrtrail.biomero.projection import Projection
-from zarrtrail.models.errors import DataError
-from zarrtrail.models.shallow import Plan, ShallowSidecar
+from zarrtrail.models.errors import DataError, describe
+from zarrtrail.models.snapshot import Place
+from zarrtrail.shallow import links
+from zarrtrail.shallow.changes import Changes, changes_for
+from zarrtrail.shallow.context import Context, ProvenPlan, Stopwatch
+from zarrtrail.shallow.options import Normalized
+from zarrtrail.shallow.pins import Pool
 from zarrtrail.shallow.proof import Doubt, Proven
-from zarrtrail.store import names
+from zarrtrail.shallow.twins import chunks_of
+from zarrtrail.store import journal, names
 from zarrtrail.store.array import StoredArray, open_array
-from zarrtrail.store.attributes import OWN_MARKER, hide_image
-from zarrtrail.store.documents import as_text, serialize
-from zarrtrail.store.edit import Edits
-from zarrtrail.store.journal import Transaction
-from zarrtrail.store.names import join
-from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
+from zarrtrail.store.finder import is_pool
 
 
-class Drop:
-    """What a plan takes out of a store, and the files that say so."""
+def apply(plan: ProvenPlan, context: Context, watch: Stopwatch) -> Normalized:
+    """Pin, link, and then change the store in one transaction. The caller holds the store's claim."""
+    try:
+        with ExitStack() as leases:
+            plan, pools = _pinned(plan, context, leases)
+            changes = changes_for(plan, context, watch, _link(plan, context))
+            _commit(plan, changes, pools, context)
+    except (Doubt, DataError):
+        journal.recover(plan.store.root)
+        raise
+    return Normalized(changes.outcome, plan.drops)
 
-    def __init__(
-        self, tree: Tree, edits: Edits, plan: Plan, proven: list[Proven], projection: Projection | None
-    ):
-        self._tree, self._proven = tree, proven
-        self._folders: dict[str, list[str]] = {}  # each folder that goes -> the arrays in it
-        hidden = {}
-        for node in plan.nodes:
-            arrays = [array.path for array in node.arrays]
-            if node.identity.role == "image":
-                shown, taken = hide_image(
-                    edits.attributes(node.path), projection.marker if projection else OWN_MARKER
-                )
-                edits.set_attributes(node.path, shown)
-                hidden[node.path] = json.dumps(taken)
-                self._folders |= {path: [path] for path in arrays}
-            elif arrays:
-                self._folders[node.path] = arrays
-        leaving = {
-            path for top in self._folders for node in tree.nodes(top) for path in tree.metadata_files(node)
-        }
-        self._strays = [join(p.omitted.path, stray) for p in proven for stray in p.ours.strays]
-        record = ShallowSidecar(
-            plan=plan,
-            contract=projection.contract if projection else None,
-            hidden=hidden,
-            documents={path: as_text(tree.read(path)) for path in sorted(leaving)},
-            strays=tuple(self._strays),
-            consolidated=edits.consolidate(leaving=leaving),
+
+def _pinned(plan: ProvenPlan, context: Context, leases: ExitStack) -> tuple[ProvenPlan, list[Pool]]:
+    """The plan with pins in place of the sources that may vanish, and the pools that it then uses."""
+    folder, identifier = context.options.policy.pool, context.identifier
+    used = {Path(store) for store in {array.dropped.source.store for array in plan.proven if array.theirs}}
+    pools = {path: Pool(path) for path in used if is_pool(path)}
+    wanted = folder and any(array.durability in ("volatile", "unknown") for array in plan.proven)
+    if folder and wanted:
+        pools.setdefault(folder, Pool(folder))
+    for path in sorted(pools):
+        leases.enter_context(pools[path].held())
+    if not (folder and wanted and plan.drops):
+        return plan, list(pools.values())
+    pool, unpinnable = pools[folder], set()
+
+    def pin(array: Proven) -> Proven:
+        dropped, ours, theirs, durability = array
+        store, digest = dropped.source.store, dropped.source_digest
+        if durability not in ("volatile", "unknown") or store in unpinnable or not (theirs and digest):
+            return array
+        try:
+            pinned = pool.pin(theirs, digest, identifier)
+        except OSError as error:
+            if durability == "volatile":
+                raise Doubt(
+                    f"its source {store} may be deleted, and cannot be pinned in {pool.folder}, "
+                    f"which must be on the same file system ({describe(error)})"
+                ) from None
+            unpinnable.add(store)
+            return array
+        return Proven(
+            dropped.model_copy(update={"source": Place(store=str(pool.folder), path=digest)}), ours, pinned
         )
-        self.records = {names.SHALLOW: serialize(record.to_dict())}
-        if projection and projection.shallow:
-            self.records[names.BIOMERO_SHALLOW] = serialize(projection.shallow.to_dict())
-        self.bytes_freed = sum(p.omitted.size for p in proven) + sum(len(tree.read(path)) for path in leaving)
 
-    def stage(self, change: Transaction, workers: Workers) -> Callable[[], None]:
-        """Add the removals to a transaction. Returns the check to run once they are in place."""
-        for stray in self._strays:
-            change.move(stray, join(names.STRAYS, stray))
-        parked: dict[str, str] = {}
-        for folder, arrays in self._folders.items():
-            aside = change.remove(folder)
-            parked |= {path: self._tree.locate(aside + path[len(folder) :]) for path in arrays}
+    proven = identifier.workers.map(pin, plan.proven, sum(array.ours.size for array in plan.proven))
+    pool.flush(
+        (p.theirs for p in proven if p.theirs and p.dropped.source.store == str(pool.folder)),
+        identifier.workers,
+    )
+    relative = {str(pool.folder): os.path.relpath(pool.folder, plan.location)}
+    drops = plan.drops.with_arrays({array.dropped.path: array.dropped for array in proven}, relative)
+    return replace(plan, proven=tuple(proven), drops=drops), list(pools.values())
 
-        def check(proven: Proven) -> None:
-            _require_unchanged(proven.ours, parked[proven.omitted.path], complete=True)
-            if proven.theirs:
-                _require_unchanged(proven.theirs, proven.theirs.folder, complete=False)
 
-        def check_all() -> None:
-            # Two stores that each took the other as their source meet here: at least one finds it gone.
-            workers.map(check, self._proven, sum(proven.omitted.size for proven in self._proven))
+def _link(plan: ProvenPlan, context: Context) -> int:
+    """Returns the bytes that the store now shares."""
+    root, is_linked = plan.store.root, plan.mode == "linked" and bool(plan.staying)
+    if is_linked:
+        links.mark_linked(root)
+    shared = (
+        links.link_twins(root, plan.twins, try_reflink=plan.reflinks, replace=is_linked) if plan.twins else 0
+    )
+    if is_linked and not plan.reflinks:
+        links.protect(chunk for array in plan.staying for chunk in chunks_of(array, is_ours=True))
+        _offer_to_siblings(plan, context)
+    return shared
 
-        return check_all
+
+def _offer_to_siblings(plan: ProvenPlan, context: Context) -> None:
+    """Pin the copies of inputs that could not be linked to, so that other results of those can link here."""
+    nodes, comparison = plan.examination
+    equal = {
+        path
+        for node, found in zip(nodes, comparison.findings, strict=True)
+        if found.is_equal
+        for path in node.arrays
+    }
+    folders = set(map(plan.store.tree.locate, equal))
+    linked = {
+        twin.chunk.path for twin in plan.twins if not twin.source.path.startswith(f"{plan.store.root}/")
+    }
+    copies = [
+        array
+        for array in plan.staying
+        if array.folder in folders
+        and linked.isdisjoint(chunk.path for chunk in chunks_of(array, is_ours=True))
+    ]
+    if copies and (folder := context.options.policy.pool):
+        with suppress(DataError, OSError), (pool := Pool(folder)).held():
+            for array in copies:
+                if not (folder / (digest := array.digest(context.identifier.workers))).exists():
+                    pool.pin(open_array(array.folder), digest, context.identifier)
+
+
+def _commit(plan: ProvenPlan, changes: Changes, pools: list[Pool], context: Context) -> None:
+    """Sidecars come first and arrays go last, so no reader ever sees an array without its chunks."""
+    tree, policy = plan.store.tree, context.options.policy
+    transaction = journal.Transaction(tree, context.identifier.workers)
+    for name in names.SIDECARS:
+        if tree.has_file(name) and name not in changes.files:
+            transaction.remove(name)
+    for path, data in changes.files.items():
+        transaction.write(path, data)
+    if not changes.leaving:
+        transaction.commit()
+        return
+    check = stage_removals(plan, changes, transaction)
+
+    def last_check() -> None:
+        # Two stores that each took the other as their source meet here: at least one finds it gone.
+        context.identifier.workers.map(check, plan.proven, sum(array.dropped.size for array in plan.proven))
+        for pool in (pool for pool in pools if str(pool.folder) in changes.outcome.sources):
+            pool.dependents.add_note(
+                tree.root / names.PINS, link=not policy.is_published_by_copy(plan.location)
+            )
+        if policy.pool:
+            Pool(policy.pool).add_reference(plan.location, changes.outcome.sources)
+
+    transaction.commit(last_check)
+
+
+def stage_removals(
+    plan: ProvenPlan, changes: Changes, transaction: journal.Transaction
+) -> Callable[[Proven], None]:
+    """Add the removals to a transaction. Returns the check for each array once they are in place."""
+    for stray in changes.strays:
+        transaction.move(stray, names.join(names.STRAYS, stray))
+    parked: dict[str, str] = {}
+    for folder, arrays in changes.leaving.items():
+        aside = transaction.remove(folder)
+        parked |= {path: plan.store.tree.locate(aside + path[len(folder) :]) for path in arrays}
+
+    def check(proven: Proven) -> None:
+        _require_unchanged(proven.ours, parked[proven.dropped.path], complete=True)
+        if proven.theirs:
+            _require_unchanged(proven.theirs, proven.theirs.folder, complete=False)
+
+    return check
 
 
 def _require_unchanged(proven: StoredArray, folder: str, *, complete: bool) -> None:

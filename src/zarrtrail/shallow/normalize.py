@@ -1,55 +1,91 @@
-"""Normalizing stores against one set of inputs: screening and locking, then the attempt."""
+"""Normalizing a store: discover, identify, decide, prove, apply."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from uuid import uuid5
 
-from zarrtrail.biomero.projection import OWN_IMAGE, Helper
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import ZarrtrailError, describe
+from zarrtrail.identities.matching import Comparison, compare
+from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.shallow import Plan
-from zarrtrail.provenance.history import slurm_job_id
-from zarrtrail.shallow.attempt import Attempt
+from zarrtrail.shallow.apply import apply
+from zarrtrail.shallow.changes import preview
+from zarrtrail.shallow.context import Context, Stopwatch
 from zarrtrail.shallow.inputs import Inputs
-from zarrtrail.shallow.options import Context, Normalized, Options, Request
-from zarrtrail.shallow.origins import Homes
-from zarrtrail.shallow.screening import already_shallow, full_outcome, screen
+from zarrtrail.shallow.options import Examination, Normalized, Options, Request
+from zarrtrail.shallow.origins import Origins
+from zarrtrail.shallow.outcomes import full_outcome
+from zarrtrail.shallow.partner import Partner
+from zarrtrail.shallow.plan import Planner
+from zarrtrail.shallow.proof import Doubt
+from zarrtrail.shallow.restore import restore_arrays
+from zarrtrail.shallow.screening import OUT_OF_DATE, screen, standing
+from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_shallow
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.ngff import discover
+from zarrtrail.store.tree import Tree
 
 
 class Normalizer:
+    """Normalizes stores against one set of inputs.
+
+    `pending` holds the plans of inputs that are full now but will be made shallow.
+    """
+
     def __init__(
         self,
         inputs: Inputs,
         options: Options,
         identifier: Identifier,
         pending: Mapping[Path, Plan] | None = None,
+        partner: Partner | None = None,
     ) -> None:
-        """`pending` holds the plans of inputs that are full now but will be made shallow."""
-        self.inputs, self.identifier = inputs, identifier
-        job = slurm_job_id()
-        task = options.task_id or (uuid5(inputs.workflow_id, job) if job else None)
-        helper = Helper(options.image or OWN_IMAGE, task, job)
-        self._context = Context(inputs, options, identifier, Homes(pending, inputs.roots), helper)
+        self.inputs, self.identifier, self._dry_run = inputs, identifier, options.dry_run
+        self._context = Context(inputs, options, identifier, Origins(pending, inputs.roots), partner)
         identifier.learn(node for store in inputs.stores for node in store.nodes)
+
+    def examine(self, store: Hierarchy, name: str) -> Examination:
+        """Discover a store's images and labels, identify them, and decide which equal an input."""
+        candidates = self.inputs.candidates_for(store.root)
+        nodes = discover(store)
+        identified = ShallowStore(store, self.identifier).identify(nodes)
+        return Examination(nodes, compare(identified, name, candidates, self._context.origins.origin))
+
+    def _normalize_full(self, root: Path, request: Request) -> Normalized:
+        context, watch, store = self._context, Stopwatch(), Hierarchy(Tree(root), None)
+        carry_out = preview if self._dry_run else apply
+        examination = Examination([], Comparison([], None))
+        try:
+            examination = request.examination or self.examine(store, (request.location or root).name)
+            watch.lap("identity")
+            plan = Planner(context, store, examination, request).plan()
+            watch.lap("proof")
+            return carry_out(plan, context, watch)
+        except (Doubt, DataError) as doubt:
+            planner = Planner(context, Hierarchy(Tree(root), None), examination, request)
+            return carry_out(planner.keep_full(str(doubt), attention=True), context, watch)
 
     def normalize(self, path: Path, request: Request | None = None) -> Normalized:
         """Raises only for a shallow store. Any other that fails stays full, and its outcome says why."""
-        root = real(path)
+        root, request = real(path), request or Request()
         try:
             if untouched := screen(path, self.inputs):
                 return Normalized(untouched)
-            with ExitStack() as locks:
-                if self._context.options.dry_run:
-                    journal.refuse_if_interrupted(root)
-                else:
-                    locks.enter_context(journal.changing(root))
-                if is_shallow(root) and (standing := already_shallow(root, self._context)):
-                    return Normalized(standing)
-                return Attempt(self._context, root, request or Request(), locks).run()
+            with nullcontext() if self._dry_run else journal.changing(root):
+                journal.refuse_if_interrupted(root)
+                if is_shallow(root):
+                    store = ShallowStore(open_hierarchy(root), self.identifier, roots=self.inputs.roots)
+                    if outcome := standing(store, self._context, request):
+                        return Normalized(outcome)
+                    if self._dry_run:
+                        return Normalized(full_outcome(root, OUT_OF_DATE, attention=True).as_shallow())
+                    restore_arrays(store)
+                    request = replace(request, examination=None)
+                return self._normalize_full(root, request)
         except (ZarrtrailError, OSError) as error:
             if is_shallow(root):
                 raise

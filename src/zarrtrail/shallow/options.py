@@ -1,36 +1,57 @@
-"""What a normalization is asked to do, what it works with, and what it gives."""
+"""What a normalization is asked to do, and what it gives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
-from uuid import UUID
+from typing import Literal, NamedTuple, get_args
 
-from zarrtrail.biomero.projection import Contract, Helper
-from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.matching import Comparison
 from zarrtrail.models.errors import InputError, RefusedError
-from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.outcome import Mode, Outcome
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import Place
-from zarrtrail.shallow.inputs import Inputs
-from zarrtrail.shallow.origins import Homes
-from zarrtrail.shallow.pins import Pool
-from zarrtrail.shallow.proof import SourcePolicy
 from zarrtrail.store import names
-from zarrtrail.store.arguments import as_paths, as_uuid
+from zarrtrail.store.arguments import as_paths
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import enclosing_store
+from zarrtrail.store.ngff import Node
+
+# A stable source is referred to. A volatile one is pinned, or else the result stays full.
+# An unknown one is pinned where that is possible, and an unmanaged one never: both are otherwise unprotected.
+Durability = Literal["stable", "volatile", "unknown", "unmanaged"]
+
+
+@dataclass(frozen=True)
+class SourcePolicy:
+    """What is known about the stores that a result may depend on."""
+
+    durability: Callable[[Path], Durability] = lambda store: "unmanaged"
+    is_modified: Callable[[Path], bool] = lambda store: False  # a step changes it in place
+    is_produced: Callable[[Path], bool] = lambda store: False  # so its chunks may be made read-only
+    pool: Path | None = None
+    is_published_by_copy: Callable[[Path], bool] = lambda result: False
 
 
 @dataclass(frozen=True)
 class Options:
-    contract: Contract | None = None
-    image: str | None = None
-    task_id: UUID | None = None
+    """The settings that all stores of one normalization share."""
+
+    mode: Mode = "shallow"
     embed_iscc: bool = False
     trust_snapshot: bool = False
     dry_run: bool = False
     policy: SourcePolicy = field(default_factory=SourcePolicy)
+
+    def __post_init__(self) -> None:
+        if self.mode not in get_args(Mode):
+            raise InputError(f"mode must be one of {', '.join(get_args(Mode))}, not {self.mode!r}")
+
+
+class Examination(NamedTuple):
+    """A result's images and labels, and how each compares with the inputs. It is no proof."""
+
+    nodes: list[Node]
+    comparison: Comparison
 
 
 @dataclass(frozen=True)
@@ -40,57 +61,37 @@ class Request:
     location: Path | None = None  # where it will be moved once the step has ended
     keep_full: str | None = None  # the reason, if a setting says so
     hold: bool = False  # decide and pin, but leave the pixels for later readers
-    earlier: Mapping[str, Place] = field(default_factory=dict)  # the sources of a held plan
-
-
-@dataclass(frozen=True)
-class Context:
-    """What the stores of one normalization share."""
-
-    inputs: Inputs
-    options: Options
-    identifier: Identifier
-    homes: Homes
-    helper: Helper
+    earlier: Mapping[str, Place] = field(default_factory=dict)  # the sources that a held plan found
+    mode: Mode | None = None  # in place of that of the options
+    examination: Examination | None = None
 
 
 class Normalized(NamedTuple):
+    """A store's outcome, and the plan of what was dropped or is held."""
+
     outcome: Outcome
     plan: Plan | None = None
 
 
-def make_options(
-    *,
-    contract: Literal[1, 2] | None,
-    image: str | None,
-    task_id: UUID | str | None,
-    volatile: StrPath | Iterable[StrPath],
-    pool: StrPath | None,
-    embed_iscc: bool,
-    trust_snapshot: bool = False,
-    dry_run: bool = False,
-    staying: Path | None = None,
-) -> Options:
-    """`staying` is where the results are, if no engine will publish them elsewhere."""
-    if contract not in (None, 1, 2):
-        raise InputError(f"contract must be 1 or 2, not {contract!r}")
+def source_policy(
+    volatile: StrPath | Iterable[StrPath], pool: StrPath | None, staying: Path | None = None
+) -> SourcePolicy:
+    """The policy that `--volatile` and `--pool` state.
+
+    `staying` is where the results are, if no engine will publish them elsewhere.
+    """
     folders = [real(folder) for folder in as_paths(volatile)]
     if missing := next((folder for folder in folders if not folder.is_dir()), None):
         raise InputError(f"the volatile folder {missing} does not exist")
-    pins = Pool(Path(pool)) if pool else None
-    if pins and (holder := enclosing_store(pins.folder)):
+    pins = real(pool) if pool else None
+    if pins and (holder := enclosing_store(pins)):
         raise RefusedError(f"the pool lies in the store {holder}; choose a folder beside the results")
-    for folder in folders:
-        with_results = staying and staying.is_relative_to(folder)
-        if (
-            pins
-            and pins.folder.is_relative_to(folder)
-            and pins.folder != folder / names.DEFAULT_POOL
-            and not with_results
-        ):
+    around_pool = [folder for folder in folders if pins and pins.is_relative_to(folder)]
+    for folder in around_pool:
+        if pins != folder / names.DEFAULT_POOL and not (staying and staying.is_relative_to(folder)):
             raise InputError(f"the pool {pool} lies in a volatile folder, and would vanish with it")
-    policy = SourcePolicy(
-        is_volatile=lambda store: any(store.is_relative_to(folder) for folder in folders),
+    return SourcePolicy(
+        durability=lambda store: "volatile" if any(map(store.is_relative_to, folders)) else "unmanaged",
         pool=pins,
+        is_published_by_copy=lambda result: any(map(result.is_relative_to, {*folders} - {*around_pool})),
     )
-    return Options(contract, image, as_uuid(task_id), embed_iscc, trust_snapshot, dry_run, policy)

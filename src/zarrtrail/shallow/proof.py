@@ -1,8 +1,7 @@
 """Proof that a source holds the data of a result's array now. Nothing is dropped without it."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Values
 from zarrtrail.models.snapshot import Place
-from zarrtrail.shallow.pins import Pool
+from zarrtrail.shallow.options import Durability, SourcePolicy
 from zarrtrail.store.array import StoredArray, list_array
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_pool
@@ -24,28 +23,22 @@ class Doubt(ZarrtrailError):
     """Why pixels must stay."""
 
 
-@dataclass(frozen=True)
-class SourcePolicy:
-    """Which sources may vanish and so need a pin, and which may be modified and so are no use."""
-
-    is_volatile: Callable[[Path], bool] = lambda store: False
-    is_modified: Callable[[Path], bool] = lambda store: False
-    pool: Pool | None = None
-
-
 class Proven(NamedTuple):
-    omitted: DroppedArray
+    """An array that may be dropped, with the files on both sides as they were when that was proved."""
+
+    dropped: DroppedArray
     ours: StoredArray
     theirs: StoredArray | None  # None where the source is taken on trust
+    durability: Durability = "stable"  # of the source
 
 
 class Prover:
+    """Reads the sources of one result. It never writes."""
+
     def __init__(self, result: Path, identifier: Identifier, policy: SourcePolicy) -> None:
         self._result, self._identifier, self._policy = result, identifier, policy
-        self._tree = cache(self._checked_tree)
-        self._listed = cache(self._list)
-        self._rewritable = cache(can_be_rewritten)
-        self.needs_pin = cache(lambda store: not is_pool(Path(store)) and policy.is_volatile(Path(store)))
+        self._tree, self.source = cache(self._checked_tree), cache(self._list)
+        self._rewritable, self._durability = cache(can_be_rewritten), cache(self._checked_durability)
 
     def _checked_tree(self, store: str) -> Tree:
         path = real(store)
@@ -53,9 +46,15 @@ class Prover:
             raise Doubt(f"its pixels' source, {store}, is this store itself or overlaps it")
         if self._policy.is_modified(path):
             raise Doubt(f"its source {store} is modified in place by a step, so nothing may depend on it")
-        if self.needs_pin(store) and not self._policy.pool:
-            raise Doubt(f"its source {store} may be deleted, and there is no --pool to pin it in")
+        if path.is_file():
+            raise Doubt(f"its source {store} is a zipped store, on which nothing is made to depend")
         return Tree(path)
+
+    def _checked_durability(self, store: str) -> Durability:
+        found = "stable" if is_pool(Path(store)) else self._policy.durability(Path(store))
+        if found == "volatile" and not self._policy.pool:
+            raise Doubt(f"its source {store} may be deleted, and there is no --pool to pin it in")
+        return found
 
     def _list(self, store: str, path: str) -> StoredArray:
         tree = self._tree(store)
@@ -67,10 +66,10 @@ class Prover:
     def prove(self, path: str, ours: StoredArray, walk: Shape, places: Iterable[Place]) -> Proven:
         """Find the array among `places`: by its bytes if possible, else by its values."""
         identifier, alike, doubt = self._identifier, [], None
-        for place in places:
+        for place in (place for place in places if place.root is None):
             try:
-                theirs = self._listed(place.store, place.path) if place.root is None else None
-                if theirs and theirs.layout.holds_like(ours.layout):
+                theirs = self.source(place.store, place.path)
+                if self._durability(place.store) and theirs.layout.holds_like(ours.layout):
                     if theirs.size == ours.size and identifier.digest(theirs) == identifier.digest(ours):
                         return self._proven(path, ours, place, theirs, None)
                     alike.append((place, theirs))
@@ -91,50 +90,27 @@ class Prover:
                 doubt = describe(error)
         raise Doubt(doubt or "its source no longer has an array of its shape and type")
 
+    def trust(self, path: str, ours: StoredArray, walk: Shape, node: Place) -> Proven:
+        """Take a source on the snapshot's word, noting enough to check it at restore."""
+        if not self._rewritable(ours.layout):
+            raise Doubt("it is encoded in a way that a restore could not repeat exactly")
+        return self._proven(
+            path, ours, node, None, Values(code=self._identifier.values(ours, walk), walk=walk)
+        )
+
     def _proven(
-        self, path: str, ours: StoredArray, place: Place, theirs: StoredArray, values: Values | None
+        self, path: str, ours: StoredArray, place: Place, theirs: StoredArray | None, values: Values | None
     ) -> Proven:
-        omitted = DroppedArray(
+        dropped = DroppedArray(
             path=path,
             digest=self._identifier.digest(ours),
             size=ours.size,
             source=place,
-            source_digest=self._identifier.digest(theirs),
-            source_size=theirs.size,
+            source_digest=self._identifier.digest(theirs) if theirs else None,
+            source_size=theirs.size if theirs else None,
             values=values,
         )
-        return Proven(omitted, ours, theirs)
-
-    def trust(self, path: str, ours: StoredArray, walk: Shape, node: Place) -> Proven:
-        """Take a source on BIOMERO's word, noting enough to check it at restore."""
-        if not self._rewritable(ours.layout):
-            raise Doubt("it is encoded in a way that a restore could not repeat exactly")
-        omitted = DroppedArray(
-            path=path,
-            digest=self._identifier.digest(ours),
-            size=ours.size,
-            source=node,
-            source_digest=None,
-            source_size=None,
-            values=Values(code=self._identifier.values(ours, walk), walk=walk),
-        )
-        return Proven(omitted, ours, None)
-
-    def pin(self, proven: Proven) -> Proven:
-        """Point at a pin instead of a source that may vanish."""
-        omitted, ours, theirs = proven
-        pool = self._policy.pool
-        if not (theirs and pool and omitted.source_digest and self.needs_pin(omitted.source.store)):
-            return proven
-        try:
-            pinned = pool.pin(theirs, omitted.source_digest, self._identifier)
-        except (DataError, OSError) as error:
-            raise Doubt(
-                f"its source {omitted.source.store} may be deleted, and cannot be pinned in {pool.folder}, "
-                f"which must be on the same file system ({describe(error)})"
-            ) from None
-        place = Place(store=str(pool.folder), path=omitted.source_digest)
-        return Proven(omitted.model_copy(update={"source": place}), ours, pinned)
+        return Proven(dropped, ours, theirs, self._durability(place.store) if theirs else "stable")
 
 
 def _through_link(path: str, levels: int) -> bool:

@@ -6,36 +6,26 @@ from pathlib import Path
 
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.snapshot import StoreSnapshot
-from zarrtrail.shallow.sources import relocator
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import images_and_labels, store_kind, store_profile
 
 logger = logging.getLogger(__name__)
 
 
-def source_stores(store: Hierarchy) -> tuple[str, ...]:
-    """The stores and pools that a shallow store depends on."""
-    if not store.sidecar:
-        return ()
-    current = relocator(store.sidecar.plan, store.root)
-    places = {(a.source.store, a.source.root): a.source for a in store.dropped.values()}.values()
-    return tuple(sorted(f"{p.root}:{p.store}" if p.root else current(p).store for p in places))
-
-
 def snapshot_store(path: StrPath, identifier: Identifier) -> StoreSnapshot:
-    store = open_hierarchy(path)
-    nodes = images_and_labels(store)
-    if store.sidecar:
-        identifier.learn(store.sidecar.plan.nodes)
+    store = ShallowStore(hierarchy := open_hierarchy(path), identifier)
+    nodes = images_and_labels(hierarchy)
+    if hierarchy.sidecar:
+        identifier.learn(hierarchy.sidecar.plan.nodes)
     return StoreSnapshot(
         path=str(store.root),
         name=Path(os.path.abspath(path)).name,
-        kind=store_kind(store),
+        kind=store_kind(hierarchy),
         profile=store_profile(nodes),
-        nodes=tuple(ShallowStore(store, identifier).identify(nodes)),
-        sources=source_stores(store),
+        nodes=tuple(store.identify(nodes)),
+        sources=tuple(sorted({need.source for need in store.needs()})),
     )
 
 

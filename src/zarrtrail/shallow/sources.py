@@ -1,38 +1,37 @@
-"""Finding the source of an omitted array, and checking that it still holds the same data."""
+"""Finding the source of a dropped array, and checking that it still holds the same data."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Plan
 from zarrtrail.models.snapshot import Place
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
-from zarrtrail.store.array import StoredArray, open_array
+from zarrtrail.store.array import StoredArray, list_array
 from zarrtrail.store.files import real
-from zarrtrail.store.finder import enclosing_store
+from zarrtrail.store.finder import enclosing_store, is_pool
 from zarrtrail.store.hierarchy import Hierarchy, read_sidecar
 from zarrtrail.store.layout import Layout, Shape
 from zarrtrail.store.tree import Tree
 
 
-class Evidence(Protocol):
-    def digest(self, array: StoredArray) -> str: ...
-    def values(self, array: StoredArray, walk: Shape) -> str: ...
-
-
 class Source(NamedTuple):
+    """An array that may hold the data of a dropped one."""
+
     array: StoredArray
-    claim: DroppedArray  # what the array must hold
+    claim: DroppedArray  # what it must hold
+    way: tuple[Path, ...]  # the shallow stores that led to it, and last the store or pool that it is in
 
 
 class SourceError(RefusedError):
-    """No source holds the data of an omitted array."""
+    """No source holds the data of a dropped array."""
 
 
 def locations(store: str, relative: Mapping[str, str], anchor: Path) -> list[Path]:
@@ -52,37 +51,39 @@ def relocator(plan: Plan, root: Path) -> Callable[[Place], Place]:
     return lambda place: place if place.root else place.model_copy(update={"store": now(place.store)})
 
 
+def recorded_sources(plan: Plan, root: Path) -> set[str]:
+    """The stores and pools that a plan names, without looking into them."""
+    stores = {array.source.store for array in plan.arrays.values() if not array.source.root}
+    return {str(locate(store, plan.relative, root)) for store in stores}
+
+
 def _arrays_below(folder: Path) -> Iterator[StoredArray]:
     tree = Tree(folder)
     pending = ["."]
     while pending:
         path = pending.pop()
-        with suppress(DataError):  # a damaged neighbour must not hide the source
+        with suppress(DataError, OSError):  # a damaged neighbour must not hide the source
             if tree.array_document(path):
-                yield open_array(folder / path)
+                yield list_array(tree, path)
             else:
                 listing = tree.folder(path)
-                pending += [
-                    names.join(path, name) for name in sorted(listing.folders - listing.links, reverse=True)
-                ]
+                pending += [names.join(path, name) for name in sorted(listing.folders - listing.links)[::-1]]
 
 
 class Locator:
-    """Looks under `search` first, then where the record says."""
+    """Looks under `search`, then where the sidecar says, in the pools nearby, and last at the origin."""
 
     def __init__(
-        self, store: Hierarchy, evidence: Evidence, search: Sequence[Path] = (), roots: Roots | None = None
+        self, store: Hierarchy, identifier: Identifier, search: Sequence[Path], roots: Roots
     ) -> None:
-        self._store, self._evidence, self._search, self._roots = store, evidence, search, roots or {}
-        self._plan_of = cache(self._read_plan)
-        self._index = cache(self._build_index)
-        self._pools = cache(self._nearby_pools)
+        self._store, self._identifier, self._search, self._roots = store, identifier, search, roots
+        self._plan_of, self._index = cache(self._read_plan), cache(self._build_index)
 
     @staticmethod
     def _read_plan(store: Path) -> tuple[Path, Plan] | None:
         root = enclosing_store(store)
-        record = read_sidecar(root) if root else None
-        return (root, record.plan) if root and record else None
+        sidecar = read_sidecar(root) if root else None
+        return (root, sidecar.plan) if root and sidecar else None
 
     @staticmethod
     def _build_index(folder: Path) -> dict[tuple[Shape, str, int | None], list[StoredArray]]:
@@ -92,80 +93,85 @@ class Locator:
                 index[array.layout.shape, array.layout.dtype.name, size].append(array)
         return index
 
-    def _nearby_pools(self) -> list[Path]:
+    @cached_property
+    def nearby_pools(self) -> list[Path]:
         """A results folder may have been moved after its stores were published into it."""
-        pools = (folder / names.DEFAULT_POOL for folder in self._store.root.parents)
-        return [pool for pool in pools if (pool / names.POOL).exists()]
+        return list(filter(is_pool, (folder / names.DEFAULT_POOL for folder in self._store.root.parents)))
 
-    def _by_content(self, folder: Path, claim: DroppedArray, layout: Layout) -> Iterator[Source]:
-        alike = self._index(folder).get((layout.shape, layout.dtype.name, claim.source_size), [])
+    def _by_content(self, store: Path, path: str, claim: DroppedArray, layout: Layout) -> Iterator[Source]:
+        alike = self._index(store / path).get((layout.shape, layout.dtype.name, claim.source_size), [])
         likely = (f"/{claim.source.path}", f"/{claim.path}")
         for array in sorted(alike, key=lambda array: not array.folder.endswith(likely)):
-            if claim.source_digest is None or claim.source_digest == self._evidence.digest(array):
-                yield Source(array, claim)
+            if claim.source_digest is None or claim.source_digest == self._identifier.digest(array):
+                yield Source(array, claim, (store,))
 
-    def _stores(self, place: Place, plan: Plan, root: Path) -> Iterator[Path]:
+    def _stores(self, place: Place, plan: Plan, root: Path) -> list[Path]:
         if place.root is None:
-            yield from locations(place.store, plan.relative, root)
-            if "/" not in place.path:
-                yield from self._pools()
-        elif place.root in self._roots:
-            yield self._roots[place.root] / place.store
+            return locations(place.store, plan.relative, root)
+        return [self._roots[place.root] / place.store] if place.root in self._roots else []
 
     def _recorded(
         self, claim: DroppedArray, layout: Layout, plan: Plan, root: Path, seen: set[Path]
     ) -> Iterator[Source]:
         for store in self._stores(claim.source, plan, root):
-            folder = store / claim.source.path
-            if folder in seen:
+            if (folder := store / claim.source.path) in seen:
                 continue
             seen.add(folder)
             if claim.source_digest is None:
-                yield from self._by_content(folder, claim, layout)
-            elif Tree(folder).array_document("."):
-                yield Source(open_array(folder), claim)
+                yield from self._by_content(store, claim.source.path, claim, layout)
+            elif array := _array_at(folder):
+                yield Source(array, claim, (store,))
             elif shallow := self._plan_of(store):
                 # The source has become shallow itself, and knows where its data is.
-                onward = shallow[1].arrays.get(folder.relative_to(shallow[0]).as_posix())
+                onward = shallow[1].arrays.get(os.path.relpath(folder, shallow[0]))
                 if onward and onward.digest == claim.source_digest:
                     kept = {
                         "path": claim.path,
                         "digest": claim.digest,
                         "values": claim.values or onward.values,
                     }
-                    yield from self._recorded(
+                    for found in self._recorded(
                         onward.model_copy(update=kept), layout, shallow[1], shallow[0], seen
-                    )
+                    ):
+                        yield found._replace(way=(store, *found.way))
+        for pool in self.nearby_pools if claim.source_digest else ():
+            if (folder := pool / str(claim.source_digest)) not in seen and (array := _array_at(folder)):
+                seen.add(folder)
+                yield Source(array, claim, (pool,))
 
-    def candidates(self, omitted: DroppedArray) -> Iterator[Source]:
+    def candidates(self, dropped: DroppedArray) -> Iterator[Source]:
         """Arrays that may be the source. None has been checked."""
         assert self._store.sidecar
-        layout = self._store.layout(omitted.path)
+        plan, root, layout = self._store.sidecar.plan, self._store.root, self._store.layout(dropped.path)
         for folder in self._search:
-            yield from self._by_content(folder, omitted, layout)
-        yield from self._recorded(omitted, layout, self._store.sidecar.plan, self._store.root, set())
+            yield from self._by_content(folder, ".", dropped, layout)
+        yield from self._recorded(dropped, layout, plan, root, set())
+        if dropped.is_pinned and (origin := plan.by_array[dropped.path].origin):
+            for store in self._stores(origin, plan, root):
+                yield from self._by_content(store, origin.path, dropped, layout)
 
     def looks_intact(self, source: Source) -> bool:
         """As far as metadata and file sizes tell."""
-        array, claim = source
+        array, claim, _ = source
         return array.layout.holds_like(self._store.layout(claim.path)) and claim.source_size in (
             None,
             array.size,
         )
 
     def holds(self, source: Source) -> bool:
-        array, claim = source
-        if self._evidence.digest(array) in (claim.digest, claim.source_digest):
+        """Whether a source has the right data, which takes reading all of it."""
+        array, claim, _ = source
+        if self._identifier.digest(array) in (claim.digest, claim.source_digest):
             return True
         by_values = claim.values if claim.source_digest is None else None
-        return bool(by_values and self._evidence.values(array, by_values.walk) == by_values.code)
+        return bool(by_values and self._identifier.values(array, by_values.walk) == by_values.code)
 
-    def find(self, omitted: DroppedArray, accept: Callable[[Source], bool] | None = None) -> Source:
-        """The first candidate that passes `accept`, which by default reads it whole."""
-        place = omitted.source
-        problem = f"its source {self._shown(place)} is missing"
+    def find(self, dropped: DroppedArray, accept: Callable[[Source], bool] | None = None) -> Source:
+        """The first candidate that passes `accept`, which is `holds` by default."""
+        place = dropped.source
+        problem = f"its source {os.path.normpath(f'{place.named}/{place.path}')} is missing"
         try:
-            for source in self.candidates(omitted):
+            for source in self.candidates(dropped):
                 if (accept or self.holds)(source):
                     return source
                 problem = f"its source {source.array.folder} has changed"
@@ -174,9 +180,10 @@ class Locator:
         if place.root and place.root not in self._roots:
             hint = f"give --root {place.root}=PATH"
         else:
-            hint = "if an intact copy exists, give its path to restore or verify as --source"
-        raise SourceError(f"{self._store.root / omitted.path}: {problem}; {hint}")
+            hint = "if an intact copy exists, give its path to relink, restore or verify as --source"
+        raise SourceError(f"{self._store.root / dropped.path}: {problem}; {hint}")
 
-    @staticmethod
-    def _shown(place: Place) -> str:
-        return f"{place.root + ':' if place.root else ''}{os.path.normpath(f'{place.store}/{place.path}')}"
+
+def _array_at(folder: Path) -> StoredArray | None:
+    tree = Tree(folder)
+    return list_array(tree, ".") if tree.array_document(".") else None

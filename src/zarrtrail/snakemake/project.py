@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import cast
 from uuid import NAMESPACE_URL, UUID, uuid5
 
-from zarrtrail.biomero.projection import Contract
+from zarrtrail.biomero.partner import Biomero
 from zarrtrail.commands.restore import restore
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.outcome import Contract, Outcome
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.shallow.inputs import Inputs
 from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Options, Request
-from zarrtrail.shallow.pins import Pool
-from zarrtrail.shallow.proof import SourcePolicy
+from zarrtrail.shallow.options import Options, Request, SourcePolicy
 from zarrtrail.shallow.sources import locate, relocator
 from zarrtrail.snakemake.ledger import Ledger
 from zarrtrail.snakemake.notes import Notes
@@ -100,15 +98,21 @@ class Project:
         doomed = [self.results, *produced, *(ledger.resolve(folder) for folder in managed if folder)]
         tampered = [ledger.resolve(path) for job in self.notes.problems() for path in job.modified]
         policy = SourcePolicy(
-            is_volatile=lambda store: any(map(store.is_relative_to, doomed)) or self.is_produced(store),
+            durability=lambda store: (
+                "volatile"
+                if any(map(store.is_relative_to, doomed)) or self.is_produced(store)
+                else "unmanaged"
+            ),
             is_modified=lambda store: any(map(store.is_relative_to, tampered)) or ledger.is_modified(store),
-            pool=Pool(self.results / names.DEFAULT_POOL),
+            pool=self.results / names.DEFAULT_POOL,
         )
         contract = cast(Contract | None, settings.contract)
-        options = Options(contract, settings.image, settings.task_id, settings.embed_iscc, policy=policy)
+        options = Options(embed_iscc=settings.embed_iscc, policy=policy)
         pending = {path: plan for item in inputs if (plan := self.notes.plan(path := Path(item.path)))}
         workflow = workflow or uuid5(NAMESPACE_URL, ledger.workdir.as_uri())
-        return Normalizer(Inputs(inputs, workflow), options, identifier, pending)
+        given = Inputs(inputs, workflow)
+        partner = Biomero(given, contract=contract, image=settings.image, task_id=settings.task_id)
+        return Normalizer(given, options, identifier, pending, partner)
 
     def reading(self, store: Path) -> AbstractContextManager[object]:
         """While any job holds this, the store's pixels are not released. Without locks, they never are."""

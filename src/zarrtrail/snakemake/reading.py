@@ -9,11 +9,12 @@ from pathlib import Path
 
 from zarrtrail.commands.status import store_status
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
-from zarrtrail.shallow.pins import unshare
+from zarrtrail.shallow.links import unshare
 from zarrtrail.snakemake.facts import JobFacts
 from zarrtrail.snakemake.project import Project
 from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_shallow
 from zarrtrail.store.ngff import may_hold_images
+from zarrtrail.store.workers import Workers
 
 
 class Reading:
@@ -100,7 +101,7 @@ class Reading:
     def _free_dependents(self, store: Path, leases: ExitStack, threads: int) -> None:
         """Nothing may depend on a store that is about to change: not by a pin's hard link, nor directly."""
         self._project.ledger.note_modified(store)
-        unshare(store)
+        unshare(store, Workers(threads))
         for other in self._project.stores():
             sources = map(Path, store_status(other).sources if is_shallow(other) else ())
             if any(source.is_relative_to(store) or store.is_relative_to(source) for source in sources):

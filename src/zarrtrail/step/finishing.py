@@ -7,9 +7,9 @@ from pathlib import Path
 from zarrtrail.provenance.writing import Recording
 from zarrtrail.shallow.normalize import Normalizer
 from zarrtrail.shallow.options import Normalized, Request
-from zarrtrail.shallow.outcomes import failed_outcome
+from zarrtrail.shallow.outcomes import failed_outcome, full_outcome, pass_through
 from zarrtrail.shallow.restore import restore_in_place
-from zarrtrail.shallow.screening import full_outcome, pass_through, screen
+from zarrtrail.shallow.screening import screen
 from zarrtrail.store import names
 from zarrtrail.store.documents import serialize
 from zarrtrail.store.files import keeping_times, real, write_atomic

@@ -6,6 +6,7 @@ from zarrtrail.store import names
 from zarrtrail.store.documents import Json
 
 OWN_MARKER: Json = {"zarrtrail": {"shallow": names.SHALLOW}}
+_LISTINGS = frozenset({"plate", "well", "bioformats2raw.layout"})
 
 
 def attributes_in(path: str, document: Json) -> Json:
@@ -45,10 +46,17 @@ def is_shallow_image(attributes: Json) -> bool:
     return "multiscales" not in ngff and bool(_marked(ngff))
 
 
-def hide_image(attributes: Json, marker: Json) -> tuple[Json, Json]:
-    """The attributes of the shallow image, and what was taken off them."""
-    ngff = ngff_in(attributes)
-    taken = {key: value for key, value in ngff.items() if key == "multiscales" or key in marker}
+def lists_images(attributes: Json) -> bool:
+    return not _LISTINGS.isdisjoint(ngff_in(attributes))
+
+
+def hide_image(attributes: Json, marker: Json, *, listing: bool = False) -> tuple[Json, Json]:
+    """The attributes of a shallow image, and what was taken off them.
+
+    With `listing`, the keys by which a plate or well lists its images are taken too.
+    """
+    ngff, hidden = ngff_in(attributes), {"multiscales", *marker, *(_LISTINGS if listing else ())}
+    taken = {key: value for key, value in ngff.items() if key in hidden}
     kept = {key: value for key, value in ngff.items() if key not in taken}
     return _with_ngff(attributes, kept | marker), taken
 

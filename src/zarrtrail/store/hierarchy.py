@@ -1,4 +1,4 @@
-"""A store's groups and arrays, whole: what a shallow store omits is taken from its sidecar."""
+"""A store's groups and arrays, with those that it has dropped, which its sidecar describes."""
 
 import json
 from pathlib import Path
@@ -21,13 +21,16 @@ def read_sidecar(root: Path) -> ShallowSidecar | None:
 
 
 class Hierarchy:
-    """A node that has `multiscales` again wins over the sidecar: a step may have rewritten it in a copy."""
+    """A store's nodes as they were before any array was dropped.
+
+    A node that has `multiscales` again wins over the sidecar, as a step may have rewritten it in a copy.
+    """
 
     def __init__(self, tree: Tree, sidecar: ShallowSidecar | None) -> None:
         self.tree, self.root, self.sidecar = tree, tree.root, sidecar
         self.dropped: dict[str, DroppedArray] = {}
         self.absent: dict[str, bytes] = {}  # metadata files that only the sidecar has
-        self.hidden: dict[str, Json] = {}  # image -> what was taken off its attributes
+        self.hidden: dict[str, Json] = {}  # group -> what was taken off its attributes
         self.folders: set[str] = set()  # the dropped arrays of images, and the dropped labels
         if sidecar:
             self._overlay(sidecar)
@@ -48,6 +51,8 @@ class Hierarchy:
             else:
                 continue
             self.dropped |= {array.path: array for array in arrays}
+        for group in filter(self.tree.metadata_files, sidecar.hidden.keys() - self.hidden.keys()):
+            self.hidden[group] = json.loads(sidecar.hidden[group])
         for path, text in sidecar.documents.items():
             folder = split(path)[0]
             while folder not in self.folders and folder != ".":
@@ -56,13 +61,13 @@ class Hierarchy:
                 self.absent[path] = as_bytes(text)
 
     def obstacles(self) -> list[str]:
-        """Omitted folders in whose place something else has been put, such as an empty array."""
+        """Dropped folders in whose place something else has been put, such as an empty array."""
 
         def is_taken(path: str) -> bool:
             holds_files = any(folder.files or folder.links for _, folder in self.tree.walk(path))
             return holds_files or self.tree.has_file(path) or self.tree.is_linked(path)
 
-        advice = "stands where the store omits an array or label; move it away"
+        advice = "stands where the store has dropped an array or label; move it away"
         return [f"{self.root / path} {advice}" for path in sorted(self.folders) if is_taken(path)]
 
     def has(self, path: str) -> bool:

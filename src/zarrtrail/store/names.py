@@ -9,14 +9,18 @@ LOCK = ".zarrtrail-lock"
 WORK = ".zarrtrail-work"
 JOURNAL = f"{WORK}/journal.json"
 POOL = ".zarrtrail-pool"
+PINS = ".zarrtrail-pins.json"
+CHUNKS = ".zarrtrail-chunks.json"
+LINKED = ".zarrtrail-linked.json"
+README = "PIXELS-ARE-ELSEWHERE.txt"
 
 BIOMERO_SHALLOW = ".biomero-shallow.json"
 BIOMERO_REPORT = ".biomero-shallow-report.json"
 BIOMERO_BATCH = ".biomero-shallow-batch.json"
 BIOMERO_INPUT = ".biomero-input.json"
 
-# These describe one store at one time, so a copy or a refill makes them untrue.
-SIDECARS = (BIOMERO_REPORT, BIOMERO_SHALLOW, OUTCOME, SHALLOW)
+# These describe one store at one time, so a copy or a restore makes them untrue.
+SIDECARS = (BIOMERO_REPORT, BIOMERO_SHALLOW, OUTCOME, CHUNKS, README, PINS, SHALLOW)
 
 DEFAULT_POOL = "zarrtrail/sources"
 
