@@ -184,7 +184,7 @@ def test_its_stale_consolidated_metadata_is_noted_and_mended(site, reference):
     made_by_reference(site, reference, 1)
     (verdict,) = zarrtrail.verify(store, roots=site.roots).stores
     assert verdict.ok
-    assert any("readers would see as empty" in note for note in verdict.notes)
+    assert any("would read as empty" in note for note in verdict.notes)
     zarrtrail.restore(store, roots=site.roots)
     assert (zarr.open_consolidated(store, mode="r")["0"][...] == values).all()
 

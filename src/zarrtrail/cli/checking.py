@@ -15,6 +15,11 @@ from zarrtrail.cli.output import print_json, say, tell
 @click.argument("path", type=options.PATH)
 @click.option("--deep", is_flag=True, help="Read every source, and recompute every identity.")
 @click.option(
+    "--recorded",
+    is_flag=True,
+    help="Check that each image and label has the pixels that its last step recorded.",
+)
+@click.option(
     "--receipts",
     type=options.PATH,
     metavar="FILE",
@@ -25,14 +30,15 @@ from zarrtrail.cli.output import print_json, say, tell
 @options.threads
 @options.as_json
 def verify(path: Path, as_json: bool, **settings: Any) -> None:
-    """Check that shallow stores can still be restored.
+    """Check that shallow stores can still be restored, or that any store is intact.
 
-    Without --deep, it checks the records, and that each source is in place with the right size.
+    Without --deep, it checks the sidecars, and that each source is in place with the right size.
     With --receipts, the sources are checked only if --deep, --root or --source is given too.
 
     \b
     Examples:
       zarrtrail verify results --deep
+      zarrtrail verify results --recorded
       zarrtrail verify results --receipts envelope.json
     """
     verification = zarrtrail.verify(path, **settings)

@@ -10,12 +10,13 @@ from zarrtrail.biomero.reports import sidecar_problems
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Verdict, Verification
+from zarrtrail.shallow.recorded import check_recorded
 from zarrtrail.shallow.sources import SourceError
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import progress
 from zarrtrail.store.arguments import Roots, as_paths, as_roots, existing_folder, stores_at
 from zarrtrail.store.files import StrPath
-from zarrtrail.store.finder import find_stores, is_node, is_shallow
+from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
@@ -38,6 +39,7 @@ class _Verifier:
     search: Sequence[Path]
     roots: Roots
     deep: bool
+    recorded: bool
     handoff: Handoff | None
 
     def verdict(self, path: Path) -> Verdict:
@@ -59,10 +61,10 @@ class _Verifier:
         )
 
     def _check(self, path: Path, problems: list[str], notes: list[str]) -> None:
-        if not is_node(path):
+        if not (is_node(path) or (self.recorded and is_zipped(path))):
             notes.append("not a Zarr folder, so not checked")
             return
-        with_sources = bool(not self.handoff or self.deep or self.roots or self.search)
+        with_sources = bool(not self.handoff or self.deep or self.recorded or self.roots or self.search)
         if not with_sources and is_shallow(path) and not open_hierarchy(path).sidecar:
             return  # BIOMERO's own, of which only the sources could tell more than the receipt has
         # A new identifier, so that nothing is taken from a sidecar.
@@ -79,12 +81,19 @@ class _Verifier:
                 )
         if self.deep and not problems:
             problems += _pixel_problems(store)
+        if self.recorded and not problems:
+            differing, unrecorded = check_recorded(store)
+            problems += differing
+            notes += [
+                f"{store.root / node} has no recorded identity, so it was not checked" for node in unrecorded
+            ]
 
 
 def verify(
     path: StrPath,
     *,
     deep: bool = False,
+    recorded: bool = False,
     receipts: StrPath | None = None,
     source: StrPath | Iterable[StrPath] = (),
     roots: Mapping[str, StrPath] | None = None,
@@ -92,7 +101,10 @@ def verify(
 ) -> Verification:
     """Check a store, or each store in a folder: its sidecars, and that its sources are in place.
 
-    `deep` also reads every source, and recomputes every identity. `receipts` is a trusted batch report or
+    `deep` also reads every source, and recomputes every identity. `recorded` checks that each image and
+    label, of a full store too, has the pixels that its last step recorded.
+
+    `receipts` is a trusted batch report or
     import envelope, which must vouch for every shallow store; the sources are then checked only with `deep`,
     `source` or `roots`.
     """
@@ -102,7 +114,7 @@ def verify(
     else:
         stores = stores_at(path)
     search = [existing_folder(folder) for folder in as_paths(source)]
-    verifier, verdicts = _Verifier(Workers(threads), search, as_roots(roots), deep, handoff), []
+    verifier, verdicts = _Verifier(Workers(threads), search, as_roots(roots), deep, recorded, handoff), []
     with progress.task("Verifying", len(stores), "stores") as task:
         for store in stores:
             verdicts.append(verifier.verdict(store))

@@ -9,12 +9,11 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.shallow.outcomes import chunk_files, data_size, read_outcome, write_outcome
 from zarrtrail.shallow.reflinks import is_reflinked
-from zarrtrail.shallow.restore import restore_in_place
+from zarrtrail.shallow.restore import keeping_engine_times, restore_in_place
 from zarrtrail.shallow.sources import Source, relocator
 from zarrtrail.shallow.store import ShallowStore
-from zarrtrail.store.files import keeping_times
 from zarrtrail.store.finder import is_pool, is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
@@ -60,8 +59,8 @@ def make_one_full(
 
 
 def _make_full(root: Path, workers: Workers) -> None:
-    outcome = read_outcome(root)
-    with keeping_times([root]):
+    outcome, sidecar = read_outcome(root), read_sidecar(root)
+    with keeping_engine_times(root, sidecar.plan if sidecar else None):
         restore_in_place(root, workers, link=True)
         size = data_size(tree := Tree(root))
         now = {

@@ -21,6 +21,7 @@ from zarrtrail.shallow.twins import find_twins
 from zarrtrail.store import names, progress
 from zarrtrail.store.array import list_array
 from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.journal import holds_strays
 from zarrtrail.store.ngff import Node, store_profile
 from zarrtrail.store.tree import Tree
 
@@ -212,5 +213,5 @@ def _first_link(tree: Tree) -> str | None:
 def _refuse_links(tree: Tree) -> None:
     if link := _first_link(tree):
         raise Doubt(f"it could be smaller, but {link} is a symbolic link; have the step write real files")
-    if any(os.path.basename(path) != ".DS_Store" for path, _ in tree.files(names.STRAYS)):
+    if holds_strays(tree):
         raise Doubt(f"it holds {names.STRAYS} from another store; move those files away")

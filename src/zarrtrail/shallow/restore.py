@@ -1,14 +1,16 @@
 """Restoring: the one path by which dropped arrays come back."""
 
+import glob
 import logging
 import os
+import secrets
 import shutil
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError
-from zarrtrail.models.shallow import DroppedArray
+from zarrtrail.models.shallow import DroppedArray, Plan
 from zarrtrail.models.sizes import format_size
 from zarrtrail.shallow.building import ArrayBuilder
 from zarrtrail.shallow.metadata import restored_documents
@@ -17,7 +19,7 @@ from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, lock, names, progress
 from zarrtrail.store.copying import copy_tree, same_content, sync_tree
 from zarrtrail.store.documents import serialize
-from zarrtrail.store.files import write_new
+from zarrtrail.store.files import keeping_times, write_new
 from zarrtrail.store.finder import is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.names import join, split
@@ -93,10 +95,15 @@ def restore_arrays(shallow: ShallowStore, copy: Tree | None = None, *, link: boo
 def restore_copy(shallow: ShallowStore, destination: Path, *, link: bool = False) -> None:
     """Write a full copy of a store. The destination appears complete, or not at all."""
     store = shallow.hierarchy
-    partial = destination.with_name(f".{destination.name}.zarrtrail-partial")
+    prefix = f".{destination.name}.zarrtrail-partial"
+    partial = destination.with_name(f"{prefix}-{secrets.token_hex(4)}")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")), ExitStack() as cleanup:
-        shutil.rmtree(partial, ignore_errors=True)
+    with (
+        lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")) as claim,
+        ExitStack() as cleanup,
+    ):
+        for left in destination.parent.glob(f"{glob.escape(prefix)}*"):
+            shutil.rmtree(left, ignore_errors=True)
         cleanup.callback(shutil.rmtree, partial, ignore_errors=True)
         copy_tree(store.tree, partial, shallow.identifier.workers)
         (partial / names.LINKED).unlink(missing_ok=True)
@@ -105,6 +112,7 @@ def restore_copy(shallow: ShallowStore, destination: Path, *, link: bool = False
         journal.refuse_if_interrupted(store.root)
         if Tree(store.root).fingerprint() != store.tree.fingerprint():
             raise RefusedError(f"{store.root} changed while it was being copied; run the command again")
+        claim.check()
         if not destination.exists():
             os.rename(partial, destination)
         elif not same_content(Tree(partial), Tree(destination)):
@@ -119,3 +127,15 @@ def restore_in_place(root: Path, workers: Workers, *, link: bool = False) -> Non
                 restore_arrays(ShallowStore(store, Identifier(workers)), link=link)
             else:
                 discover(store)  # refuses a shallow image that no sidecar of ours describes
+
+
+def keeping_engine_times(root: Path, plan: Plan | None) -> AbstractContextManager[None]:
+    """Keep the times of all that a rule may name in a store, while arrays are dropped or restored."""
+    groups = {
+        parent
+        for node in (plan.nodes if plan else ())
+        for parent in (Path(node.path), *Path(node.path).parents)
+    }
+    return keeping_times(
+        root / group / name for group in {Path(), *groups} for name in (".", *names.METADATA)
+    )

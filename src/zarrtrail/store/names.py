@@ -1,6 +1,6 @@
 """The names of the files that Zarr, zarrtrail and BIOMERO keep in a store."""
 
-METADATA = frozenset({"zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata"})
+METADATA = frozenset({"zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata", "zmetadata"})
 
 SHALLOW = ".zarrtrail-shallow.json"
 OUTCOME = ".zarrtrail-outcome.json"
