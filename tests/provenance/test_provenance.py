@@ -17,10 +17,10 @@ from stores import (
     normalized,
     steps,
     user_steps,
+    write_image,
     write_plate,
 )
 from zarrtrail.models.provenance import REGISTRATION
-from zarrtrail.provenance.secrets import mask
 
 TERM = {"uri": "http://purl.obolibrary.org/obo/OBI_0003918", "label": "image segmentation", "ontology": "obi"}
 
@@ -168,37 +168,29 @@ def test_an_embedded_code_is_written_never_trusted_and_flagged_when_stale(raw, r
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"),
+    ("name", "data"),
     [
-        ({"omero": {"password": "x", "user": "me"}}, {"omero": {"password": "***", "user": "me"}}),
-        ({"apiKey": 1, "AWS_SECRET_ACCESS_KEY": "x"}, {"apiKey": "***", "AWS_SECRET_ACCESS_KEY": "***"}),
-        ({"token": "abcdefgh", "run": "up abcdefgh"}, {"token": "***", "run": "up ***"}),
-        ("up --password 'a b' --token=x -v", "up --password *** --token=*** -v"),
-        (["up", "--api-key", "x", "y"], ["up", "--api-key", "***", "y"]),
-        ("PGPASSWORD=x psql", "PGPASSWORD=*** psql"),
-        ("curl -u me:pw -H 'Authorization: Bearer abc'", "curl -u me:*** -H 'Authorization: Bearer ***'"),
-        ("s3://id:p@ss@bucket/k?X-Amz-Signature=f0&a=1", "s3://id:***@bucket/k?X-Amz-Signature=***&a=1"),
-        ("use hf_" + "a" * 30, "use ***"),
-        ('--config {"secret": "x"}', '--config {"secret": ***}'),
+        ("p.yaml", b"rate: 0.001\r\nmodel: {name: caf\xc3\xa9}\r\nsize: 1\r\n"),
+        ("p.yaml", "rate: 0.001\nmodel: {name: café}\n".encode("utf-16")),
+        ("p.json", '{"rate": 1e-3,\t"model": {"name": "café"}}'.encode("utf-8-sig")),
     ],
 )
-def test_credentials_are_masked(given, expected):
-    assert mask(given) == expected
+def test_parameters_come_from_a_file_and_the_options_win(tmp_path, command, name, data):
+    (file := tmp_path / name).write_bytes(data)
+    store = write_image(tmp_path / "a.zarr", levels=1)
+    command(
+        "record", store, "--software=s", "--software-version=1", "--params-file", file, "--param", "size=2"
+    )
+    assert steps(store)[0]["parameters"] == {"rate": 0.001, "model": {"name": "café"}, "size": 2}
 
 
 @pytest.mark.parametrize(
-    "given",
-    [
-        {
-            "high_pass": 3,
-            "passes": 2,
-            "author": "A",
-            "key": "nuclei",
-            "tokenizer": "x",
-            "token_file": "t.txt",
-        },
-        "filter --low-pass 3 http://host:8080/a@b docker run -u 0:0 image@sha256:ab",
-    ],
+    "data", [None, b"", b"- 1", b"a: [", b"a: caf\xe9", b"a: &a [*a, *a]", b"a: !!python/name:id"]
 )
-def test_ordinary_parameters_are_not(given):
-    assert mask(given) == given
+def test_a_bad_parameters_file_is_named(tmp_path, data):
+    file, store = tmp_path / "p.yaml", write_image(tmp_path / "a.zarr", levels=1)
+    if data is not None:
+        file.write_bytes(data)
+    with pytest.raises(zarrtrail.InputError, match=r"p\.yaml"):
+        zarrtrail.record(store, "s", "1", params_file=file)
+    assert not steps(store)

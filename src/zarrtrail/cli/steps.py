@@ -1,4 +1,4 @@
-"""The commands that write a store's history, and show it."""
+"""The commands that write a store's history, show it, and publish it."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,6 @@ import click
 import zarrtrail
 from zarrtrail.cli import options, step_options
 from zarrtrail.cli.output import print_json, say, tell
-from zarrtrail.cli.timeline import timeline
 
 
 @click.command()
@@ -51,6 +50,8 @@ def log(store: Path, as_json: bool, methods: bool) -> None:
     if methods:
         say(zarrtrail.log(store, methods=True))
         return
+    from zarrtrail.cli.timeline import timeline  # which would slow down --help
+
     steps = zarrtrail.log(store)
     if as_json:
         print_json(steps)
@@ -61,4 +62,31 @@ def log(store: Path, as_json: bool, methods: bool) -> None:
         tell(f"{store} has no history. A node that no step changed has none, so try the root of its store")
 
 
-COMMANDS = [record, log]
+@click.command()
+@click.argument("store", type=options.PATH)
+@click.option(
+    "-o", "--output", required=True, type=options.PATH, metavar="DEST", help="A new folder, .ozx or .zip."
+)
+@click.option("--only", multiple=True, metavar="NODE", help="A well or image to take, such as A/1. Repeats.")
+@click.option("--license", metavar="URL", help="The licence to state in the RO-Crate.")
+@click.option("--author", "authors", multiple=True, metavar="NAME", help="A name or an ORCID URL. Repeats.")
+@options.source
+@options.roots
+@options.threads
+def export(store: Path, output: Path, **settings: Any) -> None:
+    """Write a self-contained copy of a store, for a colleague or an archive.
+
+    The copy is full, even if the store is shallow. It keeps the history without the paths of this machine,
+    and holds an RO-Crate. An .ozx takes Zarr v3; use .zip for v2.
+
+    \b
+    Example:
+      zarrtrail export results/nuclei.zarr -o nuclei.ozx --only A/1 \\
+          --license https://creativecommons.org/licenses/by/4.0/
+    """
+    from zarrtrail.commands.export import export
+
+    tell(f"exported {store} to {export(store, output, **settings)}")
+
+
+COMMANDS = [record, log, export]

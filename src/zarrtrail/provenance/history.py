@@ -22,6 +22,7 @@ RECORDED = "zarrtrail:recorded"
 EFFECTS = "zarrtrail:effects"
 SCOPE = "zarrtrail:scope"
 NODE = "zarrtrail:node"
+LOCATION = "zarrtrail:location"
 IMAGES = "zarrtrail:images"
 IDENTITIES = "zarrtrail:identities"
 
@@ -64,7 +65,9 @@ def execution(step: Json) -> str:
     if RECORDED not in step:
         return json.dumps(step, sort_keys=True)
     written = written_node(step)
-    store = unquote(str(written.get("uri"))).removesuffix(f"/{written.get('path') or written.get(NODE)}")
+    store = unquote(str(written.get("uri") or written.get(LOCATION))).removesuffix(
+        f"/{written.get('path') or written.get(NODE)}"
+    )
     return json.dumps([store, {k: v for k, v in step.items() if k not in _PER_NODE}], sort_keys=True)
 
 

@@ -42,6 +42,7 @@ class StepInput:
         if len(nodes) <= max(1, most):
             return [self.reference(node) for node in nodes] or [self._at(".")]
         top, paths = common_group(nodes), {node.path for node in nodes}
+        top = top if "/" in top else "."  # a plate with one row is still the plate
         covered = (node for node in self.snapshot.nodes if node.path in paths or node.image in paths)
         checksum = references.digest(references.identities_of(covered, top))
         return [self._at(top) | {"checksum": checksum, history.IMAGES: len(nodes)}]
@@ -76,7 +77,7 @@ def common_group(nodes: Sequence[NodeSnapshot]) -> str:
 def read_input(snapshot: StoreSnapshot, *, store: Hierarchy | None = None, lazy: bool = False) -> StepInput:
     """Add the histories and tables to a snapshot. Be `lazy` only if the step cannot change them."""
     path = Path(snapshot.path)
-    if not (is_node(path) or (is_zipped(path) and not snapshot.problem)):
+    if not (store or is_node(path) or (is_zipped(path) and not snapshot.problem)):
         return StepInput(snapshot)
     found = StepInput(snapshot, store or open_hierarchy(path))
     nodes = with_ancestors(() if lazy else (node.path for node in snapshot.nodes))

@@ -66,6 +66,12 @@ def _actions(runs: Sequence[RecordedStep]) -> Iterator[str]:
     yield from (f'wrote the table "{name}"' for name in _written(runs, tables=True))
 
 
+def _value(value: str) -> str:
+    """A parameter as a paper can print it."""
+    value = posixpath.basename(value.rstrip("/")) if value.startswith("/") else value
+    return value if len(value) <= _WIDTH else _gap("too long to repeat; see the history")
+
+
 def _says_which(step: RecordedStep, name: str, value: str) -> bool:
     """Whether a parameter only says which well or sample a job took."""
     parts = {step.scope, step.scope.replace("/", ""), *step.scope.split("/")} - {""}
@@ -93,9 +99,7 @@ def _sentences(runs: Sequence[RecordedStep], parameters: Rows, opening: str) -> 
     files = (found for found in read if found.images == 1 and not found.location.endswith(".zarr"))
     if named := list(dict.fromkeys(posixpath.basename(found.location) for found in files)):
         text += f" It read {_listed(named, _SHOWN)}."
-    pairs = [
-        f"{name} = {value if len(value) <= _WIDTH else _gap('see the history')}" for name, value in parameters
-    ]
+    pairs = [f"{name} = {_value(value)}" for name, value in parameters]
     return f"{text[0].upper()}{text[1:]} Parameters: {_listed(pairs) or _gap('parameters, if any')}."
 
 

@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import re
 import shlex
 from collections import Counter
 from datetime import datetime
@@ -56,13 +55,15 @@ def _reference(entry: Json) -> Reference:
     uri, name, identifier = (text(entry.get(key)) for key in ("uri", "name", "id"))
     code, count = identifier or text(entry.get("checksum")), entry.get(history.IMAGES)
     images = count if isinstance(count, int) else 1
-    if not uri:
+    if not (uri or history.LOCATION in entry):
         location = text(entry.get("path")) or identifier or name
         return Reference(location, "", name, "" if code == location else code, False, images)
-    if uri.startswith("file:"):  # an export has relative ones
-        location = unquote(re.sub("^file:(//(?=/))?", "", uri), errors="surrogateescape")
+    if uri.startswith("file:///"):
+        location = unquote(uri.removeprefix("file://"), errors="surrogateescape")
     else:
-        location = secrets.mask_text(uri)
+        location = secrets.mask_text(uri or text(entry[history.LOCATION]))
+    if code == location:  # an export puts a file's name there
+        code = text(entry.get("checksum"))
     location = location.rstrip("/") or "/"
     identified = identifier.startswith("ISCC:") or not entry.keys().isdisjoint(
         ("zarrtrail:scenes", history.IMAGES)
@@ -125,7 +126,11 @@ class RecordedStep:
     @cached_property
     def outputs(self) -> list[str]:
         """Where the stores and files that it wrote lay."""
-        located = (entry for entry in _entries(self.raw.get("outputs")) if entry.get("uri"))
+        located = (
+            entry
+            for entry in _entries(self.raw.get("outputs"))
+            if entry.get("uri") or history.LOCATION in entry
+        )
         return list(dict.fromkeys(_reference(entry).location for entry in located))
 
     @cached_property

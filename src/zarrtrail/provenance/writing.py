@@ -21,19 +21,20 @@ from zarrtrail.store import journal, names
 from zarrtrail.store.documents import Json, serialize
 from zarrtrail.store.edit import Edits
 from zarrtrail.store.files import keeping_times, real
-from zarrtrail.store.finder import enclosing_store, is_shallow, is_zipped
+from zarrtrail.store.finder import enclosing_store, is_node, is_shallow, is_zipped
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import discover, store_kind
+from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
 Histories = dict[str, list[Json]]
 Ancestry = list[tuple[StepInput, list[Json]]]
 
 
-def root_and_scope(path: Path) -> tuple[Path, str]:
+def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
     """The store that a path lies in, and the path inside it. A path through a link is refused."""
     target = real(path)
-    root = target if is_zipped(target) else enclosing_store(target) or target
+    root = real(root) if root else target if is_zipped(target) else enclosing_store(target) or target
     for given in (path.absolute(), *path.absolute().parents):
         if given.is_symlink() and real(given).is_relative_to(root):
             raise RefusedError(f"{given} is a link, and stores are never changed through one; name {target}")
@@ -64,6 +65,7 @@ class StepWriter:
         findings: Sequence[Finding],
         *,
         location: Path | None = None,
+        root: Path | None = None,
         uri: str | None = None,
         attributed: bool = True,
         on_root: bool = False,
@@ -72,8 +74,9 @@ class StepWriter:
 
         `findings` compare the images and labels there with the inputs. Unless they are `attributed` to this
         step, it goes on `path` alone. `location` is the final path, and `uri` the root's remote address.
+        Give `root` where the store may have no root document yet.
         """
-        root, top = root_and_scope(path)
+        root, top = root_and_scope(path, root)
         final = (location.parents[top.count("/")] if top != "." else location) if location else root
 
         def plan(store: Hierarchy) -> tuple[Entries, Histories]:
@@ -87,7 +90,9 @@ class StepWriter:
                 zipped.write_histories(root, final, zipped.read_histories(root) | histories)
             return list(histories)
         with keeping_times([root]), journal.changing(root):
-            entries, histories = plan(store := open_hierarchy(root))
+            entries, histories = plan(
+                store := open_hierarchy(root) if is_node(root) else Hierarchy(Tree(root), None)
+            )
             self._commit(store, entries, histories)
         return list(histories)
 

@@ -1,0 +1,53 @@
+"""`export`: a self-contained copy of a store, for a colleague or an archive."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from zarrtrail.exports.archive import write_zip
+from zarrtrail.exports.contents import prepare
+from zarrtrail.models.errors import InputError
+from zarrtrail.store.arguments import as_paths, as_roots, existing_folder
+from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.nodes import root_and_node
+from zarrtrail.store.workers import Workers
+from zarrtrail.view.files import WholeFiles
+from zarrtrail.view.subset import Subset, staged
+
+logger = logging.getLogger(__name__)
+
+
+def export(
+    store: StrPath,
+    output: StrPath,
+    *,
+    only: str | Iterable[str] = (),
+    license: str | None = None,
+    authors: str | Iterable[str] = (),
+    source: StrPath | Iterable[StrPath] = (),
+    roots: Mapping[str, StrPath] | None = None,
+    threads: int | None = None,
+) -> Path:
+    """Write a full copy of a store with its history and an RO-Crate: a folder, an `.ozx` or a `.zip`.
+
+    `only` names the wells or images to take. `license` and `authors` go into the crate. Moved sources are
+    looked for by content under `source`. Returns the path written.
+    """
+    destination, workers = Path(output), Workers(threads)
+    root, node = root_and_node(store)
+    if node != ".":
+        raise InputError(f"{store} is a part of a shallow store; export {root} with --only {node}")
+    files = WholeFiles(root, [existing_folder(folder) for folder in as_paths(source)], as_roots(roots))
+    for note in files.notes:
+        logger.warning("%s", note)
+    kind = destination.suffix.lower()
+    if kind == ".ozx" and files.store.zarr_format(".") != 3:
+        raise InputError(f"an .ozx holds only Zarr v3, and {store} is v2; export it as a .zip or a folder")
+    with staged(destination, files.store.root) as partial:
+        subset = Subset(files, [only] if isinstance(only, str) else list(only))
+        prepare(subset, destination.name, license, [authors] if isinstance(authors, str) else list(authors))
+        if kind in (".ozx", ".zip"):
+            write_zip(subset, partial, as_ozx=kind == ".ozx")
+        else:
+            subset.write_folder(partial, workers)
+    return real(destination)

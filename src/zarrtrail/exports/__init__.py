@@ -1,0 +1,1 @@
+"""A self-contained copy of a store, for a colleague or an archive."""

@@ -1,0 +1,197 @@
+"""A store, or some of its wells or images, as the files of a valid full store."""
+
+import glob
+import os
+import posixpath
+import secrets
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from zarrtrail.models.errors import DataError, InputError, RefusedError
+from zarrtrail.models.provenance import IDENTITY_FILE
+from zarrtrail.provenance.reading import with_ancestors
+from zarrtrail.store import consolidated, journal, limits, lock, names, progress
+from zarrtrail.store.attributes import attributes_in, ngff_in, with_attributes
+from zarrtrail.store.documents import Json, parse, serialize_readable
+from zarrtrail.store.files import real, sync, write_new
+from zarrtrail.store.finder import enclosing_store
+from zarrtrail.store.names import join, split
+from zarrtrail.store.ngff import read_node
+from zarrtrail.store.workers import Workers
+from zarrtrail.view.files import WholeFiles
+
+_BLOCK = 8 * limits.MIB
+
+
+class Subset:
+    """The nodes in `only`, all below them and the groups above them; or with no `only`, the whole store.
+
+    Nothing else is read. `added` holds the files that are not read from the store as they are.
+    """
+
+    def __init__(self, files: WholeFiles, only: Sequence[str] = ()) -> None:
+        self.files, self.store = files, files.store
+        self._tops = {self._chosen(node) for node in only} or {"."}
+        self._on_the_way = set(with_ancestors(self._tops))
+        self.added: dict[str, bytes] = {}
+        self.paths = dict.fromkeys(self._walk("."))
+        if self.store.has(IDENTITY_FILE):
+            self.add(IDENTITY_FILE, self.store.read(IDENTITY_FILE))
+        for group in self._on_the_way:
+            if not self._is_whole(group):
+                self.edit(group, self._listing_what_is_left)
+        if not self._is_whole("OME") and "series" in ngff_in(self.store.attributes("OME")):
+            # Its XML describes every image in order, so only the list of images stays.
+            self.paths |= dict.fromkeys(self.store.tree.metadata_files("OME"))
+            self.edit("OME", self._listing_what_is_left)
+
+    def _chosen(self, given: str) -> str:
+        node = posixpath.normpath(given)
+        is_inside = bool(given) and not (posixpath.isabs(node) or node.startswith(".."))
+        if not (is_inside and self.files.entries(node)):
+            raise InputError(
+                f"{self.store.root} has no well or image {given!r}; give a path in it, such as A/1"
+            )
+        if any(map(self.store.is_array, with_ancestors([node]))):
+            raise InputError(f"{given} is an array or lies in one; name the image that holds it")
+        return node
+
+    def _is_whole(self, node: str) -> bool:
+        return not self._tops.isdisjoint(with_ancestors([node]))
+
+    def includes(self, node: str) -> bool:
+        return node in self._on_the_way or self._is_whole(node)
+
+    def _below(self, folder: str) -> list[str]:
+        for path, found in self.store.tree.walk(folder, follow_links=True):
+            if lost := found.others & found.links:
+                raise RefusedError(
+                    f"{self.store.root / path / min(lost)} is a dangling link, so data is missing"
+                )
+        return self.files.below(folder)
+
+    def _walk(self, group: str) -> Iterator[str]:
+        if group in self._tops:
+            yield from self._below(group)
+            return
+        for path in (join(group, name) for name in self.files.entries(group)):
+            if path in self._on_the_way:
+                yield from self._walk(path)
+            elif split(path)[1] in names.METADATA:
+                yield path
+        if "multiscales" in ngff_in(self.store.attributes(group)):  # a label comes with its image
+            yield from (path for level in read_node(self.store, group).arrays for path in self._below(level))
+
+    def _listing_what_is_left(self, group: str, attributes: Json) -> Json:
+        def left(entries: Any, parent: str = group) -> Any:
+            if not isinstance(entries, list):
+                return entries
+            paths = (str(entry.get("path") if isinstance(entry, dict) else entry) for entry in entries)
+            kept = (self.includes(join(parent, posixpath.normpath(path))) for path in paths)
+            return [entry for entry, keep in zip(entries, kept, strict=True) if keep]
+
+        ngff = dict(ngff_in(attributes))
+        for kind, key in (("plate", "wells"), ("well", "images")):
+            if isinstance(ngff.get(kind), dict) and key in ngff[kind]:
+                ngff[kind] = ngff[kind] | {key: left(ngff[kind][key])}
+        ngff |= {key: left(ngff[key]) for key in ("labels", "tables") if key in ngff}
+        ngff |= {"series": left(ngff["series"], ".")} if "series" in ngff else {}
+        return ngff if ngff_in(attributes) is attributes else attributes | {"ome": ngff}
+
+    def add(self, path: str, data: bytes) -> None:
+        self.added[path], self.paths[path] = data, None
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        """A file's bytes, in pieces that bound memory. A changed or missing source is refused."""
+        if path in self.added:
+            yield self.added[path]
+            return
+        start = 0
+        while (block := self.files.read(path, slice(start, start + _BLOCK))) is not None:
+            yield block
+            if len(block) < _BLOCK:
+                return
+            start += _BLOCK
+        raise RefusedError(f"{self.store.root / path} vanished while it was being copied")
+
+    def document(self, path: str) -> Json:
+        return parse(b"".join(self.blocks(path)), self.store.root / path)
+
+    def edit(self, node: str, change: Callable[[str, Json], Json]) -> None:
+        """Replace a node's attributes by what `change` makes of them."""
+        path = self.store.attributes_path(node)
+        document = self.document(path) if path in self.paths else {}
+        if (changed := change(node, old := attributes_in(path, document))) != old:
+            self.add(path, serialize_readable(with_attributes(path, document, changed)))
+
+    def consolidate(self) -> None:
+        """Give back each consolidated copy that the store has, true to the files as they now are."""
+        documents = {}
+        for path in self.paths:
+            if split(path)[1] in names.METADATA:
+                with suppress(DataError):  # no reader could list such a file either
+                    documents[path] = self.document(path)
+        tree = self.store.tree
+        beside = (join(split(path)[0], name) for path in documents for name in (".zmetadata", "zmetadata"))
+        inline = (
+            path
+            for path in filter(tree.has_file, documents)
+            if tree.document(path).get("consolidated_metadata")
+        )
+        copies = list({*filter(tree.has_file, beside), *inline})
+        for copy, below in consolidated.group_by_copy(copies, documents).items():
+            stored = tree.document(copy)
+            entries = consolidated.true_entries(copy, consolidated.entries_in(copy, stored), below)
+            own = {key: value for key, value in documents.get(copy, {}).items() if value is not None}
+            self.add(copy, serialize_readable(consolidated.with_entries(copy, stored | own, entries)))
+
+    def write_folder(self, folder: Path, workers: Workers) -> None:
+        for parent in with_ancestors(split(path)[0] for path in self.paths):
+            (folder / parent).mkdir()
+        with progress.task(f"Copying {self.store.root.name}", len(self.paths), "stores") as task:
+
+            def write(path: str) -> None:
+                write_new(folder / path, self.blocks(path))
+                task.done += 1
+
+            workers.wait_on(write, list(self.paths))
+
+
+@contextmanager
+def staged(given: Path, copied: Path) -> Iterator[Path]:
+    """A scratch path for a copy of a store. It becomes the new path `given` once it is complete."""
+    destination = real(given)
+    prefix = f".{destination.name}.zarrtrail-partial"
+    partial = destination.with_name(f"{prefix}-{secrets.token_hex(4)}")
+    if around := enclosing_store(destination.parent):
+        raise RefusedError(f"{given} lies in the store {around}; choose a path outside any store")
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")) as claim:
+        if os.path.lexists(given):
+            raise InputError(f"{given} exists already; choose a new path")
+        for left in destination.parent.glob(f"{glob.escape(prefix)}*"):  # by a run that was killed
+            _remove(left)
+        try:
+            yield partial
+            journal.refuse_if_interrupted(copied)
+            sync(partial)
+            claim.check()
+            os.rename(partial, destination)
+            sync(destination.parent)
+        finally:
+            _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def write_part(files: WholeFiles, only: Sequence[str], destination: Path, workers: Workers) -> None:
+    """Write some wells or images as a full store of their own. It appears complete, or not at all."""
+    with staged(destination, files.store.root) as partial:
+        subset = Subset(files, only)
+        subset.consolidate()
+        subset.write_folder(partial, workers)
