@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from zarrtrail.cli.options import F, pairs, together
+from zarrtrail.cli.options import PATH, F, pairs, together
 
 
 def _typed(text: str) -> Any:
@@ -26,6 +26,11 @@ def _json_object(_context: click.Context, _option: click.Parameter, given: str |
     if not isinstance(value := _typed(given or "{}"), dict):
         raise click.BadParameter("it must be a JSON object")
     return value
+
+
+params_file = click.option(
+    "--params-file", type=PATH, metavar="FILE", help="Parameters as YAML or JSON; --param overrides them."
+)
 
 
 def step(*, software_required: bool) -> Callable[[F], F]:

@@ -13,6 +13,7 @@ from zarrtrail.cli.output import print_json, say, tell
 @click.command()
 @click.argument("store", type=options.PATH)
 @step_options.step(software_required=True)
+@step_options.params_file
 @click.option("--started", metavar="TIME", help="ISO 8601, with a time zone.")
 @click.option("--ended", metavar="TIME", help="ISO 8601, with a time zone.")
 @options.threads

@@ -30,7 +30,7 @@ def data_reference(given: StrPath, name: str | None = None) -> DataReference:
 
 def read_parameters(file: StrPath) -> dict[str, Any]:
     """The parameters in a YAML or JSON file."""
-    import yaml  # type: ignore[import-untyped,unused-ignore]
+    import yaml  # slow to import, and seldom needed
 
     if not os.path.isfile(file):
         raise InputError(f"the parameters file {file} does not exist, or is not a file")
