@@ -13,6 +13,7 @@ from stores import (
     copy_of,
     edit_ngff,
     normalized,
+    pixels,
     steps,
     user_steps,
     write_array,
@@ -251,3 +252,28 @@ def test_the_methods_paragraph(plate, tmp_path, command):
         "Parameters: [fill in: parameters, if any].\n"
     )
     assert "no recorded step" in zarrtrail.log(plate, methods=True)
+
+
+def test_of_overlapping_jobs_the_one_that_ended_last_is_believed(tmp_path):
+    image = write_image(tmp_path / "image.zarr", levels=1)
+    seen = {"01": snapshot(image)}
+    array(image / "0", "r+")[0, 0, 0] += 1
+    seen["02"] = snapshot(image)
+    for day in ("02", "01"):
+        step = make_step("tool", "1", None, {"snakemake:rule": "fill"}, ended=f"2026-01-{day}T00:00:00Z")
+        findings = compare(seen[day].nodes, image.name, Candidates([])).findings
+        StepWriter(step, [], Workers(1)).write(image, findings, attributed=False)
+    assert recorded(image) == ([], [])
+    assert RecordedStep(steps(image)[0]).effects is None
+
+
+@pytest.mark.filterwarnings("ignore:As of version 0.4.0, the parser argument")
+def test_a_lossless_conversion_is_told_from_a_lossy_one(tmp_path):
+    import tifffile
+
+    values = pixels()
+    tifffile.imwrite(file := tmp_path / "scan.ome.tif", values, metadata={"axes": "CYX"})
+    for name, written, effect in (("exact", values, "converted"), ("lossy", values // 2, "new")):
+        store = write_image(tmp_path / f"{name}.zarr", written, levels=1)
+        zarrtrail.record(store, "converter", "1", inputs=file)
+        assert RecordedStep(steps(store)[0]).effects.images == {effect: 1}

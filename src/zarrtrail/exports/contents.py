@@ -1,6 +1,5 @@
 """What an export holds: a store's data, its history without this machine's paths, and an RO-Crate."""
 
-import json
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +7,6 @@ from contextlib import suppress
 from zarrtrail.exports.crate import CRATE, crate_metadata
 from zarrtrail.exports.paths import Relocation, project_folders
 from zarrtrail.models.errors import DataError
-from zarrtrail.models.provenance import STEPS
 from zarrtrail.provenance import history
 from zarrtrail.provenance.claims import listed_identities
 from zarrtrail.provenance.reading import node_steps, with_ancestors
@@ -60,21 +58,13 @@ def prepare(subset: Subset, name: str, license: str | None, authors: Sequence[st
     root, histories = subset.store.root, _histories(subset)
     runs = [RecordedStep(step) for step in history.merged(histories.values())]
     known = (found.location for run in runs for key in ("inputs", "outputs") for found in run.references(key))
-    projects = project_folders(root, runs)
-    relocation, leaks = Relocation(projects, known), []
+    relocation = Relocation(project_folders(root, runs), known)
 
     def publish(node: str, attributes: Json) -> Json:
-        others = json.dumps(attributes | {STEPS: None}, ensure_ascii=False)
-        if any(f"{folder}/" in others for folder in projects or [str(root.parent)]):
-            leaks.append(root / node)
-        return history.with_steps(attributes, [relocation.step(s) for s in histories[node]], root / node)
+        return history.with_steps(attributes, list(map(relocation.step, histories[node])), root / node)
 
     for node in histories:
         subset.edit(node, publish)
-    if leaks:
-        logger.warning(
-            "%s names a path of this machine outside its history, which is exported as it is", leaks[0]
-        )
     if CRATE in subset.paths:
         logger.warning("%s has an RO-Crate of its own, which is exported as %s", root, _EARLIER_CRATE)
         subset.add(_EARLIER_CRATE, b"".join(subset.blocks(CRATE)))

@@ -1,6 +1,7 @@
 """The identities that the steps in a store's histories recorded for its images and labels."""
 
 from datetime import datetime
+from operator import itemgetter
 from typing import NamedTuple
 
 from zarrtrail.models.provenance import IDENTITY_FILE, IdentityList
@@ -37,7 +38,18 @@ def listed_identities(store: Hierarchy, written: Json) -> dict[str, str] | None:
 
 
 def _time(step: Json) -> datetime:
-    return history.time_of(step, (history.RECORDED, "ended", "started"))
+    """Of overlapping jobs, the one that ended last saw the final state, whichever wrote its step last."""
+    is_job = "snakemake:rule" in step
+    return history.time_of(step, ("ended",) * is_job + (history.RECORDED, "ended", "started"))
+
+
+def _latest_first(steps: list[Json]) -> list[Json]:
+    """Another tool's step counts as later than all that stand before it."""
+    timed, latest = [], history.time_of({})
+    for step in steps:
+        latest = max(latest, time := _time(step))
+        timed.append((time if history.RECORDED in step else latest, step))
+    return [step for _, step in sorted(timed, key=itemgetter(0))][::-1]
 
 
 class Claims:
@@ -47,7 +59,7 @@ class Claims:
         self.by_holder: dict[str, Claim] = {}
         self._silent: dict[str, Json] = {}  # a later step on the same node, which recorded no identity
         for holder in with_ancestors(nodes):
-            for step in reversed(node_steps(store, holder)):
+            for step in _latest_first(node_steps(store, holder)):
                 if history.is_check(step) or step.get(history.SCOPE, holder) != holder == ".":
                     continue
                 if claim := self._claim(store, holder, step):
