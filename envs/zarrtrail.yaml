@@ -8,7 +8,7 @@ dependencies:
   - jinja2>=3.1
   - lazy-loader>=0.4
   - numcodecs>=0.16.2
-  - numpy>=1.26
+  - numpy>=2
   - pillow>=10
   - pydantic>=2.11,<3
   - pyyaml>=6

@@ -17,6 +17,7 @@ import zarrtrail
 PROJECT = Path(__file__).resolve().parents[1]
 SHARED = PROJECT.parent / "shared"
 METADATA = {"zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata"}
+OF_A_FULL_STORE = {".zarrtrail-outcome.json", ".zarrtrail-linked.json", ".biomero-shallow-report.json"}
 AXIS_TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference material in ../shared is absent")
@@ -200,7 +201,7 @@ def contents(root, *, decoded=False):
     found, arrays = {}, []
     for path in sorted(Path(root).rglob("*"), key=lambda path: path.name not in METADATA):
         name = str(path.relative_to(root))
-        if not path.is_file() or path.name in (".zarrtrail-outcome.json", ".biomero-shallow-report.json"):
+        if not path.is_file() or path.name in OF_A_FULL_STORE:
             continue
         if path.name in METADATA:
             value = json.loads(path.read_bytes())
@@ -211,6 +212,16 @@ def contents(root, *, decoded=False):
         elif not any(folder in path.parents for folder in arrays):
             found[name] = path.read_bytes()
     return found
+
+
+def chunk_files(folder):
+    return sorted(path for path in Path(folder).rglob("[0-9]*") if path.is_file())
+
+
+def read_only(store):
+    for chunk in chunk_files(store):
+        chunk.chmod(0o444)
+    return store
 
 
 def is_shallow(store):

@@ -9,6 +9,7 @@ from .biomero.models.reports import RemoteShallowReceipt as RemoteShallowReceipt
 from .biomero.models.reports import ShallowBatchReport as ShallowBatchReport
 from .biomero.models.reports import ShallowOperationReport as ShallowOperationReport
 from .biomero.models.reports import ShallowOperationReportV2 as ShallowOperationReportV2
+from .commands.dedupe import dedupe as dedupe
 from .commands.diff import diff as diff
 from .commands.envelope import envelope as envelope
 from .commands.gc import gc as gc
@@ -18,6 +19,7 @@ from .commands.log import log as log
 from .commands.normalize import normalize as normalize
 from .commands.open import open as open
 from .commands.record import record as record
+from .commands.relink import relink as relink
 from .commands.report import report as report
 from .commands.restore import restore as restore
 from .commands.run import run as run
@@ -35,5 +37,7 @@ from .models.outcome import RunResult as RunResult
 from .models.outcome import Summary as Summary
 from .models.outcome import Verification as Verification
 from .models.snapshot import Snapshot as Snapshot
+from .models.status import Deduplication as Deduplication
 from .models.status import Garbage as Garbage
+from .models.status import Relinking as Relinking
 from .models.status import Status as Status

@@ -388,3 +388,18 @@ def test_equal_inputs_are_told_apart_by_name_or_share_a_source(raw, result, tmp_
     assert normalized(copy_of(raw, tmp_path / "out/twin.zarr"), raw, twin).sources == (str(twin),)
     normalized(other := copy_of(raw, tmp_path / "other.zarr"), raw)
     assert normalized(result, raw, other).sources == (str(raw),)
+
+
+@pytest.mark.parametrize("text", [b"", b"null", '{"unit": "µm"}'.encode("latin-1")])
+def test_an_unreadable_document_in_an_array_never_makes_a_store_unrestorable(tmp_path, text):
+    raw = write_image(tmp_path / "raw.zarr")
+    result, earlier = (copy_of(raw, tmp_path / name) for name in ("result.zarr", "earlier.zarr"))
+    (result / "0/.zattrs").write_bytes(text)
+    outcome = normalized(result, raw)
+    assert outcome.result == "kept-full" and "0/.zattrs" in outcome.reason
+    # Release 0.1.0 did make such stores shallow.
+    normalized(earlier, raw)
+    stored = {"0/.zattrs": text.decode(errors="surrogateescape")}
+    edit_json(earlier / ".zarrtrail-shallow.json", lambda sidecar: sidecar["documents"].update(stored))
+    assert zarrtrail.verify(earlier, deep=True).ok
+    assert (zarrtrail.restore(earlier) / "0/.zattrs").read_bytes() == text

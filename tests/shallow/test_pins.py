@@ -2,7 +2,12 @@ import errno
 import os
 import shutil
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from stores import chunk_files, write_plate
+from zarrtrail.shallow.links import unshare
+from zarrtrail.store.workers import Workers
 
 import zarrtrail
 from stores import contents, copy_of, files, normalized, pixels, write_image
@@ -86,3 +91,36 @@ def test_a_dry_run_changes_nothing_and_predicts_the_real_run(source, pinning, tm
     real = normalized(result, source, **pinning)
     assert predicted.result == real.result == "normalized"
     assert predicted.bytes_after == pytest.approx(real.bytes_after, abs=1000)
+
+
+def test_a_link_that_turns_out_symbolic_is_no_pin(source, pinning, tmp_path, monkeypatch):
+    result = copy_of(source, tmp_path / "results/a.zarr")
+    monkeypatch.setattr(os, "link", lambda source, target: os.symlink(os.path.abspath(source), target))
+    assert "symbolic links in place of hard links" in normalized(result, source, **pinning).reason
+    assert contents(result) == contents(source)
+
+
+def test_a_dry_run_that_meets_a_doubt_leaves_another_jobs_work_alone(source, pinning, tmp_path):
+    result = copy_of(source, tmp_path / "results/a.zarr")
+    (result / ".zarrtrail-work").mkdir()
+    (result / ".zarrtrail-work/1").write_text("staged")
+    before = files(result)
+    assert normalized(result, source, dry_run=True, volatile=pinning["volatile"]).attention
+    assert files(result) == before
+
+
+def test_parallel_jobs_give_one_plate_private_files_while_others_write_there(pinning, tmp_path):
+    plate = write_plate(tmp_path / "work/plate.zarr", [f"A/{column}" for column in range(1, 5)])
+    full, result = contents(plate), copy_of(plate, tmp_path / "results/a.zarr")
+    normalized(result, plate, **pinning)
+
+    def job(column):
+        unshare(plate, Workers(1))
+        assert all(chunk.stat().st_nlink == 1 for chunk in chunk_files(plate / f"A/{column}"))
+        for number in range(50):
+            (scratch := plate / f"A/{column}/scratch-{number}").touch()
+            scratch.unlink()
+
+    with ThreadPoolExecutor(4) as jobs:
+        list(jobs.map(job, range(1, 5)))
+    assert contents(plate) == contents(zarrtrail.restore(result)) == full

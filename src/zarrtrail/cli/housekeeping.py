@@ -1,5 +1,6 @@
 """The commands for looking after a project."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,10 @@ import click
 
 import zarrtrail
 from zarrtrail.cli import options
-from zarrtrail.cli.output import print_json, say, tell
+from zarrtrail.cli.output import print_json, print_summary, say, tell
 from zarrtrail.models.sizes import format_size
+
+_GROUPS_SHOWN = 20
 
 
 @click.command()
@@ -112,4 +115,67 @@ def restore(store: Path, **settings: Any) -> None:
     say(str(zarrtrail.restore(store, **settings)))
 
 
-COMMANDS = [restore, status, gc, init]
+@click.command()
+@click.argument("path", type=options.PATH)
+@click.option(
+    "--source",
+    multiple=True,
+    required=True,
+    type=options.PATH,
+    metavar="PLACE",
+    help="A store or folder to search. Repeats.",
+)
+@options.threads
+def relink(path: Path, **settings: Any) -> None:
+    """Find moved sources by their content, prove them, and remember where they are.
+
+    \b
+    Example:
+      zarrtrail relink results --source /archive/2026
+    """
+    relinking = zarrtrail.relink(path, **settings)
+    for store in relinking.stores:
+        state = (
+            "still lacks a source" if store.problems else "relinked" if store.sources else "has its sources"
+        )
+        say(f"{store.path}: {state}")
+        for source in store.sources:
+            say(f"  found {source}")
+        for problem in store.problems[:3]:
+            tell(problem)
+    sys.exit(0 if relinking.ok else 1)
+
+
+@click.command()
+@click.argument("folder", type=options.PATH)
+@options.mode
+@click.option("--apply", is_flag=True, help="Change the stores. Without it, nothing is changed.")
+@options.threads
+@options.as_json
+def dedupe(folder: Path, as_json: bool, **settings: Any) -> None:
+    """Find equal images and labels among old results, and store them once.
+
+    \b
+    Examples:
+      zarrtrail dedupe old-results
+      zarrtrail dedupe old-results --mode linked --apply
+    """
+    found = zarrtrail.dedupe(folder, **settings)
+    if as_json:
+        print_json(found.to_dict())
+    for problem in found.problems:
+        tell(f"{problem.path} is left out: {problem.message}")
+    if found.summary:
+        print_summary(found.summary, err=as_json)
+        sys.exit(int(any(artifact.failed for artifact in found.summary.artifacts)))
+    for group in sorted(found.groups, key=lambda group: -group.size)[: 0 if as_json else _GROUPS_SHOWN]:
+        more = f" and {len(group.copies) - 3} more" * (len(group.copies) > 3)
+        say(f"{group.source}: {format_size(group.size)} in copies: {', '.join(group.copies[:3])}{more}")
+    if not as_json and len(found.groups) > _GROUPS_SHOWN:
+        say(f"and {len(found.groups) - _GROUPS_SHOWN} more images and labels; --json lists them")
+    for mode, size in found.could_save.items():
+        say(f"--mode {mode} would save about {format_size(size)}", err=as_json)
+    tell(f"compared {found.stores} store(s) and changed nothing; add --apply to change them")
+
+
+COMMANDS = [restore, status, relink, dedupe, gc, init]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
+from zarrtrail.shallow.sources import Search
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
@@ -134,7 +135,7 @@ def restore(
     private files. Moved sources are looked for by content under `source`. Returns the path written.
     """
     workers, known_roots = Workers(threads), as_roots(roots)
-    search = [existing_folder(folder) for folder in as_paths(source)]
+    search = Search(map(existing_folder, as_paths(source)))
     path, target = Path(store), None if output is None else Path(output)
     if target and target.suffix.lower() in (".ozx", ".zip"):
         command = shlex.join(["zarrtrail", "export", str(path), "-o", str(target)])

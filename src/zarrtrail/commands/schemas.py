@@ -1,4 +1,4 @@
-"""`schemas`: the JSON Schemas of our records, for consumers in other languages."""
+"""`schemas`: the JSON Schemas of the files that zarrtrail writes, for consumers in other languages."""
 
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,13 @@ from zarrtrail.models.difference import Difference
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.identity import PixelIdentity
 from zarrtrail.models.outcome import Outcome, Summary, Verification
-from zarrtrail.models.shallow import ShallowSidecar
+from zarrtrail.models.shallow import ChunkDigests, PoolNote, ShallowSidecar
 from zarrtrail.models.snapshot import Snapshot
-from zarrtrail.models.status import Status
+from zarrtrail.models.status import Deduplication, Status
 from zarrtrail.store.documents import serialize_readable
 from zarrtrail.store.files import StrPath, write_atomic
 
-_RECORDS: dict[str, type[Model]] = {
+_MODELS: dict[str, type[Model]] = {
     "pixel-identity": PixelIdentity,
     "snapshot": Snapshot,
     "shallow-record": ShallowSidecar,
@@ -31,6 +31,9 @@ _RECORDS: dict[str, type[Model]] = {
     "summary": Summary,
     "verification": Verification,
     "status": Status,
+    "deduplication": Deduplication,
+    "pool-note": PoolNote,
+    "chunk-digests": ChunkDigests,
     "difference": Difference,
     "biomero-canonical-inputs": CanonicalInputManifest,
     "biomero-input-marker": CanonicalInput,
@@ -46,14 +49,14 @@ _RECORDS: dict[str, type[Model]] = {
 
 def _schema_of(model: type[Model]) -> dict[str, Any]:
     schema = model.model_json_schema()
-    # The version has a default for those who build a record, but `from_dict` demands it.
+    # The version has a default for those who build a model, but `from_dict` demands it.
     required = list(dict.fromkeys(["schema", *schema.get("required", ())]))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": required}
 
 
 def schemas(output: StrPath | None = None) -> dict[str, dict[str, Any]]:
-    """Each record's JSON Schema by name, also written as NAME.schema.json into the folder `output`."""
-    found = {name: _schema_of(model) for name, model in _RECORDS.items()}
+    """Each format's JSON Schema by name, also written as NAME.schema.json into the folder `output`."""
+    found = {name: _schema_of(model) for name, model in _MODELS.items()}
     if output is not None:
         if (folder := Path(output)).is_file():
             raise InputError(f"{output} is a file; name the folder to write into")

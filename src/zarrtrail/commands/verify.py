@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from zarrtrail.shallow.sources import Search
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
@@ -113,7 +114,7 @@ def verify(
         stores = list(dict.fromkeys([*find_stores(Path(path)), *handoff.stores]))
     else:
         stores = stores_at(path)
-    search = [existing_folder(folder) for folder in as_paths(source)]
+    search = Search(map(existing_folder, as_paths(source)))
     verifier, verdicts = _Verifier(Workers(threads), search, as_roots(roots), deep, recorded, handoff), []
     with progress.task("Verifying", len(stores), "stores") as task:
         for store in stores:

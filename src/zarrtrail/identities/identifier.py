@@ -12,7 +12,10 @@ from zarrtrail.store.workers import Workers
 
 
 class Identifier:
-    """What it was told (`learn`, `remember`) only names pixels. `digest` and `values` are evidence."""
+    """Computes identities and digests, and keeps them for the time of one command.
+
+    What it was told (`learn`, `remember`) only names pixels. `digest` and `values` are evidence.
+    """
 
     def __init__(self, workers: Workers) -> None:
         self.workers = workers

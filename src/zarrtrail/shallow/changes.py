@@ -51,7 +51,9 @@ def changes_for(plan: ProvenPlan, context: Context, watch: Stopwatch, linked: in
     if context.options.embed_iscc:
         embed_codes(edits, produced_nodes(tree, plan.examination.comparison.findings))
     changes = Changes(_outcome(plan, linked))
-    if plan.drops:
+    if not context.options.follows_a_step:
+        changes.outcome = changes.outcome.model_copy(update={"inputs": ()})
+    elif plan.drops:
         _add_check(edits, plan, plan.drops, watch.started)
     if not plan.drops or plan.request.hold:
         if edits.documents:

@@ -41,6 +41,7 @@ class Options:
     trust_snapshot: bool = False
     dry_run: bool = False
     policy: SourcePolicy = field(default_factory=SourcePolicy)
+    follows_a_step: bool = True  # if not, the sources were nobody's inputs, and no history may say so
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(Mode):

@@ -70,6 +70,22 @@ def _arrays_below(folder: Path) -> Iterator[StoredArray]:
                 pending += [names.join(path, name) for name in sorted(listing.folders - listing.links)[::-1]]
 
 
+def _index(folder: Path) -> dict[tuple[Shape, str, int | None], list[StoredArray]]:
+    index = defaultdict(list)
+    for array in _arrays_below(folder):
+        for size in (array.size, None):
+            index[array.layout.shape, array.layout.dtype.name, size].append(array)
+    return index
+
+
+class Search(tuple[Path, ...]):
+    """Places in which to look for sources. The stores that share one list each place only once."""
+
+    @cached_property
+    def arrays_in(self) -> Callable[[Path], Mapping[tuple[Shape, str, int | None], list[StoredArray]]]:
+        return cache(_index)
+
+
 class Locator:
     """Looks under `search`, then where the sidecar says, in the pools nearby, and last at the origin."""
 
@@ -77,21 +93,14 @@ class Locator:
         self, store: Hierarchy, identifier: Identifier, search: Sequence[Path], roots: Roots
     ) -> None:
         self._store, self._identifier, self._search, self._roots = store, identifier, search, roots
-        self._plan_of, self._index = cache(self._read_plan), cache(self._build_index)
+        self._plan_of = cache(self._read_plan)
+        self._index = (search if isinstance(search, Search) else Search()).arrays_in
 
     @staticmethod
     def _read_plan(store: Path) -> tuple[Path, Plan] | None:
         root = enclosing_store(store)
         sidecar = read_sidecar(root) if root else None
         return (root, sidecar.plan) if root and sidecar else None
-
-    @staticmethod
-    def _build_index(folder: Path) -> dict[tuple[Shape, str, int | None], list[StoredArray]]:
-        index = defaultdict(list)
-        for array in _arrays_below(folder):
-            for size in (array.size, None):
-                index[array.layout.shape, array.layout.dtype.name, size].append(array)
-        return index
 
     @cached_property
     def nearby_pools(self) -> list[Path]:

@@ -1,0 +1,45 @@
+"""`relink`: finding moved sources by their content, once."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from zarrtrail.shallow.sources import Search
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import InputError, ZarrtrailError, describe
+from zarrtrail.models.status import Relinked, Relinking
+from zarrtrail.shallow.relinking import relink_store
+from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.store import journal, names, progress
+from zarrtrail.store.arguments import as_paths, existing_folder, stores_at
+from zarrtrail.store.files import StrPath, keeping_times, real
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.workers import Workers
+
+
+def _relink(path: Path, identifier: Identifier, search: Search) -> Relinked:
+    try:
+        with keeping_times([root := real(path)]), journal.changing(root):
+            store = open_hierarchy(root)
+            sources, problems = relink_store(
+                ShallowStore(store, identifier), ShallowStore(store, identifier, search)
+            )
+    except (ZarrtrailError, OSError) as error:
+        sources, problems = [], [describe(error)]
+    return Relinked(path=str(path), sources=tuple(sources), problems=tuple(problems))
+
+
+def relink(path: StrPath, source: StrPath | Iterable[StrPath], *, threads: int | None = None) -> Relinking:
+    """Find the lost sources of a store, or of each store in a folder, under `source`, and remember them.
+
+    A source is taken only after all of it has been read and proved. Those that are in place stay.
+    """
+    search = Search(map(existing_folder, as_paths(source)))
+    if not search:
+        raise InputError("say where to look, with --source")
+    stores = [store for store in stores_at(path) if (store / names.SHALLOW).exists()]
+    identifier, found = Identifier(Workers(threads)), []
+    with progress.task("Relinking", len(stores), "stores") as task:
+        for store in stores:
+            found.append(_relink(store, identifier, search))
+            task.done += 1
+    return Relinking(ok=not any(store.problems for store in found), stores=tuple(found))

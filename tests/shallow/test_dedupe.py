@@ -1,0 +1,90 @@
+import json
+import os
+import shutil
+
+import pytest
+
+import zarrtrail
+from stores import (
+    add_label,
+    array,
+    chunk_files,
+    cli,
+    contents,
+    copy_of,
+    files,
+    is_shallow,
+    normalized,
+    pixels,
+    steps,
+    write_array,
+    write_image,
+    write_plate,
+)
+from zarrtrail.store.array import StoredArray
+
+
+@pytest.fixture
+def old(tmp_path):
+    """A plate, a copy with a label, one with a changed field, one rechunked, and an unrelated image."""
+    folder = tmp_path / "old"
+    plate = write_plate(folder / "z-plate.zarr", levels=1)
+    add_label(copy_of(plate, folder / "2024/labelled.zarr") / "A/1/0")
+    array(copy_of(plate, folder / "corrected.zarr") / "B/2/1/0", "r+")[0, 0, 0] = 200
+    write_array(copy_of(plate, folder / "rechunked.zarr") / "A/1/0/0", pixels(), chunks=(2, 4, 4))
+    write_image(folder / "alone.zarr", pixels((9, 9)))
+    os.utime(plate, (0, 0))
+    return folder
+
+
+def shallow_in(folder):
+    return sorted(store.stem for store in folder.rglob("*.zarr") if is_shallow(store))
+
+
+def test_without_apply_it_only_tells_and_never_reads_an_image_without_a_twin(old, monkeypatch):
+    read, blocks, before = set(), StoredArray.blocks, files(old)
+    monkeypatch.setattr(StoredArray, "blocks", lambda self, key: (read.add(self.folder), blocks(self, key))[1])
+    found = zarrtrail.dedupe(old)
+    assert read and not any("alone" in folder or "labels" in folder for folder in read)
+    assert found.groups[0].source == "z-plate.zarr/A/1/0"
+    assert set(found.groups[0].copies) == {"2024/labelled.zarr/A/1/0", "rechunked.zarr/A/1/0"}
+    assert 0 < found.could_save["shallow"] < found.could_save["linked"] < found.could_save["smallest"]
+    assert json.loads(cli("dedupe", old, "--json").stdout) == found.to_dict()
+    assert "--mode smallest would save about" in cli("dedupe", old).stdout
+    assert files(old) == before
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [("shallow", ["labelled", "rechunked"]), ("smallest", ["corrected", "labelled", "rechunked"]), ("linked", [])],
+)
+def test_apply_loses_nothing_and_invents_no_history(old, mode, expected):
+    full = {store: contents(store, decoded=True) for store in old.rglob("*.zarr")}
+    summary = zarrtrail.dedupe(old, mode=mode, apply=True).summary
+    assert (shallow_in(old), summary.problems) == (expected, ())
+    assert not any(steps(store) for store in full) and not any(found.inputs for found in summary.artifacts)
+    if mode == "linked":
+        assert chunk_files(old / "z-plate.zarr/A/1/1")[0].stat().st_nlink >= 4
+    assert zarrtrail.dedupe(old, mode=mode).could_save[mode] == 0
+    shutil.rmtree(old / "z-plate.zarr")
+    del full[old / "z-plate.zarr"]
+    zarrtrail.restore(old)
+    assert {store: contents(store, decoded=True) for store in full} == full
+
+
+def test_a_store_that_cannot_be_written_or_is_needed_is_only_a_source(old):
+    (old / "rechunked.zarr").chmod(0o555)
+    normalized(copy_of(old / "z-plate.zarr", old / "dependent.zarr"), old / "z-plate.zarr")
+    (old / "view").symlink_to(old / "corrected.zarr/A/1/0/0")
+    before = [files(old / f"{name}.zarr") for name in ("rechunked", "z-plate", "corrected")]
+    zarrtrail.dedupe(old, mode="smallest", apply=True)
+    assert shallow_in(old) == ["dependent", "labelled"]
+    assert [files(old / f"{name}.zarr") for name in ("rechunked", "z-plate", "corrected")] == before
+
+
+def test_a_damaged_store_is_left_out_and_a_store_is_no_folder(old):
+    (old / "rechunked.zarr/A/1/0/0/.zarray").write_text("{")
+    found = zarrtrail.dedupe(old, apply=True)
+    assert [problem.path for problem in found.problems] == ["rechunked.zarr"]
+    assert shallow_in(old) == ["labelled"]
+    assert "name a folder of stores" in cli("dedupe", old / "alone.zarr", status=2).stderr
