@@ -12,6 +12,7 @@ from .biomero.models.reports import ShallowOperationReportV2 as ShallowOperation
 from .commands.dedupe import dedupe as dedupe
 from .commands.diff import diff as diff
 from .commands.envelope import envelope as envelope
+from .commands.export import export as export
 from .commands.gc import gc as gc
 from .commands.identity import identity as identity
 from .commands.init import init as init

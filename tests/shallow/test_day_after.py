@@ -15,6 +15,7 @@ from stores import (
     copy_of,
     files,
     is_shallow,
+    ngff,
     normalized,
     pixels,
     read_only,
@@ -144,7 +145,9 @@ def test_relink_finds_proves_and_remembers(results, tmp_path):
     moved.parent.mkdir()
     results.raw.rename(moved)
     before = files(tmp_path / "archive")
-    assert "still lacks" in cli("relink", results.folder, "--source", tmp_path / "archive/2025", status=1).stdout
+    assert (
+        "still lacks" in cli("relink", results.folder, "--source", tmp_path / "archive/2025", status=1).stdout
+    )
     assert f"found {moved}" in cli("relink", results.folder, "--source", tmp_path / "archive").stdout
     assert files(tmp_path / "archive") == before
     assert zarrtrail.verify(results.folder, deep=True).ok
@@ -183,7 +186,9 @@ def test_the_chunks_of_a_large_source_can_be_checked_one_by_one(raw, result, mon
         store = ShallowStore(open_hierarchy(result), Identifier(Workers(1)))
         return store.chunk_digests(store.hierarchy.dropped["0"].source_digest, store.hierarchy.layout("0"))
 
-    expected = {str(file.relative_to(raw / "0")): blake3([file.read_bytes()]) for file in chunk_files(raw / "0")}
+    expected = {
+        str(file.relative_to(raw / "0")): blake3([file.read_bytes()]) for file in chunk_files(raw / "0")
+    }
     assert listed() == expected
     sidecar = result / ".zarrtrail-chunks.json"
     sidecar.write_text(sidecar.read_text().replace(min(expected.values()), "0" * 64))
@@ -195,3 +200,16 @@ def test_a_full_result_that_has_lost_chunks_is_a_problem(raw, result, tmp_path):
     chunk_files(result)[0].unlink()
     (problem,) = zarrtrail.report(result, tmp_path / "report.html").problems
     assert "1 of its 16 chunk files are gone" in problem.message
+
+
+def test_one_damaged_field_does_not_hold_the_other_wells_hostage(tmp_path, zarr_format):
+    raw = write_plate(tmp_path / "raw.zarr", zarr_format=zarr_format)
+    normalized(result := copy_of(raw, tmp_path / "result.zarr"), raw)
+    array(raw / "B/2/0/0", "r+")[0, 0, 0] = 200
+    assert "--only NODE -o DEST" in cli("restore", result, status=1).stderr
+    part = zarrtrail.restore(result, tmp_path / "part.zarr", only="A/1")
+    assert [well["path"] for well in ngff(part)["plate"]["wells"]] == ["A/1"]
+    assert contents(part / "A/1") == contents(raw / "A/1")
+    assert not (part / "B").exists()
+    with pytest.raises(zarrtrail.InputError, match="give -o DEST"):
+        zarrtrail.restore(result, only=["A/1"])

@@ -43,7 +43,9 @@ def shallow_in(folder):
 
 def test_without_apply_it_only_tells_and_never_reads_an_image_without_a_twin(old, monkeypatch):
     read, blocks, before = set(), StoredArray.blocks, files(old)
-    monkeypatch.setattr(StoredArray, "blocks", lambda self, key: (read.add(self.folder), blocks(self, key))[1])
+    monkeypatch.setattr(
+        StoredArray, "blocks", lambda self, key: (read.add(self.folder), blocks(self, key))[1]
+    )
     found = zarrtrail.dedupe(old)
     assert read and not any("alone" in folder or "labels" in folder for folder in read)
     assert found.groups[0].source == "z-plate.zarr/A/1/0"
@@ -56,7 +58,11 @@ def test_without_apply_it_only_tells_and_never_reads_an_image_without_a_twin(old
 
 @pytest.mark.parametrize(
     ("mode", "expected"),
-    [("shallow", ["labelled", "rechunked"]), ("smallest", ["corrected", "labelled", "rechunked"]), ("linked", [])],
+    [
+        ("shallow", ["labelled", "rechunked"]),
+        ("smallest", ["corrected", "labelled", "rechunked"]),
+        ("linked", []),
+    ],
 )
 def test_apply_loses_nothing_and_invents_no_history(old, mode, expected):
     full = {store: contents(store, decoded=True) for store in old.rglob("*.zarr")}

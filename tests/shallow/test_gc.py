@@ -46,7 +46,9 @@ def test_pins_stay_for_a_moved_store_also_when_another_takes_its_place(project, 
     assert len(project.collect().pins) == 2
 
 
-@pytest.mark.parametrize("lost", [[".zarrtrail-shallow.json"], [".zarrtrail-*"], [".zarrtrail-*", ".biomero-*"]])
+@pytest.mark.parametrize(
+    "lost", [[".zarrtrail-shallow.json"], [".zarrtrail-*"], [".zarrtrail-*", ".biomero-*"]]
+)
 def test_a_store_that_lacks_its_sidecars_keeps_its_pins_and_is_a_problem_everywhere(project, tmp_path, lost):
     store, aside = project.folder / "out/a.zarr", copy_of(project.folder / "out/a.zarr", tmp_path / "aside")
     for file in (file for pattern in lost for file in store.glob(pattern)):

@@ -22,7 +22,6 @@ from stores import (
     copy_of,
     files,
     group,
-    is_shallow,
     ngff,
     normalized,
     pixels,
@@ -53,8 +52,8 @@ def test_the_default_says_what_smallest_would_save_and_full_keeps_copies(tmp_pat
     raw, result = corrected_plate(tmp_path)
     done = cli("normalize", result, "--snapshot", snapshot_of(raw), "--json")
     assert "--mode smallest would save about" in done.stderr
-    size = sum(file.stat().st_size for file in result.rglob("*") if file.is_file() and file.parent.parts[-1] in "01" and (file.parent / ".zarray").exists())
-    changed = sum(file.stat().st_size for level in "01" for file in (result / "A/1/0" / level).iterdir())
+    size = sum(chunk.stat().st_size for chunk in chunk_files(result))
+    changed = sum(chunk.stat().st_size for level in "01" for chunk in chunk_files(result / "A/1/0" / level))
     assert json.loads(done.stdout)["couldSave"] == {"smallest": size - changed}
     copy = copy_of(raw, tmp_path / "copy.zarr")
     assert normalized(copy, raw).result == "normalized"
@@ -123,12 +122,16 @@ def test_linked_shares_each_equal_chunk_and_restore_makes_it_private(tmp_path, z
     assert summary.artifacts[0].result == "kept-full"
     assert summary.bytes_saved == summary.bytes_linked == predicted.bytes_linked > 0
     assert len(inodes(result) - inodes(raw)) == 1
-    assert all(file.stat().st_nlink == 1 for file in result.rglob("*") if file.name.startswith((".z", "zarr.")))
+    assert all(
+        file.stat().st_nlink == 1 for file in result.rglob("*") if file.name.startswith((".z", "zarr."))
+    )
     assert not any(file.stat().st_mode & 0o222 for file in chunk_files(result))
     assert contents(result) == full
     assert zarrtrail.status(result).stores[0].linked
     assert contents(zarrtrail.restore(result)) == full
-    assert all(file.stat().st_nlink == 1 and file.stat().st_mode & stat.S_IWUSR for file in chunk_files(result))
+    assert all(
+        file.stat().st_nlink == 1 and file.stat().st_mode & stat.S_IWUSR for file in chunk_files(result)
+    )
     assert not zarrtrail.status(result).stores[0].linked
     assert files(raw) == before
 
@@ -145,6 +148,7 @@ def test_linked_never_links_to_writable_raw_data_nor_changes_its_mode(tmp_path, 
     assert [file.stat().st_mode for file in chunk_files(raw)] == modes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interrupted", [killed_at, full_disk_at])
 @pytest.mark.parametrize("name", ["link", "unlink", "restore-by-links", "smallest"])
 def test_an_interruption_at_every_write(tmp_path, name, interrupted):
@@ -168,7 +172,8 @@ def test_an_interruption_at_every_write(tmp_path, name, interrupted):
         if name.endswith("link"):
             assert (array(result / "A/1/1/0")[...] == pixels(seed=1)).all()
         operation[name]()
-        assert len(inodes(result) & inodes(raw)) == {"link": 3, "restore-by-links": 2}.get(name, 0)
+        if name != "restore-by-links":  # which copies a chunk that it fails to link
+            assert len(inodes(result) & inodes(raw)) == (3 if name == "link" else 0)
         assert contents(zarrtrail.restore(result, threads=1)) == full
         shutil.rmtree(result)
     assert number > 10

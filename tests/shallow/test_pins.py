@@ -1,16 +1,14 @@
 import errno
 import os
 import shutil
-
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from stores import chunk_files, write_plate
-from zarrtrail.shallow.links import unshare
-from zarrtrail.store.workers import Workers
 
 import zarrtrail
-from stores import contents, copy_of, files, normalized, pixels, write_image
+from stores import chunk_files, contents, copy_of, files, normalized, pixels, write_image, write_plate
+from zarrtrail.shallow.links import unshare
+from zarrtrail.store.workers import Workers
 
 
 @pytest.fixture

@@ -18,7 +18,9 @@ def xfs(tmp_path):
     with image.open("wb") as file:
         file.truncate(320 * 2**20)
     script = 'PATH=$PATH:/usr/sbin; mkfs.xfs -q -m reflink=1 "$0" && mount -o loop "$0" "$1"'
-    if (done := subprocess.run(["sh", "-c", script, image, folder], capture_output=True, text=True)).returncode:
+    if (
+        done := subprocess.run(["sh", "-c", script, image, folder], capture_output=True, text=True)
+    ).returncode:
         pytest.skip(f"cannot mount an XFS image: {done.stderr.strip()}")
     yield folder
     subprocess.run(["umount", folder], check=True)
@@ -51,7 +53,9 @@ def test_equal_chunks_that_stay_share_their_blocks_unnoticed(xfs, raw, mode):
     assert normalized(result, raw, mode=mode).bytes_linked == 7 * 100 * 100 * 2
     assert (files(raw), files(result / "0")) == before
     assert sum(map(is_reflinked, chunk_files(result))) == 7
-    assert all(os.stat(chunk).st_nlink == 1 and os.stat(chunk).st_mode & 0o200 for chunk in chunk_files(result))
+    assert all(
+        os.stat(chunk).st_nlink == 1 and os.stat(chunk).st_mode & 0o200 for chunk in chunk_files(result)
+    )
 
 
 def test_a_source_on_another_file_system_is_copied_by_restore_link(xfs, raw, tmp_path, caplog):

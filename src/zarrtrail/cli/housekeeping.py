@@ -100,6 +100,9 @@ def init(slurm: bool, nextflow: bool) -> None:
     help="Write a full copy here, and leave STORE as it is.",
 )
 @click.option("--link", is_flag=True, help="Share read-only files with the sources, which takes no space.")
+@click.option(
+    "--only", multiple=True, metavar="NODE", help="A well or image that DEST is to hold alone. Repeats."
+)
 @options.source
 @options.roots
 @options.threads
@@ -109,8 +112,10 @@ def restore(store: Path, **settings: Any) -> None:
     A linked store gets private, writable files.
 
     \b
-    Example:
+    Examples:
       zarrtrail restore nuclei.zarr -o nuclei_full.zarr
+      zarrtrail restore plate.zarr --only A/1 -o well.zarr
+      zarrtrail restore results --link
     """
     say(str(zarrtrail.restore(store, **settings)))
 

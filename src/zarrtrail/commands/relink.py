@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from zarrtrail.shallow.sources import Search
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.status import Relinked, Relinking
 from zarrtrail.shallow.relinking import relink_store
+from zarrtrail.shallow.sources import Search
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import as_paths, existing_folder, stores_at

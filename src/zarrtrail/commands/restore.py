@@ -9,17 +9,16 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from zarrtrail.shallow.sources import Search
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.sizes import format_size
 from zarrtrail.shallow import links
 from zarrtrail.shallow.restore import restore_arrays, restore_copy
-from zarrtrail.shallow.sources import Source, SourceError, recorded_sources
+from zarrtrail.shallow.sources import Search, Source, SourceError, recorded_sources
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
-from zarrtrail.store.arguments import as_paths, as_roots, existing_folder, stores_at
+from zarrtrail.store.arguments import Roots, as_paths, as_roots, existing_folder, stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_node, is_shallow, is_store
 from zarrtrail.store.hierarchy import open_hierarchy
@@ -120,11 +119,23 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
         )
 
 
+def _restore_part(
+    path: Path, only: list[str], output: Path, search: Search, roots: Roots, workers: Workers
+) -> None:
+    from zarrtrail.view.files import WholeFiles  # it imports zarr, which costs 0.4 s
+    from zarrtrail.view.subset import write_part
+
+    write_part(files := WholeFiles(real(path), search, roots), only, output, workers)
+    for warning in files.notes:
+        logger.warning("%s", warning)
+
+
 def restore(
     store: StrPath,
     output: StrPath | None = None,
     *,
     link: bool = False,
+    only: str | Iterable[str] = (),
     source: StrPath | Iterable[StrPath] = (),
     roots: Mapping[str, StrPath] | None = None,
     threads: int | None = None,
@@ -132,7 +143,9 @@ def restore(
     """Make a store, or each store in a folder, full: in place, or at the new path `output`.
 
     With `link`, chunks share their files with the sources where that is safe; without it, a linked store gets
-    private files. Moved sources are looked for by content under `source`. Returns the path written.
+    private files. `only` names the wells or images that the copy is to hold.
+
+    Moved sources are looked for by content under `source`. Returns the path written.
     """
     workers, known_roots = Workers(threads), as_roots(roots)
     search = Search(map(existing_folder, as_paths(source)))
@@ -140,6 +153,11 @@ def restore(
     if target and target.suffix.lower() in (".ozx", ".zip"):
         command = shlex.join(["zarrtrail", "export", str(path), "-o", str(target)])
         raise InputError(f"restore writes folders; for a zipped store, run: {command}")
+    if parts := [only] if isinstance(only, str) else list(only):
+        if not target or link:
+            raise InputError("--only writes a copy of its own: give -o DEST, and leave out --link")
+        _restore_part(path, parts, target, search, known_roots, workers)
+        return real(target)
 
     def opened(path: Path) -> ShallowStore:
         return ShallowStore.open(path, Identifier(workers), search, known_roots, adopt)

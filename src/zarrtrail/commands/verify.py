@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from zarrtrail.shallow.sources import Search
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
@@ -12,7 +11,7 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Verdict, Verification
 from zarrtrail.shallow.recorded import check_recorded
-from zarrtrail.shallow.sources import SourceError
+from zarrtrail.shallow.sources import Search, SourceError
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import progress
 from zarrtrail.store.arguments import Roots, as_paths, as_roots, existing_folder, stores_at

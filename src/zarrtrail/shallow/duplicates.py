@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from zarrtrail.store.array import list_array
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidate
 from zarrtrail.models.errors import ZarrtrailError, describe
@@ -74,10 +75,10 @@ def _identify(member: Member, nodes: list[Node], identifier: Identifier) -> None
     found = ShallowStore(store, identifier).identify(nodes)
     identifier.learn(found)  # so that a plain copy is hashed, and not decoded
     for node, snapshot in zip(nodes, found, strict=True):
-        levels = [[info for _, info in sorted(store.tree.files(path))] for path in node.arrays]
+        levels = [list_array(store.tree, path) for path in node.arrays]
         member.identified[node.path] = snapshot
-        member.sizes[node.path] = [sum(info.size for info in level) for level in levels]
-        member.inodes[node.path] = max(levels[0], key=lambda info: info.size).inode
+        member.sizes[node.path] = [level.size for level in levels]
+        member.inodes[node.path] = levels[0].chunks[min(levels[0].chunks)].inode if levels[0].chunks else 0
     member.described = StoreSnapshot(
         path=str(member.root),
         name=member.root.name,

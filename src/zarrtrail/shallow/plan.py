@@ -186,7 +186,7 @@ class Planner:
         is_produced = cache(self._context.options.policy.is_produced)
         for node, finding in self._pairs:
             if finding.is_equal and (match := finding.counterpart):
-                size = sum(info.size for path in node.arrays for _, info in self._store.tree.files(path))
+                size = sum(list_array(self._store.tree, path).size for path in node.arrays)
                 saved["smallest"] += size
                 saved["linked"] += size * (
                     finding.node.digest == match.node.digest and is_produced(Path(match.store.path))
