@@ -70,7 +70,7 @@ DAMAGE = {
 @pytest.mark.parametrize("position", [(0, 0, 0), (1, 15, 19), (1, 7, 10)])
 def test_one_changed_pixel(raw, result, position):
     array(result / "0", "r+")[position] += 1
-    stays_full(result, raw, because="pixel values (instanceCode)")
+    stays_full(result, raw, because="in pixel values")
 
 
 def test_one_changed_pixel_far_along_a_custom_axis(tmp_path):
@@ -85,7 +85,7 @@ def test_a_changed_pixel_size(raw, result):
         result,
         lambda m: m["multiscales"][0]["datasets"][0]["coordinateTransformations"][0].update(scale=[1, 2, 2]),
     )
-    stays_full(result, raw, because="coordinateTransformations")
+    stays_full(result, raw, because="in pixel size or position")
 
 
 def test_edited_metadata_comes_back(raw, tmp_path):

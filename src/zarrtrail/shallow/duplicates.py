@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from zarrtrail.store.array import list_array
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidate
 from zarrtrail.models.errors import ZarrtrailError, describe
@@ -18,6 +17,7 @@ from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.shallow.sources import recorded_sources
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import progress
+from zarrtrail.store.array import list_array
 from zarrtrail.store.finder import enclosing_store, is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import Node, discover, store_kind, store_profile
