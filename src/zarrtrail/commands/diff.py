@@ -1,4 +1,4 @@
-"""`diff`."""
+"""`diff`: which images and labels differ between two stores."""
 
 import logging
 import os
@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zarrtrail.biomero.adoption import open_any
+from zarrtrail.biomero.adoption import adopt
 from zarrtrail.identities.difference import ACROSS_FORMATS, Item, pair_by_content, pair_by_path
 from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.inventory import every_node
 from zarrtrail.identities.microscope import identify_scenes, is_microscope_file
 from zarrtrail.models.difference import Difference, NodePair, Parting
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.identity import EQUALITY_KEYS
 from zarrtrail.provenance.history import parting, steps_in
 from zarrtrail.shallow.store import ShallowStore
-from zarrtrail.store.arguments import Roots, as_paths, as_roots, existing_folder
+from zarrtrail.store.arguments import Roots, as_roots, search_places
 from zarrtrail.store.axes import read_axes
 from zarrtrail.store.documents import Json
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import images_and_labels
 from zarrtrail.store.nodes import root_and_node
 from zarrtrail.store.workers import Workers
 
@@ -45,14 +45,13 @@ def _read_side(path: StrPath, identifier: Identifier, search: Sequence[Path], ro
         scenes = identify_scenes(Path(path))
         return _Side([Item(scene, read_axes(list(scene.axes), len(scene.axes))) for scene in scenes])
     root, top = root_and_node(path)
-    store, _ = open_any(root, roots, identifier)
-    nodes = [node for node in images_and_labels(store) if Path(node.path).is_relative_to(top)]
-    if not nodes:
+    shallow = ShallowStore.open(root, identifier, search, roots, adopt)
+    store = shallow.hierarchy
+    if not (nodes := list(every_node(store, top))):
         raise InputError(f"{store.root} has no image or label at or below {top}")
-    # The codes in a shallow store's record are claims, so they are computed again.
-    identified = ShallowStore(store, identifier, search, roots).identify(nodes)
+    # The codes in a shallow store's sidecar are claims, so they are computed again.
     items = []
-    for node, found in zip(nodes, identified, strict=True):
+    for node, found in zip(nodes, shallow.identify(nodes), strict=True):
         identity = found.identity.model_copy(update={"node_path": os.path.relpath(node.path, top)})
         items.append(Item(identity, node.axes, None if node.path == top else node.image))
     return _Side(items, store, top)
@@ -78,7 +77,7 @@ def diff(
     threads: int | None = None,
 ) -> Difference:
     """Which images and labels differ between two stores or microscope files, and where histories part."""
-    identifier, search = Identifier(Workers(threads)), [existing_folder(path) for path in as_paths(source)]
+    identifier, search = Identifier(Workers(threads)), search_places(source)
     ours, theirs = (_read_side(path, identifier, search, as_roots(roots)) for path in (a, b))
     two_stores = bool(ours.store and theirs.store)
     pairs = (pair_by_path if two_stores else pair_by_content)(ours.items, theirs.items)

@@ -1,4 +1,4 @@
-"""`identity`."""
+"""`identity`: the ISCC codes and geometry of each image and label."""
 
 from pathlib import Path
 from typing import Literal

@@ -1,4 +1,4 @@
-"""`open`."""
+"""`open`: any store as a full, read-only Zarr group."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -7,10 +7,10 @@ from uuid import uuid4
 import zarr
 
 from zarrtrail.models.errors import DataError, InputError
-from zarrtrail.store.arguments import as_paths, as_roots, existing_folder
+from zarrtrail.store.arguments import as_roots, search_places
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.nodes import require_node, root_and_node
-from zarrtrail.view.zarr_store import Opening, WholeStore
+from zarrtrail.view.zarr_store import FullStore, Opening
 
 logger = logging.getLogger(__name__)
 
@@ -18,23 +18,22 @@ logger = logging.getLogger(__name__)
 def open(
     store: StrPath, *, source: StrPath | Iterable[StrPath] = (), roots: Mapping[str, StrPath] | None = None
 ) -> zarr.Group:
-    """A store, or a group in one, whole and read-only. What it omits is read from its sources.
+    """A store, or a group in one, full and read-only. What it has dropped is read from its sources.
 
     Reading an array whose source is changed or missing raises `RefusedError`. Moved sources are looked for
     by content under `source`.
     """
     root, node = root_and_node(store)
-    search = tuple(map(existing_folder, as_paths(source)))
-    opening = Opening(uuid4(), real(root), search, tuple(as_roots(roots).items()))
+    opening = Opening(uuid4(), real(root), tuple(search_places(source)), tuple(as_roots(roots).items()))
     files = opening.files()
     require_node(files.store, node)
     if files.store.is_array(node):
         raise InputError(f"{store} is an array; open the group that holds it")
-    for note in files.notes:
-        logger.warning("%s", note)
+    for warning in files.notes:
+        logger.warning("%s", warning)
     try:
         return zarr.open_group(
-            WholeStore(opening, files),
+            FullStore(opening, files),
             path="" if node == "." else node,
             mode="r",
             zarr_format=3 if files.store.zarr_format(node) == 3 else 2,

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.models.difference import NodePair
@@ -36,15 +37,15 @@ def _pair(a: Item | None, b: Item | None, keys: Sequence[str] = ()) -> NodePair:
     )
 
 
-def _by_path(items: Sequence[Item], *, from_image: bool) -> dict[str, Item]:
-    top = next(item.identity.node_path for item in items if item.image is None) if from_image else "."
+def _by_path(items: Sequence[Item], top: str) -> dict[str, Item]:
     return {f"{item.identity.node_path}/".removeprefix(f"{top}/"): item for item in items}
 
 
 def pair_by_path(a: Sequence[Item], b: Sequence[Item]) -> list[NodePair]:
-    """For two stores. Two lone images are a pair wherever they lie."""
-    lone = all(sum(item.image is None for item in side) == 1 for side in (a, b))
-    ours, theirs = _by_path(a, from_image=lone), _by_path(b, from_image=lone)
+    """For two stores. Two lone images, each with what lies in it, are a pair wherever they lie."""
+    paths = [[Path(item.identity.node_path) for item in side] for side in (a, b)]
+    lone = all(path.is_relative_to(side[0]) for side in paths for path in side)
+    ours, theirs = (_by_path(side, side[0].identity.node_path if lone else ".") for side in (a, b))
     pairs = ((ours.get(path), theirs.get(path)) for path in ours | theirs)
     return [_pair(x, y, x.identity.differences(y.identity) if x and y else ()) for x, y in pairs]
 

@@ -39,6 +39,8 @@ def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]
     """The values, with the dimensions in the order `walk`. Free threads decode ahead if memory allows."""
     reader, layout = ChunkReader(array), array.layout
     reader.refuse_if_hollow()
+    if not layout.nbytes:
+        return
     stored_order = [walk.index(dimension) for dimension in range(len(walk))]
     big_endian = layout.dtype.newbyteorder(">")
 

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from zarrtrail.models.errors import InputError
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import find_stores
+from zarrtrail.store.finder import find_stores, is_zipped
 
 Roots = Mapping[str, Path]  # BIOMERO's storage roots, by name
 
@@ -20,6 +20,11 @@ def existing_folder(path: StrPath) -> Path:
     if not os.path.isdir(path):
         raise InputError(f"{path} is not a folder" if os.path.exists(path) else f"{path} does not exist")
     return real(path)
+
+
+def search_places(places: StrPath | Iterable[StrPath]) -> list[Path]:
+    """The folders and zipped stores in which moved sources are looked for."""
+    return [real(place) if is_zipped(place) else existing_folder(place) for place in as_paths(places)]
 
 
 def as_roots(roots: Mapping[str, StrPath] | None) -> Roots:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,8 @@ from zarrtrail.models.errors import DataError, UnsupportedError
 from zarrtrail.store import names, progress
 from zarrtrail.store.files import write_new
 from zarrtrail.store.layout import Layout, read_layout
-from zarrtrail.store.tree import FileInfo, Tree, fingerprint, read_blocks
+from zarrtrail.store.tree import Tree, fingerprint
+from zarrtrail.store.volumes import FileInfo, ReadRange, Volume
 from zarrtrail.store.workers import Workers
 
 
@@ -25,12 +27,15 @@ def blake3(blocks: Iterable[bytes]) -> str:
 
 @dataclass(eq=False)
 class StoredArray:
+    """An array as it was listed. Chunks are opened here and nowhere else."""
+
     folder: str
     layout: Layout
     chunks: dict[str, FileInfo]
     strays: list[str]  # files that are neither chunks nor metadata
     has_links: bool
     chunk_digests: dict[str, str] = field(default_factory=dict)  # of the chunks read so far
+    volume: Volume = field(default_factory=Volume)
 
     @cached_property
     def size(self) -> int:
@@ -41,9 +46,15 @@ class StoredArray:
         return fingerprint(self.chunks.items(), self.layout.canonical.decode())
 
     def blocks(self, key: str) -> Iterator[bytes]:
-        for block in read_blocks(f"{self.folder}/{key}", self.chunks[key].size):
+        for block in self.volume.blocks(f"{self.folder}/{key}", self.chunks[key].size):
             progress.count_read(len(block))
             yield block
+
+    def ranges(self, key: str) -> AbstractContextManager[ReadRange]:
+        return self.volume.ranges(f"{self.folder}/{key}")
+
+    def read_part(self, key: str, part: slice) -> bytes:
+        return self.volume.part(f"{self.folder}/{key}", self.chunks[key].size, part)
 
     def read(self, key: str) -> bytes:
         """A chunk's bytes. Their digest is noted, so that the array's needs no second read."""
@@ -96,9 +107,9 @@ def list_array(tree: Tree, path: str) -> StoredArray:
     where = tree.locate(path)
     document = tree.array_document(path)
     if not document:
-        raise DataError(f"{where} is missing" if not os.path.isdir(where) else f"{where} is not an array")
+        raise DataError(f"{where} is not an array" if any(tree.folder(path)) else f"{where} is missing")
     layout = read_layout(tree.read(document), tree.locate(document))
-    array = StoredArray(where, layout, {}, [], has_links=False)
+    array = StoredArray(where, layout, {}, [], has_links=False, volume=tree.volume)
     start = 0 if path == "." else len(path) + 1
     for parent, folder in tree.walk(path, follow_links=True):
         array.has_links |= bool(folder.links)

@@ -10,12 +10,12 @@ _LISTINGS = frozenset({"plate", "well", "bioformats2raw.layout"})
 
 
 def attributes_in(path: str, document: Json) -> Json:
-    found = document.get("attributes") if path.endswith("zarr.json") else document
+    found = document.get("attributes") if path.endswith(names.V3) else document
     return found if isinstance(found, dict) else {}
 
 
 def with_attributes(path: str, document: Json, attributes: Json) -> Json:
-    return {**document, "attributes": attributes} if path.endswith("zarr.json") else attributes
+    return {**document, "attributes": attributes} if path.endswith(names.V3) else attributes
 
 
 def ngff_in(attributes: Json) -> Json:

@@ -2,21 +2,20 @@
 
 import itertools
 import math
-import os
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from zarrtrail.models.errors import DataError, UnsupportedError, ZarrtrailError
 from zarrtrail.store import limits, progress
 from zarrtrail.store.array import StoredArray
 from zarrtrail.store.codecs import Decoding, Pixels, codecs_of, native_decoding
+from zarrtrail.store.formats import refuse_unknown_fields
 from zarrtrail.store.layout import Shape
 
 Box = tuple[range, ...]
 
-_ABSENT = 2**64 - 1
+ABSENT = 2**64 - 1  # in the index of a shard
 
 
 def cells(box: Box, cell_shape: Shape) -> Iterator[Shape]:
@@ -36,13 +35,17 @@ def slices(part: Box, origin: Shape | None = None) -> tuple[slice, ...]:
 
 
 class ChunkReader:
+    """Decodes the chunks of one array."""
+
     def __init__(self, array: StoredArray) -> None:
         self.array, self.layout = array, array.layout
+        self._document = f"{array.folder}/{self.layout.document_name}"
         try:
             self._decoding = native_decoding(self.layout)
             unsafe = any(name == "pickle" for name, _ in codecs_of(self.layout))
-        except (LookupError, TypeError, AttributeError) as error:
-            raise DataError(f"{array.folder} declares codecs that are not valid: {error!r}") from None
+        except (LookupError, TypeError, AttributeError):
+            raise DataError(f"{self._document} declares codecs that are incomplete or not valid") from None
+        refuse_unknown_fields(self.layout.metadata, self._document)
         if unsafe:
             raise UnsupportedError(f"{array.folder} uses the pickle codec, which runs code when read")
 
@@ -91,25 +94,29 @@ class ChunkReader:
         size, index_size = self.array.chunks[key].size, decoding.index.nbytes + 4 * decoding.index.checksum
         if size < index_size:
             raise ValueError("it is truncated")
-        with open(f"{self.array.folder}/{key}", "rb", buffering=0) as shard:
+        with self.array.ranges(key) as read:
             start = 0 if decoding.index_first else size - index_size
-            index = decoding.index(os.pread(shard.fileno(), index_size, start))
+            index = decoding.index(read(index_size, start))
             for position in cells(box, self.layout.chunk_shape):
                 part = overlap(box, position, self.layout.chunk_shape)
                 target = out[slices(part, tuple(span.start for span in box))]
                 offset, length = index[
                     tuple(i % n for i, n in zip(position, index.shape, strict=False))
                 ].tolist()
-                if offset == length == _ABSENT:
+                if offset == length == ABSENT:
                     target[...] = self.layout.fill
                     continue
                 self._check_stored_size(length, decoding)
-                self._place(decoding.chunk(os.pread(shard.fileno(), length, offset)), position, part, target)
+                self._place(decoding.chunk(read(length, offset)), position, part, target)
                 progress.count_read(length)
 
     @cached_property
     def _through_zarr(self) -> Any:
-        import zarr  # costs 0.4 s, so only rare codecs pay for it
-        from zarr.storage import LocalStore
+        from zarrtrail.store.through_zarr import ChunkStore, zarr_array  # 0.4 s, so only rare codecs pay
 
-        return zarr.open_array(LocalStore(Path(self.array.folder), read_only=True), mode="r")
+        try:
+            return zarr_array(ChunkStore(self.array), self.layout)
+        except Exception as error:  # each codec fails in a way of its own
+            raise UnsupportedError(
+                f"{self._document} declares an encoding that cannot be read: {error}"
+            ) from None

@@ -1,6 +1,6 @@
 """Consolidated metadata: readers prefer it to the real files, so it must follow every change."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from zarrtrail.models.provenance import CONVENTIONS, STEPS
 from zarrtrail.store import names
@@ -11,60 +11,59 @@ from zarrtrail.store.tree import Tree
 _INLINE = "consolidated_metadata"
 
 
-def find_copies(tree: Tree) -> list[str]:
-    """The documents that hold a consolidated copy."""
-    found = []
-    for node in tree.nodes():
-        files = tree.folder(node).files
-        if ".zmetadata" in files:
-            found.append(names.join(node, ".zmetadata"))
-        if "zarr.json" in files and tree.document(path := names.join(node, "zarr.json")).get(_INLINE):
-            found.append(path)
-    return found
+def _is_v2(copy: str) -> bool:
+    return names.split(copy)[1] in names.CONSOLIDATED
+
+
+def find_copies(tree: Tree, nodes: Iterable[str] | None = None) -> list[str]:
+    """The documents that hold a consolidated copy, in these folders or in the whole tree."""
+    paths = (
+        path for node in (tree.nodes() if nodes is None else nodes) for path in tree.metadata_files(node)
+    )
+    return [p for p in paths if _is_v2(p) or (p.endswith(names.V3) and tree.document(p).get(_INLINE))]
 
 
 def entries_in(path: str, document: Json) -> Json:
-    holder = document if path.endswith(".zmetadata") else document[_INLINE]
+    holder = document if _is_v2(path) else document[_INLINE]
     entries = holder.get("metadata") if isinstance(holder, dict) else None
     return entries if isinstance(entries, dict) else {}
 
 
 def with_entries(path: str, document: Json, entries: Json) -> Json:
-    if path.endswith(".zmetadata"):
+    if _is_v2(path):
         return {**document, "metadata": entries}
     return {**document, _INLINE: {**document[_INLINE], "metadata": entries}}
 
 
 def _document_path(copy: str, key: str) -> str:
-    return names.join(names.split(copy)[0], key if copy.endswith(".zmetadata") else f"{key}/zarr.json")
+    return names.join(names.split(copy)[0], key if _is_v2(copy) else f"{key}/{names.V3}")
 
 
-def true_entries(copy: str, old: Json, documents: Mapping[str, Json]) -> Json:
-    """The entries that `documents`, all those below the copy, call for."""
-    start = len(copy) - len(names.split(copy)[1])
-    entries = {}
+def true_entries(
+    copy: str, old: Json, documents: Mapping[str, Json], covers: Callable[[str], bool] = lambda node: True
+) -> Json:
+    """The entries that `documents` call for. Those of nodes that it does not cover stay as they are."""
+    start, v2 = len(copy) - len(names.split(copy)[1]), _is_v2(copy)
+    entries = {k: entry for k, entry in old.items() if not covers(names.split(_document_path(copy, k))[0])}
     for path, document in documents.items():
         parent, name = names.split(path[start:])
-        if copy.endswith(".zmetadata"):
+        if v2:
             key = path[start:] if name in (".zarray", ".zattrs", ".zgroup") else None
         else:
-            key = parent if name == "zarr.json" and parent != "." else None
+            key = parent if name == names.V3 and parent != "." else None
         if key:
             entries[key] = {k: value for k, value in document.items() if k != _INLINE or name == ".zattrs"}
             # zarr-python marks each group in a copy as consolidated itself.
             if isinstance(old.get(key), dict) and _INLINE in old[key] and name != ".zattrs":
                 entries[key][_INLINE] = old[key][_INLINE]
-    return _reachable(entries, v2=copy.endswith(".zmetadata"))
-
-
-def _reachable(entries: Json, *, v2: bool) -> Json:
-    """zarr-python cannot open a copy that lists a node without its parents."""
     nodes = {names.split(key)[0] for key in entries if not key.endswith(".zattrs")} if v2 else set(entries)
 
     def attached(node: str) -> bool:
         return node == "." or (node in nodes and attached(names.split(node)[0]))
 
-    return {key: entry for key, entry in entries.items() if attached(names.split(key)[0] if v2 else key)}
+    # zarr-python cannot open a copy that lists a node without its parents, or siblings apart from each other.
+    keys = sorted(entries, key=lambda key: key.split("/"))
+    return {key: entries[key] for key in keys if key in old or attached(names.split(key)[0] if v2 else key)}
 
 
 def group_by_copy(copies: list[str], documents: Mapping[str, Json]) -> dict[str, dict[str, Json]]:
@@ -98,4 +97,4 @@ def with_deviations(copy: str, entries: Json, saved: Json) -> Json:
             history = {name: current[name] for name in (CONVENTIONS, STEPS) if name in current}
             entry = with_attributes(path, entry, attributes_in(path, entry) | history)
         result[key] = entry
-    return result
+    return dict(sorted(result.items(), key=lambda item: item[0].split("/")))

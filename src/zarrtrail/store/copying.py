@@ -1,28 +1,39 @@
 """Whole folders: copying, flushing and comparing them."""
 
-import filecmp
 import os
 from pathlib import Path
 
-from zarrtrail.store.files import sync, write_new
+from zarrtrail.models.errors import DataError
+from zarrtrail.store.array import blake3
+from zarrtrail.store.files import real, sync, write_new
 from zarrtrail.store.names import join
-from zarrtrail.store.tree import Tree, read_blocks
+from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
 
 def copy_tree(tree: Tree, target: Path, workers: Workers) -> None:
-    """Real copies of the files, and links as links. The copy is writable even if the tree is not."""
+    """Write real, writable copies of a tree's files, also of those that it holds as symbolic links."""
 
     def copy(parent: str) -> None:
         folder, made = tree.folder(parent), os.path.normpath(f"{target}/{parent}")
         os.makedirs(made, exist_ok=True)
-        for name in folder.links:
-            os.symlink(os.readlink(tree.locate(join(parent, name))), f"{made}/{name}")
-        for name in folder.files.keys() - folder.links:
-            blocks = read_blocks(tree.locate(join(parent, name)), folder.files[name].size)
-            write_new(f"{made}/{name}", blocks, durable=False)
+        for name in folder.links & folder.others:
+            raise DataError(f"{tree.locate(join(parent, name))} is a dangling link; mend or remove it")
+        for name in folder.links & folder.folders:
+            if tree.leads_back(link := join(parent, name)):
+                _copy_loop(tree, link, f"{made}/{name}")
+        for name in folder.files:
+            write_new(f"{made}/{name}", tree.blocks(join(parent, name)), durable=False)
 
-    workers.map(copy, [parent for parent, _ in tree.walk()])
+    workers.map(copy, [parent for parent, _ in tree.walk(follow_links=True)])
+
+
+def _copy_loop(tree: Tree, link: str, made: str) -> None:
+    """A link to a folder above it has no end, so it stays a link, to that folder's copy."""
+    for steps, folder in enumerate(Path(link).parents):
+        if real(tree.root / folder) == real(tree.root / link):
+            return os.symlink("../" * steps or ".", made)
+    raise DataError(f"{tree.locate(link)} is a link to a folder that holds the store; remove it")
 
 
 def sync_tree(root: Path, workers: Workers) -> None:
@@ -31,7 +42,8 @@ def sync_tree(root: Path, workers: Workers) -> None:
 
 
 def same_content(first: Tree, second: Tree) -> bool:
+    """Whether two trees hold the same regular files."""
     paths = dict(first.files()).keys()
     return paths == dict(second.files()).keys() and all(
-        filecmp.cmp(first.locate(path), second.locate(path), shallow=False) for path in paths
+        blake3(first.blocks(path)) == blake3(second.blocks(path)) for path in paths
     )

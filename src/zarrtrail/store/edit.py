@@ -10,7 +10,7 @@ from zarrtrail.store.tree import Tree
 
 
 def attributes_path(tree: Tree, node: str) -> str:
-    return names.join(node, "zarr.json" if "zarr.json" in tree.folder(node).files else ".zattrs")
+    return names.join(node, names.V3 if names.V3 in tree.folder(node).files else ".zattrs")
 
 
 class Edits:
@@ -33,37 +33,43 @@ class Edits:
         if attributes != self.attributes(node):
             path = attributes_path(self._tree, node)
             self.documents[path] = with_attributes(path, self._document(path), attributes)
-
-    def _all_documents(self) -> dict[str, Json]:
-        on_disk = (path for node in self._tree.nodes() for path in self._tree.metadata_files(node))
-        return {path: self._tree.document(path) for path in on_disk} | self.documents
+            if ".zgroup" in self._tree.folder(node).files:  # perhaps beside v3 metadata, and they must agree
+                self.documents[names.join(node, ".zattrs")] = attributes
 
     def consolidate(
         self,
         *,
+        scope: str | None = ".",
         leaving: Collection[str] = (),
         returning: Mapping[str, Json] | None = None,
         deviations: Mapping[str, str] | None = None,
     ) -> dict[str, str]:
         """Make each copy true once documents have left or returned, then put saved `deviations` back.
 
+        Only the nodes at or below `scope`, those that change, and the groups above them are looked at.
         Returns the deviations of each copy as it was, for a restore to give it back unchanged.
         """
-        copies = consolidated.find_copies(self._tree)
-        copies = [copy for copy in copies if copy not in leaving]
-        if not copies:
+        tree = self._tree
+        nodes = dict.fromkeys(tree.nodes(scope) if scope else ())
+        for path in (*self.documents, *leaving, *(returning or ()), scope or "."):
+            while path != ".":
+                nodes[path := names.split(path)[0]] = None
+
+        def covers(node: str) -> bool:
+            return node in nodes or scope == "." or node.startswith(f"{scope}/")
+
+        if not (copies := [copy for copy in consolidated.find_copies(tree, nodes) if copy not in leaving]):
             return {}
-        edited = self._all_documents() | dict(returning or {})
-        before = {path: self._tree.document(path) for path in edited if self._tree.has_file(path)}
+        before = {path: tree.document(path) for node in nodes for path in tree.metadata_files(node)}
+        edited = before | self.documents | dict(returning or {})
         after = {path: document for path, document in edited.items() if path not in leaving}
         below_before = consolidated.group_by_copy(copies, before)
         saved = {}
         for copy, documents in consolidated.group_by_copy(copies, after).items():
             old = consolidated.entries_in(copy, self._tree.document(copy))
-            entries = consolidated.true_entries(copy, old, documents)
-            if found := consolidated.deviations(
-                old, consolidated.true_entries(copy, entries, below_before[copy])
-            ):
+            entries = consolidated.true_entries(copy, old, documents, covers)
+            restored = consolidated.true_entries(copy, entries, below_before[copy], covers)
+            if found := consolidated.deviations(old, restored):
                 saved[copy] = json.dumps(found)
             if deviations and copy in deviations:
                 entries = consolidated.with_deviations(copy, entries, json.loads(deviations[copy]))

@@ -5,20 +5,28 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from zarrtrail.models.errors import InputError
+from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.store import names
+from zarrtrail.store.zips import volume_of
 
-_NODE_FILES = ("zarr.json", ".zgroup", ".zattrs", ".zarray")
 # What another job has just removed, what is not ours to list (`lost+found`), and a link to itself.
 _PASSED_OVER = (errno.ENOENT, errno.ESTALE, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP)
 
 
 def is_node(path: Path) -> bool:
-    return any(os.path.isfile(path / name) for name in _NODE_FILES)
+    return any(os.path.isfile(path / name) for name in names.NODE_FILES)
 
 
 def is_zipped(path: Path) -> bool:
-    return path.name.lower().endswith((".zarr.zip", ".ozx")) and path.is_file()
+    """Whether a file is named like a zipped store, or is a `.zip` that holds one."""
+    name = path.name.lower()
+    if not (name.endswith((".zip", ".ozx")) and path.is_file()):
+        return False
+    try:
+        claimed = name.endswith((".zarr.zip", ".ozx"))
+        return claimed or not set(names.NODE_FILES).isdisjoint(volume_of(path).listing(str(path)).files)
+    except (DataError, OSError):
+        return False
 
 
 def is_shallow(root: Path) -> bool:
@@ -40,8 +48,9 @@ def enclosing_store(path: Path) -> Path | None:
     for folder in (path, *path.parents):
         if is_node(folder):
             found = folder
-        # Some writers leave a plate's rows without metadata, so one plain folder does not end a store.
-        elif found and (found.suffix.lower() == ".zarr" or not is_node(folder.parent)):
+        elif (found and found.suffix.lower() == ".zarr") or (
+            found and not is_node(folder.parent) and ".zarr/" not in str(folder).lower()
+        ):
             break
     return found
 

@@ -3,21 +3,28 @@
 import json
 from pathlib import Path
 
-from zarrtrail.models.errors import DataError, InputError, UnsupportedError
+from zarrtrail.models.errors import DataError, InputError, RefusedError
 from zarrtrail.models.shallow import DroppedArray, ShallowSidecar
-from zarrtrail.store import names
+from zarrtrail.store import limits, names
 from zarrtrail.store.attributes import attributes_in, ngff_in, reveal_image, with_attributes
-from zarrtrail.store.documents import Json, as_bytes, parse, read_model
+from zarrtrail.store.documents import Json, as_bytes, check_size, parse, read_model, validate
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_node, is_zipped
+from zarrtrail.store.finder import is_node
 from zarrtrail.store.journal import refuse_if_interrupted
 from zarrtrail.store.layout import Layout, read_layout
 from zarrtrail.store.names import join, split
 from zarrtrail.store.tree import Tree
+from zarrtrail.store.zips import Zip, volume_of
 
 
 def read_sidecar(root: Path) -> ShallowSidecar | None:
-    return read_model(ShallowSidecar, root / names.SHALLOW) if (root / names.SHALLOW).exists() else None
+    path, volume = root / names.SHALLOW, volume_of(root)
+    if not isinstance(volume, Zip):
+        return read_model(ShallowSidecar, path) if path.exists() else None
+    if not (info := volume.listing(str(root)).files.get(names.SHALLOW)):
+        return None
+    check_size(info.size, path, limits.SIDECAR_BYTES)
+    return validate(ShallowSidecar, parse(volume.read(str(path)), path), path)
 
 
 class Hierarchy:
@@ -81,44 +88,43 @@ class Hierarchy:
         if path in self.absent:
             return parse(self.absent[path], self.tree.locate(path))
         document, (node, name) = self.tree.document(path), split(path)
-        if node in self.hidden and name in (".zattrs", "zarr.json"):
+        if node in self.hidden and name in (".zattrs", names.V3):
             attributes = reveal_image(attributes_in(path, document), self.hidden[node])
             return with_attributes(path, document, attributes)
         return document
 
     def attributes_path(self, node: str) -> str:
-        return path if self.has(path := join(node, "zarr.json")) else join(node, ".zattrs")
+        return path if self.has(path := join(node, names.V3)) else join(node, ".zattrs")
 
     def attributes(self, node: str) -> Json:
         path = self.attributes_path(node)
         return attributes_in(path, self.document(path)) if self.has(path) else {}
 
     def zarr_format(self, node: str) -> int:
-        return 3 if self.has(join(node, "zarr.json")) else 2
+        return 3 if self.has(join(node, names.V3)) else 2
 
     def is_node(self, node: str) -> bool:
-        return any(self.has(join(node, name)) for name in ("zarr.json", ".zattrs", ".zgroup", ".zarray"))
+        return any(self.has(join(node, name)) for name in names.NODE_FILES)
 
     def is_array(self, path: str) -> bool:
         return path in self.dropped or bool(self.tree.array_document(path))
 
     def layout(self, array: str) -> Layout:
-        path = join(array, "zarr.json" if self.zarr_format(array) == 3 else ".zarray")
+        path = join(array, names.V3 if self.zarr_format(array) == 3 else ".zarray")
         if not self.has(path):
             raise DataError(f"{self.root / names.SHALLOW} lacks the metadata of {array}")
         return read_layout(self.read(path), self.tree.locate(path))
 
 
 def open_hierarchy(path: StrPath, sidecar: ShallowSidecar | None = None) -> Hierarchy:
-    """`sidecar` stands in for the store's own."""
-    root = real(path)
-    if not root.exists():
-        raise InputError(f"{path} does not exist")
-    if is_zipped(root):
-        raise UnsupportedError(
-            f"{path} is a zipped store, which zarrtrail neither reads nor changes; unzip it"
-        )
-    if not is_node(root):
-        raise InputError(f"{path} is not a Zarr store: it has no zarr.json, .zgroup or .zattrs")
-    refuse_if_interrupted(root)
-    return Hierarchy(Tree(root), sidecar or read_sidecar(root))
+    """Open a folder, a zip or a node in a zip. `sidecar` stands in for the store's own."""
+    tree = Tree(root := real(path))
+    if not (zipped := isinstance(tree.volume, Zip)):
+        if not root.exists():
+            raise InputError(f"{path} does not exist")
+        refuse_if_interrupted(root)
+    elif tree.has_file(names.JOURNAL):
+        raise RefusedError(f"{path} was zipped while zarrtrail was changing it; zip the store again")
+    if not (tree.metadata_files(".") if zipped else is_node(root)):
+        raise InputError(f"{path} is not a Zarr store: it has no {names.V3}, .zgroup or .zattrs")
+    return Hierarchy(tree, sidecar or read_sidecar(root))

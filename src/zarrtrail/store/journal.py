@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Literal
 
 from zarrtrail.models.base import InnerPath, Model
-from zarrtrail.models.errors import RefusedError
+from zarrtrail.models.errors import RefusedError, UnsupportedError
 from zarrtrail.store import limits, lock, names
 from zarrtrail.store.claims import Claim, is_held
 from zarrtrail.store.documents import as_bytes, as_text, check_size, read_model, serialize
 from zarrtrail.store.files import real, sync, write_atomic, write_new
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
+from zarrtrail.store.zips import Zip, volume_of
 
 _COMMIT_SECONDS = 20.0
 _LITTER = {".DS_Store", "._.DS_Store", "Thumbs.db", "desktop.ini"}
@@ -129,6 +130,8 @@ def refuse_if_interrupted(root: Path) -> None:
 @contextmanager
 def changing(root: Path) -> Iterator[None]:
     """Hold the store's claim. An unfinished change is undone before, and after a failure."""
+    if isinstance(volume_of(root), Zip):
+        raise UnsupportedError(f"{root} is a zipped store, which zarrtrail never changes; unzip it")
     try:
         with lock.exclusive(root / names.LOCK):
             recover(root)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from zarrtrail.models.errors import DataError, UnsupportedError
-from zarrtrail.store import limits
+from zarrtrail.store import limits, names
 from zarrtrail.store.documents import Json, parse
 
 Shape = tuple[int, ...]
@@ -20,7 +21,9 @@ _DESCRIPTIVE = ("attributes", "dimension_names")
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    metadata: Json
+    """An array's metadata, as far as its values depend on it."""
+
+    metadata: Json  # in the standard spelling
     zarr_format: int
     shape: Shape
     file_shape: Shape  # what one file holds: a chunk, or a shard
@@ -29,6 +32,10 @@ class Layout:
     fill: Any
     key_prefix: str
     separator: str
+
+    @property
+    def document_name(self) -> str:
+        return ".zarray" if self.zarr_format == 2 else names.V3
 
     @cached_property
     def canonical(self) -> bytes:
@@ -67,7 +74,8 @@ class Layout:
 
 
 def _shape(value: Any, what: str) -> Shape:
-    if not (isinstance(value, list) and all(type(size) is int and size > 0 for size in value)):
+    least = 0 if what == "shape" else 1  # an acquisition may stop before a field's first frame
+    if not (isinstance(value, list) and all(type(size) is int and size >= least for size in value)):
         raise ValueError(f"{what} must be a list of positive integers")
     if not 0 < len(value) <= limits.DIMENSIONS:
         raise ValueError(f"{what} must have 1 to {limits.DIMENSIONS} dimensions")
@@ -75,19 +83,26 @@ def _shape(value: Any, what: str) -> Shape:
 
 
 def _fill(value: Any, dtype: np.dtype[Any]) -> Any:
+    try:
+        return _scalar(value, dtype)
+    except (TypeError, ValueError, LookupError, OverflowError):
+        raise ValueError(f"the fill_value {value!r} is not a value of the type {dtype.name}") from None
+
+
+def _scalar(value: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(value, list):
         part = np.dtype(f"f{dtype.itemsize // 2}")
-        return np.array([_fill(half, part) for half in value], part).view(dtype.newbyteorder("="))[0]
+        return np.array([_scalar(half, part) for half in value], part).view(dtype.newbyteorder("="))[0]
     if isinstance(value, str) and value.startswith("0x"):
         return np.frombuffer(int(value, 16).to_bytes(dtype.itemsize), dtype.newbyteorder(">"))[0]
     return dtype.type(0 if value is None else float(value) if isinstance(value, str) else value)
 
 
 def _numeric(name: Any) -> np.dtype[Any]:
-    if not isinstance(name, str) or np.dtype(name).kind not in "biufc":
-        raise ValueError(f"the data type {name!r} is not a pixel type")
-    dtype: np.dtype[Any] = np.dtype(name)
-    return dtype
+    with suppress(TypeError, ValueError, SyntaxError):
+        if isinstance(name, str) and (dtype := np.dtype(name)).kind in "biufc":
+            return dtype
+    raise ValueError(f"the data type {name!r} is not a pixel type")
 
 
 def _from_v2(metadata: Json) -> Layout:
@@ -121,9 +136,39 @@ def _from_v3(metadata: Json) -> Layout:
     )
 
 
+def _with_standard_transposes(codecs: Any, dimensions: int) -> Any:
+    def standard(codec: Any) -> Any:
+        name, settings = named(codec)
+        axes = list(range(dimensions))
+        if name == "sharding_indexed":
+            settings = settings | {"codecs": _with_standard_transposes(settings["codecs"], dimensions)}
+        elif name != "transpose":
+            return codec
+        elif (order := settings.get("order")) in ("C", "F"):  # as in drafts of Zarr v3
+            settings = settings | {"order": axes if order == "C" else axes[::-1]}
+        elif not (isinstance(order, list) and {*map(type, order)} == {int} and sorted(order) == axes):
+            raise ValueError(f"the transpose order {order!r} is not an order of its {dimensions} dimensions")
+        return codec | {"configuration": settings}
+
+    return [standard(codec) for codec in codecs]
+
+
+def in_standard_spelling(document: Json) -> Json:
+    """A node's metadata with the known slips of some writers mended, so that zarr-python takes it."""
+    if document.get("zarr_format") in ("2", "3"):  # webknossos
+        document = document | {"zarr_format": int(document["zarr_format"])}
+    if document.get("zarr_format") == 3 and "codecs" in document:
+        document = document | {
+            "codecs": _with_standard_transposes(document["codecs"], len(document["shape"]))
+        }
+    return document
+
+
 @lru_cache(maxsize=64)  # the fields of a plate have the same few documents
 def _read(data: bytes) -> Layout:
-    metadata = parse(data, "the metadata")
+    metadata = in_standard_spelling(parse(data, "the metadata"))
+    if metadata["zarr_format"] not in (2, 3):
+        raise ValueError("zarr_format must be 2 or 3")
     layout = {2: _from_v2, 3: _from_v3}[metadata["zarr_format"]](metadata)
     if not len(layout.shape) == len(layout.file_shape) == len(layout.chunk_shape):
         raise ValueError("shape and chunks differ in length")
@@ -143,5 +188,7 @@ def read_layout(data: bytes, where: str) -> Layout:
         raise UnsupportedError(f"{where}: {error} is not supported") from None
     except KeyError as error:
         raise DataError(f"{where} is not valid array metadata: {error} is missing or unknown") from None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+    except ValueError as error:
         raise DataError(f"{where} is not valid array metadata: {error}") from None
+    except (TypeError, LookupError, AttributeError):
+        raise DataError(f"{where} is not valid array metadata: a value in it is of the wrong kind") from None

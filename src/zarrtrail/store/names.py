@@ -1,6 +1,9 @@
 """The names of the files that Zarr, zarrtrail and BIOMERO keep in a store."""
 
-METADATA = frozenset({"zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata", "zmetadata"})
+V3 = "zarr.json"
+NODE_FILES = (V3, ".zgroup", ".zattrs", ".zarray")
+CONSOLIDATED = (".zmetadata", "zmetadata")  # older SpatialData writes and reads the second
+METADATA = frozenset({*NODE_FILES, *CONSOLIDATED})
 
 SHALLOW = ".zarrtrail-shallow.json"
 OUTCOME = ".zarrtrail-outcome.json"

@@ -15,6 +15,7 @@ from zarrtrail.store.attributes import is_shallow_image, ngff_in
 from zarrtrail.store.axes import Axes, read_axes
 from zarrtrail.store.documents import Json
 from zarrtrail.store.finder import is_shallow
+from zarrtrail.store.formats import refuse_unknown_fields
 from zarrtrail.store.hierarchy import Hierarchy
 from zarrtrail.store.names import join
 from zarrtrail.store.tree import Tree
@@ -24,6 +25,8 @@ _PROFILES: dict[tuple[str, int], Profile] = {("0.4", 2): "ngff-0.4-zarr-v2", ("0
 
 @dataclass(frozen=True)
 class Node:
+    """An image or a label."""
+
     path: str
     role: Role
     image: str | None  # the image that a label belongs to
@@ -66,13 +69,12 @@ def _profile(store: Hierarchy, path: str, ngff: Json, axes: Axes) -> Profile | N
     return _PROFILES.get((str(version), zarr_format))
 
 
-def read_node(store: Hierarchy, path: str, image: str | None = None) -> Node:
+def read_node(store: Hierarchy, path: str, image: str | None = None, entry: int = 0) -> Node:
+    """The image or label at a path, as this `entry` of its `multiscales` describes it."""
     ngff = ngff_in(store.attributes(path))
     try:
-        first = ngff["multiscales"][0]
-        declared = [
-            _child(store, path, d["path"]) for scale in ngff["multiscales"] for d in scale["datasets"]
-        ]
+        first, scales = ngff["multiscales"][entry], ngff["multiscales"][entry:]
+        declared = [_child(store, path, d["path"]) for scale in scales for d in scale["datasets"]]
         transformations = first["datasets"][0].get("coordinateTransformations") or []
         if not isinstance(transformations, list) or not all(isinstance(t, dict) for t in transformations):
             raise ValueError("its coordinateTransformations are not a list of objects")
@@ -103,7 +105,14 @@ def _children(store: Hierarchy, group: str, ngff: Json) -> list[str]:
             return _listed(store, group, ngff[kind].get(key))
     folder = store.tree.folder(group)
     found = [join(group, name) for name in sorted(folder.folders, key=lambda name: (len(name), name))]
-    return [path for path in found if store.is_node(path) and not store.is_array(path)]
+    return [
+        path for path in found if (store.is_node(path) or _is_plain(store, path)) and not store.is_array(path)
+    ]
+
+
+def _is_plain(store: Hierarchy, folder: str) -> bool:
+    """Whether a folder without metadata may hold images. Some writers leave such folders between groups."""
+    return not (names.split(folder)[1].startswith((".", "__MACOSX")) or store.tree.is_linked(folder))
 
 
 def _labels(store: Hierarchy, image: str) -> Iterator[Node]:
@@ -114,7 +123,13 @@ def _labels(store: Hierarchy, image: str) -> Iterator[Node]:
                 yield read_node(store, path, image)
 
 
-def _search(store: Hierarchy, group: str) -> Iterator[Node]:
+def has_pixels(store: Hierarchy, node: Node) -> bool:
+    """False for a node of length 0, which has no identity and is left alone."""
+    return store.layout(node.arrays[0]).nbytes > 0
+
+
+def check_group(store: Hierarchy, group: str) -> None:
+    """Refuse a group whose images would be overlooked or misread."""
     attributes = store.attributes(group)
     if group != "." and store.tree.has_file(join(group, names.SHALLOW)):
         raise RefusedError(f"{store.root / group} is a shallow store inside another store; restore it first")
@@ -123,21 +138,55 @@ def _search(store: Hierarchy, group: str) -> Iterator[Node]:
             f"{store.root / group} is a shallow image, but {store.root} has no {names.SHALLOW}. Name the "
             "root of its store, or for a store that BIOMERO made shallow, restore it with --root NAME=PATH"
         )
+    # What release 0.1.0 made shallow without this check must still come back.
+    if not store.sidecar and store.zarr_format(group) == 3 and not store.is_array(group):
+        refuse_unknown_fields(store.document(path := join(group, names.V3)), store.tree.locate(path))
+
+
+def _search(store: Hierarchy, group: str) -> Iterator[Node]:
+    check_group(store, group)
     if store.is_array(group):
         return
-    if "multiscales" in (ngff := ngff_in(attributes)):
-        yield (node := read_node(store, group))
-        if node.role == "image":
-            yield from _labels(store, group)
+    if "multiscales" in (ngff := ngff_in(store.attributes(group))):
+        if has_pixels(store, node := read_node(store, group)):
+            yield node
+            if node.role == "image":
+                yield from (label for label in _labels(store, group) if has_pixels(store, label))
         return
     for child in _children(store, group, ngff):
         if not (store.tree.is_linked(child) and store.tree.leads_back(child)):
             yield from _search(store, child)
 
 
-def discover(store: Hierarchy) -> list[Node]:
-    """Each image, followed by its listed labels. Anything else in the store is left alone."""
-    nodes = list(_search(store, "."))
+def node_above(store: Hierarchy, path: str) -> str | None:
+    """The nearest image or label that a path lies in."""
+    while path != ".":
+        if "multiscales" in ngff_in(store.attributes(path := names.split(path)[0])):
+            return path
+    return None
+
+
+def _search_from(store: Hierarchy, scope: str) -> list[Node]:
+    """A scope is taken at its word, even if the group above does not list it yet."""
+    if (above := node_above(store, scope)) is None:
+        return list(_search(store, scope))
+    in_labels = f"{scope}/".startswith(join(above, "labels/"))
+    if "multiscales" in ngff_in(store.attributes(scope)):
+        found = [read_node(store, scope, above)] if in_labels else list(_search(store, scope))
+    elif in_labels:
+        found = [label for label in _labels(store, above) if label.path.startswith(f"{scope}/")]
+    else:
+        owner = _search_from(store, above)[:1]
+        found = [node for node in owner if any(f"{scope}/".startswith(f"{a}/") for a in node.arrays)]
+    return [node for node in found if has_pixels(store, node)]
+
+
+def discover(store: Hierarchy, scope: str = ".") -> list[Node]:
+    """Each image at or below `scope`, followed by its listed labels. Anything else is left alone.
+
+    Only the scope and the groups above it are read. A scope in a level stands for that level's node.
+    """
+    nodes = _search_from(store, scope)
     owned = [array for node in nodes for array in node.arrays]
     distinct = set(owned)
     overlap = len(distinct) < len(owned)
@@ -172,4 +221,4 @@ def store_profile(nodes: list[Node]) -> Profile | None:
 def images_and_labels(store: Hierarchy) -> list[Node]:
     if nodes := discover(store):
         return nodes
-    raise InputError(f"{store.root} is Zarr, but not OME-Zarr: no group in it has multiscales")
+    raise InputError(f"{store.root} is Zarr, but not OME-Zarr: no group in it has multiscales with pixels")

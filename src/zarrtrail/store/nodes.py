@@ -1,4 +1,4 @@
-"""From a path to the node that it names, which a shallow store may have omitted."""
+"""From a path to the node that it names, which a shallow store may have dropped."""
 
 from pathlib import Path
 
@@ -7,11 +7,14 @@ from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import enclosing_store, is_shallow
 from zarrtrail.store.hierarchy import Hierarchy
 from zarrtrail.store.journal import refuse_if_interrupted
+from zarrtrail.store.zips import Zip, volume_of
 
 
 def root_and_node(path: StrPath) -> tuple[Path, str]:
-    """The shallow store around a path and the path in it. Elsewhere a node is its own root."""
+    """The shallow or zipped store around a path and the path in it. Elsewhere a node is its own root."""
     target = real(path)
+    if isinstance(volume := volume_of(target), Zip):
+        return Path(volume.path), target.relative_to(volume.path).as_posix()
     if outermost := enclosing_store(target):
         refuse_if_interrupted(outermost)
         for folder in (target, *target.parents):

@@ -9,12 +9,14 @@ from typing import Literal
 
 LINE_SECONDS = 30.0
 
+Unit = Literal["bytes", "files", "stores"]
+
 
 @dataclass(eq=False)
 class Task:
     description: str
     total: int
-    unit: Literal["bytes", "stores"]
+    unit: Unit
     done: int = 0
 
 
@@ -34,7 +36,7 @@ _board: ContextVar[Board] = ContextVar("board")
 
 
 @contextmanager
-def task(description: str, total: int, unit: Literal["bytes", "stores"] = "bytes") -> Iterator[Task]:
+def task(description: str, total: int, unit: Unit = "bytes") -> Iterator[Task]:
     started, board = Task(description, total, unit), _board.get(Board())
     board.tasks.append(started)
     try:

@@ -1,17 +1,15 @@
 """Writing one array's values in the layout of another."""
 
 import itertools
-import warnings
+import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from zarrtrail.store.array import StoredArray
 from zarrtrail.store.chunks import Box, ChunkReader, cells, overlap, slices
 from zarrtrail.store.codecs import Pixels, is_lossless
-from zarrtrail.store.documents import serialize
-from zarrtrail.store.layout import Layout
+from zarrtrail.store.layout import Layout, Shape
 from zarrtrail.store.workers import Workers
 
 
@@ -26,25 +24,21 @@ def read_box(reader: ChunkReader, box: Box, workers: Workers | None = None) -> P
     return out
 
 
-def _writable(store: Any) -> Any:
-    import zarr
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about codecs that the step chose, not we
-        opened = zarr.open_array(store, mode="r+")
-        # Zarr would take -0.0 for a fill of 0, and any NaN for another.
-        return opened.with_config({"write_empty_chunks": True})
+def covering_block(layout: Layout, unit: Shape, source: Layout, memory: int) -> Shape:
+    """A multiple of `unit` that covers a chunk of the source, which keeps repeated decoding low."""
+    block = tuple(-(-theirs // ours) * ours for ours, theirs in zip(unit, source.chunk_shape, strict=True))
+    return block if math.prod(block) * layout.dtype.itemsize <= memory else unit
 
 
 def can_be_rewritten(layout: Layout) -> bool:
     """Whether `rewrite` will be able to produce this layout exactly, tried on one value."""
-    from zarr.core.buffer import cpu
     from zarr.storage import MemoryStore
 
-    name = ".zarray" if layout.zarr_format == 2 else "zarr.json"
+    from zarrtrail.store.through_zarr import zarr_array
+
     corner = (0,) * len(layout.shape)
     try:
-        trial = _writable(MemoryStore({name: cpu.Buffer.from_bytes(serialize(layout.metadata))}))
+        trial = zarr_array(MemoryStore(), layout)
         trial[corner] = 1
         return is_lossless(layout) and bool(trial[corner] == 1)
     except Exception:  # whatever the cause, the array must then stay
@@ -52,23 +46,19 @@ def can_be_rewritten(layout: Layout) -> bool:
 
 
 def rewrite(source: StoredArray, target: str, layout: Layout, workers: Workers) -> None:
-    """Fill the array at `target`, which has its metadata and no chunks, with the source's values."""
+    """Write the source's values as the chunks of the array at `target`, which has none yet."""
     from zarr.storage import LocalStore
 
-    reader, written = ChunkReader(source), _writable(LocalStore(Path(target)))
+    from zarrtrail.store.through_zarr import zarr_array
+
+    reader, written = ChunkReader(source), zarr_array(LocalStore(Path(target)), layout)
     empty = np.array(layout.fill, source.layout.dtype).tobytes()
     may_skip = layout.metadata.get("fill_value") is not None
-    # A block of whole target files that covers a source chunk keeps repeated decoding low.
-    block = tuple(
-        -(-theirs // ours) * ours
-        for ours, theirs in zip(layout.file_shape, source.layout.chunk_shape, strict=True)
-    )
-    if np.prod(block, dtype=float) * layout.dtype.itemsize > workers.memory // workers.threads:
-        block = layout.file_shape
-    whole = tuple(map(range, layout.shape))
+    block = covering_block(layout, layout.file_shape, source.layout, workers.memory // workers.threads)
+    extent = tuple(map(range, layout.shape))
 
     def write(position: tuple[int, ...]) -> None:
-        box = overlap(whole, position, block)
+        box = overlap(extent, position, block)
         values = read_box(reader, box)
         for file in cells(box, layout.file_shape):
             part = overlap(box, file, layout.file_shape)
@@ -76,6 +66,6 @@ def rewrite(source: StoredArray, target: str, layout: Layout, workers: Workers) 
             if not (may_skip and piece.tobytes() == empty * piece.size):
                 written[slices(part)] = piece
 
-    positions = cells(whole, block)
+    positions = cells(extent, block)
     while batch := list(itertools.islice(positions, 1024)):
         workers.map(write, batch)

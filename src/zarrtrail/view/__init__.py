@@ -1,1 +1,1 @@
-"""A store seen whole and read-only, without copying the arrays that it has dropped."""
+"""A store seen full and read-only, without copying the arrays that it has dropped."""

@@ -1,66 +1,82 @@
-"""The chunks of an omitted array, read from its checked source."""
+"""The chunks of a dropped array, read from its checked source."""
 
-import os
 import re
 import threading
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 from zarrtrail.models.errors import DataError
 from zarrtrail.shallow.sources import SourceError
-from zarrtrail.store.array import StoredArray
-from zarrtrail.store.chunks import Box, ChunkReader, cells, overlap
-from zarrtrail.store.layout import Layout, read_layout
-from zarrtrail.store.recode import read_box
-from zarrtrail.store.tree import FileInfo
-from zarrtrail.view.transcoding import RecentShards, document_name, encode
+from zarrtrail.store.array import StoredArray, blake3
+from zarrtrail.store.chunks import Box, cells, overlap
+from zarrtrail.store.layout import Layout
+from zarrtrail.view.transcoding import RecentShards, encode_file
+
+T = TypeVar("T")
 
 _ATTEMPTS = 3
+_TURNS = 8
 
 
-def read_part(path: str, part: slice) -> bytes:
-    with open(path, "rb") as file:
-        start, stop, _ = part.indices(os.fstat(file.fileno()).st_size)
-        file.seek(start)
-        return file.read(max(0, stop - start))
+class File(NamedTuple):
+    """One file of the full store. `read` fails rather than give bytes of another version."""
+
+    size: int
+    version: object
+    read: Callable[[slice], bytes]
 
 
-class Checked(NamedTuple):
+@dataclass(eq=False)
+class Checked:
     """A source that held the right data when its files were as `array` lists them."""
 
     array: StoredArray
     same_bytes: bool
+    unread: dict[str, str] = field(
+        default_factory=dict
+    )  # the digests of the chunks that are yet to be checked
+
+    def holds(self, key: str) -> bool:
+        if expected := self.unread.get(key):
+            if blake3(self.array.blocks(key)) != expected:
+                return False
+            self.unread.pop(key, None)
+        return True
 
     def is_untouched(self, keys: Iterable[str]) -> bool:
-        folder, listed = self.array.folder, self.array.chunks
+        array = self.array
         try:
-            # Rare codecs are decoded by zarr-python, which reads the metadata from disk again.
-            decodes_alike = self.same_bytes or self._layout_now().canonical == self.array.layout.canonical
-            return decodes_alike and all(FileInfo.of(os.stat(f"{folder}/{k}")) == listed[k] for k in keys)
+            return all(array.volume.stat(f"{array.folder}/{key}") == array.chunks[key] for key in keys)
         except (OSError, DataError):
             return False
 
-    def _layout_now(self) -> Layout:
-        document = Path(self.array.folder, document_name(self.array.layout))
-        return read_layout(document.read_bytes(), str(document))
+
+class Turns:
+    """A few locks for any number of files: no file is worked on twice, and only a few are at once."""
+
+    def __init__(self) -> None:
+        self._locks = [threading.RLock() for _ in range(_TURNS)]
+
+    def at(self, path: str) -> threading.RLock:
+        return self._locks[hash(path) % _TURNS]
 
 
 class DroppedChunks:
-    """`check` finds the source and hashes it. It is told whether an earlier find has gone stale."""
+    """`check` finds the source. It is told how many earlier finds have gone stale during this read."""
 
     def __init__(
-        self, where: str, layout: Layout, check: Callable[[bool], Checked], shards: RecentShards
+        self, where: str, layout: Layout, check: Callable[[int], Checked], shards: RecentShards, turns: Turns
     ) -> None:
         self._where, self._layout, self._check, self._shards = where, layout, check, shards
-        self._whole: Box = tuple(map(range, layout.shape))
+        self._extent: Box = tuple(map(range, layout.shape))
         self._checked: Checked | None = None
-        self._checking, self._encoding_shard = threading.Lock(), threading.Lock()
+        self._checking, self._turns = threading.Lock(), turns
 
-    def _source(self, stale: Checked | None = None) -> Checked:
+    def _source(self, stale: Checked | None = None, failures: int = 0) -> Checked:
         with self._checking:
             if self._checked is None or self._checked is stale:
-                self._checked = self._check(stale is not None)
+                self._checked = self._check(failures)
             return self._checked
 
     def has(self, key: str) -> bool:
@@ -72,49 +88,56 @@ class DroppedChunks:
     def keys(self) -> Iterable[str]:
         if (source := self._source()).same_bytes:
             return source.array.chunks
-        return map(self._layout.key, cells(self._whole, self._layout.file_shape))
+        return map(self._layout.key, cells(self._extent, self._layout.file_shape))
 
-    def read(self, key: str, part: slice) -> bytes | None:
+    def open(self, key: str, version: object) -> File | None:
         """None only for a chunk that the full store did not have either."""
-        source = None
-        for _ in range(_ATTEMPTS):
-            # A stat that differs may mean no more than a pin or a `touch`, so the hash decides.
-            source = self._source(stale=source)
-            if not self._layout.reads(key) or (source.same_bytes and key not in source.array.chunks):
+
+        def copied(source: Checked, part: slice) -> bytes:
+            if not source.same_bytes:
+                raise SourceError(f"{self._where}: its source was replaced while it was being read")
+            return source.array.read_part(key, part)
+
+        def opened(source: Checked) -> File | None:
+            if not source.same_bytes:
+                return self._transcoded(source, key, version)
+            if not (info := source.array.chunks.get(key)):
                 return None
-            data = self._copied(source, key, part) if source.same_bytes else self._transcoded(source, key)
-            if data is not None:
-                return data if source.same_bytes else data[part]
+            return File(info.size, version, lambda part: self._using(key, lambda now: copied(now, part)))
+
+        return self._using(key, opened) if self._layout.reads(key) else None
+
+    def _box(self, key: str) -> Box:
+        return overlap(self._extent, tuple(map(int, re.findall("[0-9]+", key))), self._layout.file_shape)
+
+    def _using(self, key: str, use: Callable[[Checked], T]) -> T:
+        """The source's files are looked at after their use, so that a change during it is noticed too."""
+        source = None
+        for failures in range(_ATTEMPTS):
+            # A stat that differs may mean no more than a pin or a `touch`, so the hash decides.
+            source = self._source(source, failures)
+            theirs = source.array.layout
+            needed = [key] if source.same_bytes else map(theirs.key, cells(self._box(key), theirs.file_shape))
+            keys = [name for name in needed if name in source.array.chunks]
+            try:
+                if not source.unread.keys().isdisjoint(keys):
+                    with self._turns.at(self._where + key):
+                        if not all(map(source.holds, keys)):
+                            continue
+                result = use(source)
+            except (OSError, DataError):
+                if source.is_untouched(keys):
+                    raise
+            else:
+                if source.is_untouched(keys):
+                    return result
         raise SourceError(f"{self._where}: its source keeps changing while it is being read")
 
-    def _copied(self, source: Checked, key: str, part: slice) -> bytes | None:
-        return _if_untouched(source, [key], lambda: read_part(f"{source.array.folder}/{key}", part))
-
-    def _transcoded(self, source: Checked, key: str) -> bytes | None:
-        layout, theirs = self._layout, source.array.layout
-        box = overlap(self._whole, tuple(map(int, re.findall("[0-9]+", key))), layout.file_shape)
-        touched = map(theirs.key, cells(box, theirs.file_shape))
-        keys = [name for name in touched if name in source.array.chunks]
-
-        def encoded() -> bytes:
-            return encode(layout, key, box, read_box(ChunkReader(source.array), box))
-
-        if layout.file_shape == layout.chunk_shape:
-            return _if_untouched(source, keys, encoded)
-        with self._encoding_shard:
-            kept = self._shards.get(path := f"{self._where}/{key}")
-            data = _if_untouched(source, keys, lambda: kept or encoded())
-            if data is not None:
-                self._shards.add(path, data)
-            return data
-
-
-def _if_untouched(source: Checked, keys: list[str], read: Callable[[], bytes]) -> bytes | None:
-    """The stat comes after the read, so that a change during the read is noticed too."""
-    try:
-        data = read()
-    except (OSError, DataError):
-        if source.is_untouched(keys):
-            raise
-        return None
-    return data if source.is_untouched(keys) else None
+    def _transcoded(self, source: Checked, key: str, version: object) -> File:
+        with self._turns.at(self._where + key):
+            # By source, so that what was encoded from one that changed meanwhile is never used again.
+            if (content := self._shards.get((source, key))) is None:
+                content = encode_file(source.array, self._layout, self._box(key))
+                if self._layout.file_shape != self._layout.chunk_shape:
+                    self._shards.add((source, key), content)
+        return File(content.size, (version, "encoded"), content.part)

@@ -4,20 +4,22 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 
-from zarrtrail.biomero.adoption import open_any
+from zarrtrail.biomero.adoption import adopt
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import RefusedError
+from zarrtrail.models.errors import DataError, RefusedError
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.attributes import attributes_in, is_shallow_image
 from zarrtrail.store.documents import serialize
+from zarrtrail.store.layout import in_standard_spelling
 from zarrtrail.store.names import join, split
 from zarrtrail.store.workers import Workers
-from zarrtrail.view.dropped import Checked, DroppedChunks, read_part
+from zarrtrail.view.dropped import Checked, DroppedChunks, File, Turns
 from zarrtrail.view.transcoding import RecentShards
 
 _CHUNK_NAME = re.compile(r"(c\.)?[0-9]+(\.[0-9]+)*")
@@ -27,35 +29,43 @@ def _is_hidden(path: str) -> bool:
     """Consolidated metadata is hidden because it describes the shallow store."""
     top, name = path.partition("/")[0], split(path)[1]
     outside = not {"", ".", ".."}.isdisjoint(path.split("/"))
-    return outside or name == ".zmetadata" or top in names.SIDECARS or top.startswith(".zarrtrail")
+    return outside or name in names.CONSOLIDATED or top in names.SIDECARS or top.startswith(".zarrtrail")
 
 
 class WholeFiles:
-    """Paths are relative to the root, which is `.`. Any thread may call it."""
+    """A full view of a store. Paths are relative to the root, which is `.`. Any thread may call it."""
 
     def __init__(self, root: Path, search: Sequence[Path], roots: Roots) -> None:
         # The reader brings the threads, and a pool of ours would not survive its fork.
         self._identifier, self._search, self._roots = Identifier(Workers(1)), search, roots
-        self.store, self.notes = open_any(root, roots, self._identifier)
-        self._locator, self._shards = self._new_locator(), RecentShards()
-        self._omitted: dict[str, DroppedChunks] = {}
+        self._shallow = ShallowStore.open(root, self._identifier, search, roots, adopt)
+        self.store, self.notes = self._shallow.hierarchy, self._shallow.warnings
+        self._shards, self._turns = RecentShards(), Turns()
+        self._dropped: dict[str, DroppedChunks] = {}
         self._strays = set(self.store.sidecar.strays if self.store.sidecar else ())
 
-    def _new_locator(self) -> ShallowStore:
-        return ShallowStore(self.store, self._identifier, self._search, self._roots)
+    def _check(self, array: str, failures: int) -> Checked:
+        """Find an array's source. It is read now, unless its chunks can be checked one by one."""
+        if failures:  # the old one remembers what it has listed
+            self._shallow = ShallowStore(self.store, self._identifier, self._search, self._roots)
+        shallow, dropped = self._shallow, self.store.dropped[array]
+        if failures < 2 and dropped.source_digest and self.store.tree.has_file(names.CHUNKS):
+            source = shallow.locator.find(dropped, shallow.locator.looks_intact).array
+            digests = shallow.chunk_digests(dropped.source_digest, source.layout)
+            if digests and digests.keys() == source.chunks.keys():
+                return Checked(source, dropped.source_digest == dropped.digest, dict(digests))
+        source = shallow.array(array)
+        return Checked(source, self._identifier.digest(source) == dropped.digest)
 
     def _chunks_of(self, array: str) -> DroppedChunks:
-        def check(again: bool) -> Checked:
-            if again:
-                self._locator = self._new_locator()  # the old one remembers what it has listed
-            omitted = self.store.dropped[array]
-            source = self._locator.array(array)
-            return Checked(source, same_bytes=self._identifier.digest(source) == omitted.digest)
-
-        if array not in self._omitted:
-            where, layout = self.store.tree.locate(array), self.store.layout(array)
-            self._omitted.setdefault(array, DroppedChunks(where, layout, check, self._shards))
-        return self._omitted[array]
+        if array not in self._dropped:
+            where, layout, check = (
+                self.store.tree.locate(array),
+                self.store.layout(array),
+                partial(self._check, array),
+            )
+            self._dropped.setdefault(array, DroppedChunks(where, layout, check, self._shards, self._turns))
+        return self._dropped[array]
 
     def _array_around(self, folder: str) -> str | None:
         """From the root down, so that no folder of chunks is listed."""
@@ -63,68 +73,103 @@ class WholeFiles:
         candidates = ("/".join(parts[:depth]) or "." for depth in range(len(parts) + 1))
         return next(filter(self.store.is_array, candidates), None)
 
-    def _as_omitted(self, path: str) -> tuple[DroppedChunks, str] | None:
+    def _dropped_around(self, path: str) -> str | None:
         array = self._array_around(split(path)[0])
-        if array is None or array not in self.store.dropped or path in self._strays:
-            return None
-        return self._chunks_of(array), path[len(array) + 1 :]
+        return array if array in self.store.dropped and path not in self._strays else None
 
-    def _on_disk(self, path: str) -> str:
-        kept = self.store.tree.locate(join(names.STRAYS, path))
-        return kept if path in self._strays and os.path.lexists(kept) else self.store.tree.locate(path)
+    def on_disk(self, path: str) -> str:
+        """Where a file that is not dropped lies."""
+        kept = join(names.STRAYS, path)
+        return self.store.tree.locate(
+            kept if path in self._strays and self.store.tree.has_file(kept) else path
+        )
 
-    def has(self, path: str) -> bool:
-        if _is_hidden(path):
-            return False
-        if split(path)[1] in names.METADATA:
-            return self.store.has(path)
-        omitted = self._as_omitted(path)
-        return omitted[0].has(omitted[1]) if omitted else os.path.isfile(self._on_disk(path))
-
-    def read(self, path: str, part: slice) -> bytes | None:
+    def open(self, path: str) -> File | None:
         """None where the full store has no such file."""
         if _is_hidden(path):
             return None
         if split(path)[1] in names.METADATA:
-            return self._document(path)[part] if self.store.has(path) else None
-        if omitted := self._as_omitted(path):
-            return omitted[0].read(omitted[1], part)
+            data = self._document(path) if self.store.has(path) else None
+            return None if data is None else File(len(data), data, data.__getitem__)
+        if array := self._dropped_around(path):
+            return self._chunks_of(array).open(
+                path[len(array) + 1 :], (self.store.dropped[array].digest, path)
+            )
+        volume, where = self.store.tree.volume, self.on_disk(path)
         try:
-            return read_part(self._on_disk(path), part)
+            info = volume.stat(where)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             self._refuse_if_lost(path)
             return None
 
+        def read(part: slice) -> bytes:
+            data = volume.part(where, info.size, part)
+            if not volume.stat(where).same_content(info):
+                raise RefusedError(f"{where} changed while it was being read")
+            return data
+
+        return File(info.size, info[:3], read)
+
+    def read(self, path: str, part: slice) -> bytes | None:
+        return file.read(part) if (file := self.open(path)) else None
+
+    def has(self, path: str) -> bool:
+        if (
+            not _is_hidden(path)
+            and split(path)[1] not in names.METADATA
+            and (array := self._dropped_around(path))
+        ):
+            return self._chunks_of(array).has(path[len(array) + 1 :])
+        return not _is_hidden(path) and (self.store.has(path) or path in self._strays)
+
+    def is_folder(self, path: str) -> bool:
+        """Asks for no source, unless the path lies in a dropped array and is no chunk of it."""
+        if path == "." or _is_hidden(path):
+            return path == "."
+        if array := self._dropped_around(path):
+            return not self.store.layout(array).reads(path[len(array) + 1 :]) and bool(self.entries(path))
+        return path in self._recorded or self.store.tree.has_folder(path)
+
     def _document(self, path: str) -> bytes:
         node, name = split(path)
-        document = self.store.document(path)
+        try:
+            stored = document = self.store.document(path)
+        except DataError:  # the reader is the one to complain
+            return self.store.read(path)
         if is_shallow_image(attributes_in(path, document)):
             raise RefusedError(
-                f"{self.store.root / node} is a shallow image that no record in {self.store.root} describes. "
+                f"{self.store.root / node} is a shallow image that no sidecar of its store describes. "
                 f"Open the store again if it has just become shallow; else its {names.SHALLOW} is lost"
             )
-        if name == "zarr.json" and document.get("consolidated_metadata"):
-            return serialize({**document, "consolidated_metadata": None})
-        return serialize(document) if node in self.store.hidden else self.store.read(path)
+        if name == names.V3 and document.get("consolidated_metadata"):
+            document = {**document, "consolidated_metadata": None}
+        if name != ".zattrs":
+            with suppress(LookupError, TypeError, AttributeError, ValueError):
+                document = in_standard_spelling(document)
+        return (
+            serialize(document) if node in self.store.hidden or document != stored else self.store.read(path)
+        )
 
     def _refuse_if_lost(self, path: str) -> None:
         """A reader takes a missing chunk for fill, which is only true while its array is there."""
-        if not _CHUNK_NAME.fullmatch(split(path)[1]) or os.path.isdir(self._on_disk(path)):
+        tree = self.store.tree
+        if not _CHUNK_NAME.fullmatch(split(path)[1]) or self.is_folder(path):
             return
-        tree, array = self.store.tree, self._array_around(split(path)[0])
-        document = tree.array_document(array) if array else None
-        if not (document and os.path.exists(tree.locate(document))):
+        array = self._array_around(split(path)[0])
+        try:
+            tree.volume.stat(tree.locate((array and tree.array_document(array)) or path))
+        except OSError:
             raise RefusedError(
                 f"{tree.locate(path)} has lost its array since the store was opened; open it again"
-            )
-        while path != array:
-            if os.path.islink(link := tree.locate(path)) and not os.path.exists(link):
-                raise RefusedError(f"{link} is a dangling link, so it would read as empty")
-            path = split(path)[0]
+            ) from None
+        while path not in (array, "."):
+            link, (path, name) = tree.locate(path), split(path)
+            if name in tree.folder(path).others or (os.path.islink(link) and not os.path.exists(link)):
+                raise RefusedError(f"{link} is a dangling link or no regular file, so it would read as empty")
 
     @cached_property
     def _recorded(self) -> dict[str, set[str]]:
-        """The entries of each folder that only the record knows."""
+        """The entries of each folder that only the sidecar knows."""
         entries = defaultdict(set)
         for path in (*self.store.absent, *self._strays):
             while path != ".":
@@ -132,8 +177,8 @@ class WholeFiles:
                 entries[path].add(name)
         return dict(entries)
 
-    def _omitted_below(self, folder: str) -> list[str]:
-        """The omitted chunks below a folder of an array, relative to that folder."""
+    def _dropped_below(self, folder: str) -> list[str]:
+        """The dropped chunks below a folder of an array, relative to that folder."""
         array = self._array_around(folder)
         if array is None or array not in self.store.dropped:
             return []
@@ -149,20 +194,20 @@ class WholeFiles:
         """The names of the files and folders in a folder."""
         if folder != "." and _is_hidden(folder):
             return []
-        chunks = (path.partition("/")[0] for path in self._omitted_below(folder))
+        chunks = (path.partition("/")[0] for path in self._dropped_below(folder))
         return sorted({*self._stored_entries(folder), *chunks})
 
     def below(self, folder: str) -> list[str]:
         """The paths of all files below a folder."""
         if folder != "." and _is_hidden(folder):
             return []
-        inside = [] if folder in self.store.dropped else self._omitted_below(folder)
+        inside = [] if folder in self.store.dropped else self._dropped_below(folder)
         return [*(join(folder, path) for path in inside), *self._walk(folder)]
 
     def _walk(self, folder: str) -> Iterator[str]:
         tree = self.store.tree
         if folder in self.store.dropped:
-            yield from (join(folder, path) for path in self._omitted_below(folder))
+            yield from (join(folder, path) for path in self._dropped_below(folder))
         for path in (join(folder, name) for name in self._stored_entries(folder)):
             if not (path in self._recorded or tree.has_folder(path)):
                 yield path

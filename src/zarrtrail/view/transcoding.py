@@ -1,45 +1,74 @@
 """One file of an array, encoded on demand from a source that is laid out differently."""
 
 import threading
+from collections.abc import Hashable
+from typing import Any
 
-import zarr
-from zarr.core.buffer import cpu
-from zarr.storage import MemoryStore
+import numpy as np
 
 from zarrtrail.store import limits
-from zarrtrail.store.chunks import Box, slices
+from zarrtrail.store.array import StoredArray
+from zarrtrail.store.chunks import ABSENT, Box, ChunkReader, cells, overlap, slices
 from zarrtrail.store.codecs import Pixels
-from zarrtrail.store.documents import serialize
-from zarrtrail.store.layout import Layout
+from zarrtrail.store.documents import Json, serialize
+from zarrtrail.store.layout import Layout, Shape, named, read_layout
+from zarrtrail.store.recode import covering_block, read_box
+from zarrtrail.store.volumes import Spool
 
 
-def document_name(layout: Layout) -> str:
-    return ".zarray" if layout.zarr_format == 2 else "zarr.json"
+def _encode(metadata: Json, values: Pixels) -> bytes:
+    """The first file of an array that begins with these values."""
+    from zarr.storage import MemoryStore
+
+    from zarrtrail.store.through_zarr import zarr_array
+
+    files: dict[str, Any] = {}
+    layout = read_layout(serialize(metadata), "the metadata")
+    zarr_array(MemoryStore(files), layout)[tuple(map(slice, values.shape))] = values
+    return bytes(files[layout.key((0,) * values.ndim)].to_bytes())
 
 
-def encode(layout: Layout, key: str, box: Box, values: Pixels) -> bytes:
-    """The file `key` of an array that holds `values` in `box`."""
-    files = {document_name(layout): cpu.Buffer.from_bytes(serialize(layout.metadata))}
-    array = zarr.open_array(MemoryStore(files), mode="r+")  # type: ignore[arg-type]
-    # Zarr would take -0.0 for a fill of 0, and any NaN for another.
-    array.with_config({"write_empty_chunks": True})[slices(box)] = values
-    return files[key].to_bytes()
+def _one_chunk(metadata: Json, shape: Shape, codecs: Any) -> Json:
+    grid = {"name": "regular", "configuration": {"chunk_shape": shape}}
+    return metadata | {"shape": shape, "chunk_grid": grid, "codecs": codecs, "dimension_names": None}
+
+
+def encode_file(source: StoredArray, layout: Layout, box: Box) -> Spool:
+    """The chunk or shard of `layout` that holds `box`. A shard is made chunk by chunk, to bound memory."""
+    reader, file, shape = ChunkReader(source), Spool(), layout.chunk_shape
+    if layout.file_shape == shape:
+        file.append(_encode(layout.metadata, read_box(reader, box)))
+        return file
+    settings = named(layout.metadata["codecs"][0])[1]
+    counts = tuple(outer // inner for outer, inner in zip(layout.file_shape, shape, strict=True))
+    index = np.full((*counts, 2), ABSENT, np.uint64)
+    of_chunk = _one_chunk(layout.metadata, shape, settings["codecs"])
+    of_index = _one_chunk(layout.metadata, index.shape, settings["index_codecs"])
+    of_index |= {"data_type": "uint64", "fill_value": ABSENT}
+    if index_first := settings.get("index_location") == "start":
+        file.append(_encode(of_index, index))
+    block = covering_block(layout, shape, source.layout, limits.memory_budget() // 16)
+    for part in (overlap(box, position, block) for position in cells(box, block)):
+        values, origin = read_box(reader, part), tuple(span.start for span in part)
+        for position in cells(part, shape):
+            data = _encode(of_chunk, values[slices(overlap(part, position, shape), origin)])
+            index[tuple(np.mod(position, counts))] = file.size, len(data)
+            file.append(data)
+    file.write_at(0 if index_first else file.size, _encode(of_index, index))
+    return file
 
 
 class RecentShards:
-    """A reader asks for a shard in many ranges, so encoded shards are kept, within the memory budget."""
+    """A reader asks for a shard in many ranges, so the latest encoded shards are kept."""
 
     def __init__(self) -> None:
-        self._shards: dict[str, bytes] = {}
-        self._room = limits.memory_budget()
-        self._lock = threading.Lock()
+        self._shards: dict[Hashable, Spool] = {}
+        self._room, self._lock = limits.memory_budget(), threading.Lock()
+        self.get = self._shards.get
 
-    def get(self, path: str) -> bytes | None:
-        return self._shards.get(path)
-
-    def add(self, path: str, data: bytes) -> None:
+    def add(self, key: Hashable, shard: Spool) -> None:
         with self._lock:
-            self._room += len(self._shards.pop(path, b"")) - len(data)
-            while self._room < 0 and self._shards:
-                self._room += len(self._shards.pop(next(iter(self._shards))))
-            self._shards[path] = data
+            self._room -= shard.size
+            while self._room < 0 and len(self._shards) > 1:
+                self._room += self._shards.pop(next(iter(self._shards))).size
+            self._shards[key] = shard

@@ -3,17 +3,15 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
-from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
-from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
-
 from zarrtrail.models.errors import DataError, RefusedError, describe
+from zarrtrail.store.through_zarr import ReadOnlyStore
 from zarrtrail.view.files import WholeFiles
 
 T = TypeVar("T")
@@ -45,30 +43,20 @@ def _threads() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
-def _as_slice(request: ByteRequest | None) -> slice:
-    if request is None:
-        return slice(None)
-    if isinstance(request, RangeByteRequest):
-        return slice(request.start, request.end)
-    if isinstance(request, OffsetByteRequest):
-        return slice(request.offset, None)
-    return slice(-request.suffix, None) if request.suffix else slice(0)
+class FullStore(ReadOnlyStore):
+    """It is pickled as its `Opening`, so that other processes can read it."""
 
-
-class WholeStore(Store):
-    supports_writes = False
-    supports_deletes = False
     supports_listing = True
 
     def __init__(self, opening: Opening, files: WholeFiles | None = None) -> None:
-        super().__init__(read_only=True)
+        super().__init__()
         self._opening, self._files = opening, files
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WholeStore, (self._opening,)
+        return FullStore, (self._opening,)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, WholeStore) and self._opening == other._opening
+        return isinstance(other, FullStore) and self._opening == other._opening
 
     def __hash__(self) -> int:
         return hash(self._opening)
@@ -76,12 +64,7 @@ class WholeStore(Store):
     def __repr__(self) -> str:
         return f"zarrtrail://{self._opening.root}"
 
-    def with_read_only(self, read_only: bool = False) -> Self:
-        if not read_only:
-            self._check_writable()
-        return self
-
-    def _whole_files(self) -> WholeFiles:
+    def _view(self) -> WholeFiles:
         if self._files is None:
             with _reopening:
                 self._files = _reopened(self._opening)
@@ -90,32 +73,18 @@ class WholeStore(Store):
     async def _ask(self, question: Callable[[WholeFiles], T]) -> T:
         def answer() -> T:
             try:
-                return question(self._whole_files())
+                return question(self._view())
             except (OSError, DataError) as error:
                 # Readers take a FileNotFoundError or a ValueError for "not there", and go on with fill.
                 raise RefusedError(f"{self._opening.root} cannot be read: {describe(error)}") from error
 
         return await asyncio.get_running_loop().run_in_executor(_threads(), answer)
 
-    async def get(
-        self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        data = await self._ask(lambda files: files.read(key, _as_slice(byte_range)))
-        return None if data is None else (prototype or default_buffer_prototype()).buffer.from_bytes(data)
-
-    async def get_partial_values(
-        self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
-    ) -> list[Buffer | None]:
-        return await asyncio.gather(*(self.get(key, prototype, part) for key, part in key_ranges))
+    async def read(self, key: str, part: slice) -> bytes | None:
+        return await self._ask(lambda files: files.read(key, part))
 
     async def exists(self, key: str) -> bool:
         return await self._ask(lambda files: files.has(key))
-
-    async def set(self, key: str, value: Buffer) -> None:
-        self._check_writable()
-
-    async def delete(self, key: str) -> None:
-        self._check_writable()
 
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
         for name in await self._ask(lambda files: files.entries(prefix.strip("/") or ".")):
@@ -124,6 +93,3 @@ class WholeStore(Store):
     async def list_prefix(self, prefix: str) -> AsyncIterator[str]:
         for key in await self._ask(lambda files: files.below(prefix.strip("/") or ".")):
             yield key
-
-    def list(self) -> AsyncIterator[str]:
-        return self.list_prefix("")

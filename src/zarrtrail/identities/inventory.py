@@ -1,0 +1,67 @@
+"""Every image and label that a store holds, listed or not, so that `diff` overlooks none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from zarrtrail.models.errors import DataError
+from zarrtrail.store.attributes import ngff_in
+from zarrtrail.store.documents import Json
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.names import join, split
+from zarrtrail.store.ngff import Node, check_group, has_pixels, node_above, read_node
+
+
+def every_node(store: Hierarchy, top: str) -> Iterator[Node]:
+    """One node for each `multiscales` entry at or below `top`. A group comes before what lies in it."""
+    dropped: dict[str, set[str]] = defaultdict(set)
+    for path in store.absent:
+        while (path := split(path)[0]) != ".":
+            dropped[split(path)[0]].add(path)
+    pending = [top]
+    while pending:
+        check_group(store, group := pending.pop())
+        if store.is_array(group):
+            continue
+        if "multiscales" in ngff_in(store.attributes(group)):
+            yield from (node for node in _entries(store, group) if has_pixels(store, node))
+        folder = store.tree.folder(group)
+        inside = (name for name in folder.folders if not name.startswith(".zarrtrail"))
+        below = {
+            join(group, n)
+            for n in inside
+            if n not in folder.links or not store.tree.leads_back(join(group, n))
+        }
+        pending += sorted(below | dropped[group], key=lambda path: (len(path), path), reverse=True)
+
+
+def _entries(store: Hierarchy, group: str) -> Iterator[Node]:
+    """A later entry, such as a second position, is named after its level 0."""
+    above = node_above(store, group)
+    image = above if above and group.startswith(join(above, "labels/")) else None
+    first, taken = read_node(store, group, image), set()
+    for index, scale in enumerate(ngff_in(store.attributes(group))["multiscales"]):
+        node = read_node(store, group, image, index) if index else first
+        path = node.arrays[0] if index else group
+        shared = scale.get("coordinateTransformations") or []
+        if not (isinstance(shared, list) and all(isinstance(item, dict) for item in shared)):
+            where = store.root / store.attributes_path(group)
+            raise DataError(
+                f"{where} is not valid NGFF: its coordinateTransformations are not a list of objects"
+            )
+        yield replace(
+            node,
+            path=f"{path}#{index}" if path in taken else path,
+            transformations=(*node.transformations, *filter(_has_effect, shared)),
+        )
+        taken.add(path)
+
+
+def _has_effect(transformation: Json) -> bool:
+    """Some writers give all levels a scale of 1, and others say nothing."""
+    for kind, neutral in (("scale", 1), ("translation", 0)):
+        values: Any = transformation.get(kind)
+        if transformation.get("type") == kind and isinstance(values, list):
+            return any(value != neutral for value in values)
+    return transformation.get("type") != "identity"
