@@ -48,7 +48,8 @@ def _read_side(path: StrPath, identifier: Identifier, search: Sequence[Path], ro
     shallow = ShallowStore.open(root, identifier, search, roots, adopt)
     store = shallow.hierarchy
     if not (nodes := list(every_node(store, top))):
-        raise InputError(f"{store.root} has no image or label at or below {top}")
+        cause = "is Zarr, but not OME-Zarr" if top == "." else f"has no image or label at or below {top}"
+        raise InputError(f"{store.root} {cause}")
     # The codes in a shallow store's sidecar are claims, so they are computed again.
     items = []
     for node, found in zip(nodes, shallow.identify(nodes), strict=True):
