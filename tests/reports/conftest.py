@@ -9,6 +9,8 @@ import subprocess
 
 import pytest
 
+import zarrtrail
+from pages import three_steps
 from stores import unavailable
 
 FLAGS = [
@@ -65,7 +67,8 @@ class Browser:
     def _reported(self, *methods):
         return [event["params"] for event in self.events if event.get("method") in methods]
 
-    def open(self, page, width=1280, height=900):
+    def open(self, page, width=1280, height=900, fragment="", scheme="light"):
+        self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
         self.call(
             "Emulation.setDeviceMetricsOverride",
             width=width,
@@ -73,10 +76,12 @@ class Browser:
             deviceScaleFactor=1,
             mobile=False,
         )
-        self.events, self._address = [], page.as_uri()
-        self.call("Page.navigate", url=self._address)
-        while not self._reported("Page.loadEventFired"):
-            self._next()
+        self._address = page.as_uri()
+        for address in ("about:blank", self._address + fragment):  # a new fragment alone would load nothing
+            self.events = []
+            self.call("Page.navigate", url=address)
+            while not self._reported("Page.loadEventFired"):
+                self._next()
 
     def evaluate(self, expression):
         answer = self.call(
@@ -104,6 +109,19 @@ class Browser:
                 for (const kind of ["input", "change"]) field.dispatchEvent(new Event(kind));
             }})(document.querySelector({json.dumps(selector)}))"""
         )
+
+    def press(self, key):
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
+
+    def back(self):
+        self.evaluate("new Promise(done => (addEventListener('hashchange', () => done()), history.back()))")
+
+    def exported(self, folder):
+        """The rows of the TSV export, by column."""
+        header, *lines = (
+            line.split("\t") for line in self.download("#export", folder).read_text().splitlines()
+        )
+        return [dict(zip(header, line, strict=True)) for line in lines]
 
     def download(self, selector, folder):
         self.call(
@@ -146,3 +164,17 @@ def browser(chromium):
     """Any test fails if its page wrote to the console or asked the network for anything."""
     yield chromium
     assert chromium.complaints() == []
+
+
+@pytest.fixture(scope="session")
+def results(tmp_path_factory):
+    """Those of `three_steps`, with their reports. Tests must not change them."""
+    folder = three_steps(tmp_path_factory.mktemp("pipeline"))
+    zarrtrail.report(folder, folder / "report.html", summary=folder / "summary.json")
+    return folder
+
+
+@pytest.fixture
+def page(browser, results):
+    browser.open(results / "report.html")
+    return browser

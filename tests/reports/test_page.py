@@ -5,25 +5,22 @@ import shlex
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
 import zarrtrail
+from pages import show
 from stores import (
     add_label,
-    array,
     cli,
     contents,
     copy_of,
     edit_json,
     edit_ngff,
     files,
-    is_shallow,
     normalized,
     write_image,
-    write_plate,
 )
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.sizes import format_size
@@ -33,69 +30,20 @@ from zarrtrail.store.workers import Workers
 NAMES = "tbody td:first-child"
 
 
-def step(name, source, target, change, pinning=None, **recorded):
-    if is_shallow(source):
-        zarrtrail.restore(source, target)
-    else:
-        copy_of(source, target)
-    change(target)
-    zarrtrail.record(target, f"{name}-tool", "1.2", name=name, inputs=source, **recorded)
-    normalized(target, source, **(pinning or {}))
-    return target
-
-
-def brighten(plate):
-    array(plate / "B/2/1/0", "r+")[0, 0, 0] = 5000
-
-
-def pipeline(folder, *, pinned=False):
-    raw, results = write_plate(folder / "raw.zarr", shape=(2, 160, 200)), folder / "results"
-    corrected = step("correct", raw, results / "work" / "corrected.zarr", brighten)
-    pinning = {"volatile": results / "work", "pool": results / "zarrtrail" / "sources"} if pinned else {}
-    nuclei = step("segment", corrected, results / "nuclei.zarr", lambda p: add_label(p / "A/1/0"), pinning)
-    step(
-        "expand",
-        nuclei,
-        results / "cells.zarr",
-        lambda plate: add_label(plate / "A/1/0", "cells", seed=7, shape=(160, 200)),
-        parameters={"distance": 6},
-        environment="docker://example.org/cells:3",
-        started="2026-01-02T10:00:00.123+01:00",
-        ended="2026-01-02T10:01:30.123+01:00",
-        extra={"zarrtrail:slurm_job_id": "4711", "zarrtrail:command": ["expand", "two words"]},
-    )
-    return results
-
-
-@pytest.fixture(scope="module")
-def results(tmp_path_factory):
-    folder = pipeline(tmp_path_factory.mktemp("pipeline"))
-    zarrtrail.report(folder, folder / "report.html", summary=folder / "summary.json")
-    return folder
-
-
-@pytest.fixture
-def page(browser, results):
-    browser.open(results / "report.html")
-    return browser
-
-
-def show(browser, paths, folder):
-    summary = zarrtrail.report(paths, folder / "report.html")
-    browser.open(folder / "report.html")
-    return summary
-
-
 def test_headline_and_chart_agree_with_the_summary(page, results):
     summary = json.loads((results / "summary.json").read_text())
     assert page.text("#saved strong").startswith(format_size(summary["bytesSaved"]))
-    assert page.text("#changing") == "Steps that changed pixels 1 of 3 correct"
+    assert page.text("#changing") == (
+        "Steps that changed pixels 1 of 3 "
+        "correct: pixel values changed in 1 of 4 images: work/corrected.zarr B/2/1"
+    )
+    assert page.text("#ran") == "What ran 3 steps correct, segment, expand. Labels made: nuclei, cells."
     assert page.texts("#problems") == []
     assert page.texts(".bar b") == ["correct", "segment", "expand"]
-    assert page.texts(".bar .tag") == ["pixels changed", "pixels unchanged", "pixels unchanged"]
+    assert page.texts("#steps .tag") == ["pixel values changed", "pixels unchanged", "pixels unchanged"]
     cells = next(store for store in summary["artifacts"] if store["path"] == "cells.zarr")
     kept, dropped = format_size(cells["bytesAfter"]), format_size(cells["bytesBefore"] - cells["bytesAfter"])
-    assert page.texts(".amount")[2] == f"{kept} kept, {dropped} dropped"
+    assert page.texts(".amount")[2] == f"{kept} kept, {dropped} saved"
 
 
 def test_lineage_runs_from_the_input_and_says_where_pixels_are(page):
@@ -119,15 +67,16 @@ def test_sorting(page):
 
 
 def test_filtering_and_exporting_what_is_left(page, tmp_path):
-    page.enter("#search", "b/2/1 INSTANCECODE")
+    page.enter("#search", "b/2/1 PIXEL")
     assert page.texts(NAMES) == ["work/corrected.zarr"]
     page.click("#count button")
     page.enter("#state", "shallow")
     assert page.texts(NAMES) == ["nuclei.zarr", "cells.zarr"]
-    header, *lines = (
-        line.split("\t") for line in page.download("#export", tmp_path).read_text().splitlines()
+    nuclei, cells = page.exported(tmp_path)
+    assert (
+        cells["labels"]
+        == "nuclei: segment (segment-tool 1.2, sigma=2); cells: expand (expand-tool 1.2, distance=6)"
     )
-    nuclei, cells = (dict(zip(header, line, strict=True)) for line in lines)
     assert (nuclei["store"], nuclei["decision"]) == ("nuclei.zarr", "eligible")
     assert (cells["software"], cells["parameters"], cells["slurm_job"]) == (
         "expand-tool",
@@ -138,24 +87,18 @@ def test_filtering_and_exporting_what_is_left(page, tmp_path):
     assert page.texts(NAMES) == []
 
 
-def test_a_store_shows_its_history_labels_and_wells(page):
+def test_a_store_shows_its_history(page):
     assert page.text("#detail h2 span:first-child") == "cells.zarr"
-    assert page.texts(".history li:not(.check) b") == ["correct", "segment", "expand"]
+    assert page.texts(".history b") == ["correct", "segment", "expand"]
     step = dict(zip(page.texts("details[open] dt"), page.texts("details[open] dd"), strict=True))
     assert step["Slurm job"] == "4711"
-    assert step["Started"] == "2026-01-02 10:00:00 +01:00"
+    assert step["Started"] == "2026-01-02 10:00:00+01:00"
     assert step["Duration"] == "1 min 30 s"
     assert step["Environment"] == "docker://example.org/cells:3"
     assert step["Command"] == "expand 'two words'"
     assert step["distance"] == "6"
     assert step["nuclei.zarr"].endswith("4 images")
-    assert page.texts(".labels b, .labels .tag") == ["nuclei", "inherited", "cells", "new"]
     assert page.evaluate("(i => i.decode().then(() => i.naturalWidth))(document.images[0])") == 320
-
-    page.click("tbody tr:first-child button")
-    assert len(page.texts(".well.unchanged")) == 1
-    page.click(".well.changed")
-    assert page.text(".chosen > p") == "Well B/2: 2 fields. Changed or new pixels in field 1."
 
 
 @pytest.mark.parametrize("width", [360, 800, 1280])
@@ -171,20 +114,6 @@ def test_moved_results_keep_their_lineage(browser, results, tmp_path):
     assert browser.texts(".card b")[1:] == ["corrected.zarr", "nuclei.zarr", "cells.zarr"]
 
 
-def test_a_deleted_intermediate_is_traced_and_its_pin_counted(browser, tmp_path):
-    results = pipeline(tmp_path, pinned=True)
-    shutil.rmtree(results / "work")
-    summary = show(browser, results, tmp_path)
-    assert summary.problems == ()
-    assert browser.texts(".graph .step") == ["correct", "segment", "expand"]
-    assert browser.texts(".card.absent b") == ["corrected.zarr"]
-    assert "of corrected.zarr" in browser.text(".card.pin")
-    net = summary.bytes_before - summary.bytes_after - summary.bytes_pinned
-    assert summary.bytes_pinned > 100_000
-    assert browser.text("#saved strong").startswith(format_size(net))
-    assert "zarrtrail/sources, pinned from work/corrected.zarr" in browser.texts("#detail dd")
-
-
 def test_problems_come_first_and_nothing_is_touched(browser, tmp_path):
     raw, folder = write_image(tmp_path / "raw.zarr"), tmp_path / "results"
     lost = write_image(tmp_path / "lost.zarr")
@@ -197,7 +126,7 @@ def test_problems_come_first_and_nothing_is_touched(browser, tmp_path):
     (copy_of(raw, folder / "chunk.zarr") / "0/0.0.0").write_text("damaged")
     edit_json(copy_of(raw, folder / "history.zarr") / ".zattrs", lambda a: a.update({"provenance:steps": 3}))
     (folder / "empty.zarr").mkdir()
-    zipfile.ZipFile(folder / "zipped.zarr.zip", "w").close()
+    shutil.make_archive(folder / "zipped.zarr", "zip", raw)
     before = files(folder)
 
     done = cli("report", folder, "-o", tmp_path / "report.html", "--summary", tmp_path / "summary.json")
@@ -211,7 +140,7 @@ def test_problems_come_first_and_nothing_is_touched(browser, tmp_path):
     assert "9 store(s), 7 problem(s)" in done.stderr
     browser.open(tmp_path / "report.html")
     assert browser.evaluate("document.querySelector('main').firstElementChild.id") == "problems"
-    assert f"its source {lost}/0 is missing" in browser.text("#problems")
+    assert f"its pixels are in {lost}, which is missing" in browser.text("#problems")
     assert sorted(browser.texts(NAMES)[:7]) == broken
     for index in range(9):
         browser.click(f"tbody tr:nth-child({index + 1}) button")
@@ -274,7 +203,7 @@ def test_a_copy_is_not_credited_with_the_step_of_its_source(browser, tmp_path):
         normalized(copy_of(source, tmp_path / "results" / source.name), source)
     show(browser, tmp_path / "results", tmp_path)
     assert browser.texts("tbody td:nth-child(2)") == ["no recorded step"] * 2
-    assert browser.text("#changing strong") == "0 of 0"
+    assert browser.texts(".graph .place:has(.shallow) .step") == []
 
 
 def test_a_staged_link_is_listed_and_restored_by_its_own_name(browser, raw, result, tmp_path):
@@ -282,7 +211,7 @@ def test_a_staged_link_is_listed_and_restored_by_its_own_name(browser, raw, resu
     (tmp_path / "staged.zarr").symlink_to(result)
     assert show(browser, tmp_path / "staged.zarr", tmp_path).problems == ()
     assert browser.texts(NAMES) == ["staged.zarr"]
-    assert shlex.split(browser.texts(".command code")[0]) == ["zarrtrail", "restore", "./staged.zarr"]
+    assert shlex.split(browser.texts(".command code")[1]) == ["zarrtrail", "restore", "./staged.zarr"]
     assert "Commands, to run in the results folder" in browser.texts("h3")
 
 
@@ -335,21 +264,18 @@ def test_names_and_parameters_stay_text(browser, tmp_path, name, monkeypatch):
     show(browser, store, tmp_path)
 
     assert browser.texts(NAMES) == [store.name]
-    assert browser.texts(".labels b") == browser.texts(".history li:not(.check) b") == [name]
+    assert browser.texts(".labels .name") == browser.texts(".history b") == [name]
     assert markup in browser.texts(".history dd")
-    assert browser.evaluate("[document.scripts.length, document.images.length]") == [3, 1]
+    assert browser.evaluate("[document.scripts.length, document.images.length]") == [3, 2]
 
-    header, row = (
-        line.split("\t") for line in browser.download("#export", tmp_path).read_text().splitlines()
-    )
-    cells = dict(zip(header, row, strict=True))
-    assert not any(cell.startswith(("=", "+", "-", "@", '"')) for cell in row)
+    (cells,) = browser.exported(tmp_path)
+    assert not any(cell.startswith(("=", "+", "-", "@", '"')) for cell in cells.values())
     assert cells["store"].removeprefix("'") == store.name.replace("\t", "\\t").replace("\n", "\\n")
 
     monkeypatch.chdir(tmp_path)
-    command = browser.texts(".command code")[1]
+    command = browser.texts(".command code")[2]
     subprocess.run(["sh", "-c", f'"$0" -m {command}', sys.executable], check=True)
-    assert contents(Path(f"full-{store.name}")) == expected
+    assert contents(Path("full", store.name)) == expected
     assert not Path("made").exists()
 
 

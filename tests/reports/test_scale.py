@@ -38,6 +38,11 @@ def test_a_thousand_stores_with_long_histories(browser, tmp_path):
     assert f"{12 - len(browser.texts('.history b'))} earlier steps not shown" in browser.text("#detail")
     assert browser.texts(".card b") == ["1,000 inputs", "1,000 stores"]
     assert len(browser.texts("tbody tr")) == 100
+    browser.evaluate(
+        "addEventListener('beforeprint', () => (printed = document.querySelectorAll('tbody tr').length))"
+    )
+    browser.call("Page.printToPDF", pageRanges="1")
+    assert (browser.evaluate("printed"), len(browser.texts("tbody tr"))) == (1000, 100)
     browser.click("#more")
     assert len(browser.texts("tbody tr")) == 600
     browser.click("th.store button")
@@ -74,8 +79,8 @@ def test_a_plate_of_846_fields(browser, tmp_path):
     browser.open(page)
     assert "image G/11/4 differs from the input raw.zarr in pixel size" in browser.text("tbody")
     assert len(browser.texts(".well.unchanged")) == 93
-    browser.click(".well.changed")
-    assert browser.text(".chosen > p") == "Well G/11: 9 fields. Changed or new pixels in field 4."
+    assert browser.text(".chosen > p") == "G/11/4: pixels changed."
+    assert browser.text("figcaption .hint") == "Image G/11/4"
     assert browser.evaluate("document.querySelector('.well.changed').style.gridArea") == "8 / 12"
 
 
@@ -87,5 +92,6 @@ def test_a_long_chain_of_steps(browser, tmp_path):
         edit_json(store / ".zattrs", lambda attributes, s=step: attributes.update({"provenance:steps": [s]}))
     zarrtrail.report(tmp_path / "results", page := tmp_path / "report.html")
     browser.open(page)
-    assert browser.texts(".bar b")[-2:] == ["step 22", "7 more steps"]
     assert browser.texts(".graph .step") == [f"step {number}" for number in range(30)]
+    browser.call("Emulation.setEmulatedMedia", media="print")
+    assert browser.evaluate("document.querySelector('.graph').getBoundingClientRect().width") < 680

@@ -1,12 +1,14 @@
-"""`report`: the page, the summary and the batch report of stores that have been through a pipeline."""
+"""`report`: write the page about stores that have been through a pipeline."""
 
 import os
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
 from zarrtrail.models.errors import InputError, RefusedError
 from zarrtrail.models.outcome import Summary
 from zarrtrail.reports.writing import write_reports
+from zarrtrail.step.jobs import read_jobs
 from zarrtrail.store.arguments import as_paths, stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_store
@@ -39,6 +41,17 @@ def report(
             raise RefusedError(f"{target} lies in a store; write reports beside the stores")
     folders = (_as_listed(path).parent if is_store(path) else real(path) for path in given)
     folder = Path(os.path.commonpath(list(folders)))
+    jobs = [read_jobs(real(path)) for path in given if not is_store(path)]
+    again = list(map(_as_listed, given)) if len(given) <= 8 else [folder]  # a command to read, not a list
     return write_reports(
-        stores, folder, Workers(threads), page=Path(output), summary=targets[1], batch=targets[2], image=image
+        stores,
+        folder,
+        Workers(threads),
+        page=Path(output),
+        summary=targets[1],
+        batch=targets[2],
+        image=image,
+        problems=[problem for _, problems in jobs for problem in problems],
+        steps=[step for steps, _ in jobs for step in steps],
+        refresh=shlex.join(["zarrtrail", "report", *map(str, again), "-o", str(real(output))]),
     )

@@ -2,25 +2,34 @@
 
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
+from zarrtrail.provenance.methods import methods
+from zarrtrail.provenance.steps import RecordedStep, Rows
+from zarrtrail.reports.changes import WORDS, Jobs, fold
 from zarrtrail.reports.facts import StoreFacts
-from zarrtrail.reports.holdings import Holding
-from zarrtrail.reports.steps import Rows, StepFacts
+from zarrtrail.reports.gallery import Gallery
+from zarrtrail.reports.images import Part
+from zarrtrail.reports.thumbnails import label_name
 from zarrtrail.shallow.outcomes import shown
-from zarrtrail.store.documents import Json
+from zarrtrail.shallow.store import Need
+
+T = TypeVar("T")
+
+_BYTES = 4_500_000
 
 
 class Limits(NamedTuple):
     steps: int  # the latest of each history
     rows: int  # of each list
     characters: int
-    maps: bool = True
+    maps: bool = True  # or else only the images with a thumbnail are listed
 
 
 _LIMITS = (
@@ -53,10 +62,10 @@ def _encode(value: Any) -> Markup:
 class _Packer:
     """What stores share, such as earlier steps and plate maps, is held once and referred to by number."""
 
-    def __init__(self, limits: Limits, folder: Path) -> None:
-        self._limits, self._folder = limits, folder
+    def __init__(self, limits: Limits, gallery: Gallery, folder: Path) -> None:
+        self._limits, self._gallery, self._folder = limits, gallery, folder
         self._shared: dict[str, int] = {}
-        self._steps: dict[StepFacts, int] = {}
+        self._steps: dict[tuple[RecordedStep, ...], int] = {}
         self._stores: list[str] = []
         self.size, self.shortened = 0, False
 
@@ -70,82 +79,114 @@ class _Packer:
         self.shortened |= len(text) > self._limits.characters
         return clip(text, self._limits.characters)
 
+    def _first(self, items: list[T]) -> list[T]:
+        self.shortened |= len(items) > self._limits.rows
+        return items[: self._limits.rows]
+
     def _rows(self, rows: Rows) -> list[int]:
-        kept = rows[: self._limits.rows]
-        if len(kept) < len(rows):
-            self.shortened = True
-            kept.append(("…", f"{len(rows) - len(kept):,} more"))
+        kept = self._first(rows)
+        kept += [("…", f"{len(rows) - len(kept):,} more")] if len(kept) < len(rows) else []
         return [self._share([self._clip(name), self._clip(value)]) for name, value in kept]
 
-    def _step(self, step: StepFacts) -> int:
-        if step not in self._steps:
-            heading = [self._clip(text) for text in (step.title, step.software, step.version)]
-            self._steps[step] = self._share(
-                {
-                    "heading": self._share([*heading, step.is_check]),
-                    "details": self._rows(step.details),
-                    "parameters": self._rows(step.parameters),
-                    "inputs": self._rows(step.read),
-                }
-            )
-        return self._steps[step]
+    def step(self, jobs: Jobs) -> int:
+        if (key := tuple(jobs.runs)) not in self._steps:
+            lists = zip(("details", "parameters", "inputs"), map(self._rows, jobs.rows), strict=True)
+            heading = self._share([self._clip(text) for text in key[0].kind])
+            self._steps[key] = self._share({"heading": heading, "jobs": len(key), **dict(lists)})
+        return self._steps[key]
 
-    def _holding(self, holding: Holding) -> tuple[str, str]:
-        where = shown(holding.source, self._folder)
-        if holding.pinned_from:
-            where += f", pinned from {shown(holding.pinned_from, self._folder)}"
-        return "Pixels are in" if holding.role == "image" else "Labels are in", where
+    def _source(self, need: Need) -> tuple[str, str]:
+        where = shown((need.pinned and need.origin) or need.source, self._folder)
+        if need.pinned:
+            where += f", pinned in {shown(need.source, self._folder)}"
+        elif need.unprotected:
+            where += ", which no pin protects"
+        return "Pixels are in" if need.role == "image" else "Labels are in", where
 
-    def _as_published(self, link: Path) -> str:
-        """A staged link leads into a work folder, which may be gone when someone reads the page."""
-        return os.path.join(".", shown(str(link), self._folder))
+    def _labels(self, parts: list[Part]) -> list[tuple[str, str, list[int], int]]:
+        """Each label's name, state, steps and count. Those that the same rules made are listed once."""
+        groups = defaultdict(list)
+        for part in parts:
+            if part.node.role == "label":
+                groups[label_name(part.node), part.state, *(step.kind for step, _ in part.steps)].append(part)
+        found = []
+        for alike in self._first(list(groups.values())):
+            steps = dict.fromkeys(step for part in alike for step, _ in part.steps)
+            made = [self.step(jobs) for jobs in self._first(fold(steps))]
+            found.append((self._clip(label_name(alike[0].node)), alike[0].state, made, len(alike)))
+        return found
 
-    def add(self, facts: StoreFacts, problems: list[str], pictures: Json) -> None:
-        limits, notes = self._limits, list(dict.fromkeys(facts.notes))
-        listed = Path(facts.outcome.path)
-        omitted = max(0, len(facts.history) - limits.steps)
-        if unmapped := bool(facts.plate and not limits.maps):
+    def _images(self, facts: StoreFacts) -> list[tuple[str, int]]:
+        pictured, found = self._gallery.of.get(facts, {}), []
+        for part in facts.parts:
+            if part.node.image is None and (self._limits.maps or part.node.path in pictured):
+                steps = self._first(part.steps) if part.node.role == "image" else []
+                changes = [(WORDS.get(effect, effect), self.step(Jobs([step]))) for step, effect in steps]
+                state = part.state if part.node.role == "image" else "label"
+                found.append((part.node.path, self._share([state, changes, self._labels(part.labels)])))
+        present = {part.node.path for part in facts.parts}
+        for step in facts.makers if self._limits.maps else ():
+            for path in step.effects.paths.get("removed", ()) if step.effects else ():
+                if path not in present:
+                    found.append((path, self._share(["removed", [("removed", self.step(Jobs([step])))], []])))
+        return found
+
+    def add(self, facts: StoreFacts, problems: list[str]) -> None:
+        limits, roots, notes = self._limits, facts.roots, []
+        if roots:
+            notes.append("Its source lies in BIOMERO's storage, and was not checked for this report.")
+        if facts.plate and not limits.maps:
             notes.append("The map of wells is left out to keep this page small.")
-        self.shortened |= bool(omitted) or unmapped or len(facts.labels) > limits.rows
-        if len(facts.labels) > limits.rows:
-            notes.append(f"{len(facts.labels) - limits.rows:,} more labels are not listed.")
+        omitted = max(0, len(facts.history) - limits.steps)
+        paragraph = methods(facts.runs) if facts.runs and not omitted else ""
+        self.shortened |= bool(omitted) or not limits.maps
+        # A staged link leads into a work folder, which may be gone when someone reads the page.
+        staged, name = Path(facts.outcome.path) != facts.root, shown(facts.outcome.path, self._folder)
+        last = (jobs for jobs in reversed(facts.history) if facts.makers and facts.makers[-1] in jobs.runs)
+        labels = {label_name(part.node) for part in facts.parts if part.node.role == "label"}
         entry = {
-            "quoted": shlex.quote(str(facts.root) if listed == facts.root else self._as_published(listed)),
-            "relative": listed != facts.root,
-            "copy": shlex.quote(f"./full-{facts.root.name}") if facts.is_shallow else None,
-            "roots": "".join(f" {shlex.quote(f'--root={root}=PATH')}" for root in facts.roots),
-            "images": facts.images,
-            "problems": [clip(problem, max(400, limits.characters)) for problem in problems[: limits.rows]],
-            "notes": [self._share(note) for note in notes[: limits.rows]],
-            "sources": self._rows([self._holding(holding) for holding in facts.holdings]),
-            "labels": self._share([[self._clip(name), *rest] for name, *rest in facts.labels[: limits.rows]]),
+            "quoted": shlex.quote(os.path.join(".", name) if staged else str(facts.root)),
+            "relative": staged,
+            "copy": facts.form == "shallow" and shlex.quote(f"./full/{name.lstrip('/')}"),
+            "roots": "".join(f" {shlex.quote(f'--root={root}=PATH')}" for root in roots),
+            "count": len(facts.images),
+            "problems": [self._share(clip(problem, 1000)) for problem in self._first(problems)],
+            "notes": list(map(self._share, notes)),
+            "sources": self._rows(list(dict.fromkeys(map(self._source, facts.needs)))),
+            "labels": self._share(self._labels(facts.parts)),
+            "labelNames": self._share(sorted(map(self._clip, labels))),
+            "software": self._share(sorted({self._clip(step.software) for step in facts.runs} - {""})),
+            "images": self._share(self._images(facts)),
             "plate": self._share(facts.plate) if facts.plate and limits.maps else None,
-            "pictures": pictures,
+            "pictures": list(self._gallery.of.get(facts, {}).items()),
             "omitted": omitted,
-            "history": [self._step(step) for step in facts.history[omitted:]],
-            "maker": self._step(facts.makers[-1]) if facts.makers and limits.steps else None,
+            "history": [self.step(jobs) for jobs in facts.history[omitted:]],
+            "maker": next(map(self.step, last), None),
+            "methods": self._share(paragraph),
         }
         self._stores.append(text := _encode(entry))
         self.size += len(text) + 1
 
-    def json(self) -> Markup:
-        return Markup(f'{{"stores":[{",".join(self._stores)}],"shared":[{",".join(self._shared)}]}}')
+    def json(self, steps: list[int]) -> Markup:
+        stores, shared = ",".join(self._stores), ",".join(self._shared)
+        return Markup(f'{{"stores":[{stores}],"steps":{steps},"shared":[{shared}]}}')
 
 
 def pack(
     stores: Sequence[StoreFacts],
     problems: Sequence[list[str]],
-    pictures: Sequence[Json],
+    steps: Sequence[Jobs],
+    gallery: Gallery,
     folder: Path,
-    size: int,
 ) -> Details:
-    """With the most generous limits that fit `size` bytes, or else the tightest."""
+    """With the most generous limits that fit, or else the tightest."""
     for limits in _LIMITS:
-        packer = _Packer(limits, folder)
-        for entry in zip(stores, problems, pictures, strict=True):
+        packer = _Packer(limits, gallery, folder)
+        numbers = [packer.step(jobs) for jobs in steps]
+        for entry in zip(stores, problems, strict=True):
             packer.add(*entry)
-            if packer.size > size and limits is not _LIMITS[-1]:
+            if packer.size > _BYTES and limits is not _LIMITS[-1]:
                 break
         else:
             break
-    return Details(packer.json(), packer.shortened)
+    return Details(packer.json(numbers), packer.shortened)

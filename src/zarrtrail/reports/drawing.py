@@ -5,16 +5,21 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
+from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.reports.facts import StoreFacts
-from zarrtrail.reports.lineage import Vertex
+from zarrtrail.reports.vertices import Vertex, trace
 
 CARD_WIDTH, CARD_HEIGHT, STEP_WIDTH = 176, 62, 92
-_COLUMN, _ROW, _MARGIN = CARD_WIDTH + STEP_WIDTH + 44, CARD_HEIGHT + 46, 4
+_COLUMN, _ROW, _MARGIN = CARD_WIDTH + STEP_WIDTH + 44, CARD_HEIGHT + 34, 4
 _MOST_ROWS = 8
-_OUTSIDE = {
-    "input": ("inputs", "read by the pipeline"),
-    "absent": ("inputs", "no longer at its path"),
-    "pin": ("pins", "hard links in the pool"),
+_LINES = {
+    "full": ("full", "holds its own pixels"),
+    "linked": ("linked", "shares files with its source"),
+    "shallow": ("shallow", "source unknown"),
+    "skipped": ("skipped", ""),
+    "input": ("input", "read by the pipeline"),
+    "absent": ("input", "no longer at its path"),
+    "file": ("file", ""),
 }
 
 
@@ -25,9 +30,9 @@ class Card:
     y: int = 0
     title: str = ""
     lines: tuple[str, str] = ("", "")
-    step: str = ""
     style: str = ""
-    changed: bool = False
+    steps: list[str] = field(default_factory=list)
+    changed: set[str] = field(default_factory=set)  # the steps that changed pixels
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ def _column(vertices: list[Vertex]) -> list[Card]:
     """With the finest grouping that fits."""
     groupings: list[Callable[[Vertex], Hashable]] = [
         lambda vertex: vertex,
-        lambda vertex: (vertex.kind, vertex.step),
+        lambda vertex: (vertex.kind, *vertex.steps),
         lambda vertex: vertex.kind,
     ]
     for key in groupings:
@@ -66,30 +71,22 @@ def _column(vertices: list[Vertex]) -> list[Card]:
     return list(cards.values())
 
 
-def _label(card: Card, names: dict[Vertex, str], stores: Sequence[StoreFacts], troubled: set[int]) -> None:
+def _label(card: Card, names: dict[Vertex, str], troubled: set[int]) -> None:
     first, count = card.members[0], len(card.members)
-    steps = {vertex.step for vertex in card.members if vertex.step}
-    card.step = f"{len(steps)} steps" if len(steps) > 1 else "".join(steps)
-    plural, note = _OUTSIDE.get(first.kind, ("stores", ""))
+    steps = list(dict.fromkeys(title for vertex in card.members for title in vertex.steps))
+    card.steps = steps if len(steps) <= 2 else [f"{len(steps)} steps"]
+    card.changed = {title for vertex in card.members for title, changed in vertex.steps.items() if changed}
+    card.changed |= set(card.steps) if card.changed and len(steps) > 2 else set()
+    plural = "stores" if first.store is not None else "files" if first.kind == "file" else "inputs"
     card.title, card.style = names[first] if count == 1 else f"{count:,} {plural}", first.kind
-    if first.store is None:
-        card.lines = ("intermediate" if steps else "input", note)
-        if first.kind == "pin" and count == 1:
-            card.title, card.lines = "Pinned source", (f"of {card.title}", note)
-        elif first.kind == "pin":
-            card.lines = ("", note)
-        return
-    indices = [vertex.store for vertex in card.members if vertex.store is not None]
-    pixels = Counter(stores[index].pixels for index in indices)
-    card.changed = bool(pixels["changed"] or pixels["new"])
-    holders = list({holder: None for vertex in card.members for holder in vertex.holders})
-    if first.kind == "shallow":
-        where = names[holders[0]] if len(holders) == 1 else f"{len(holders):,} sources"
-        pinned = "pinned " if all(holder.kind == "pin" for holder in holders) else ""
-        card.lines = ("shallow; pixels are in", pinned + where) if holders else ("shallow", "source unknown")
-    else:
-        card.lines = ("full", "holds its own pixels") if first.kind == "full" else ("skipped", "")
-    if affected := len(troubled.intersection(indices)):
+    card.lines = _LINES[first.kind]
+    if steps and first.kind in ("input", "absent"):
+        card.lines = ("intermediate", card.lines[1])
+    if sources := list({source: None for vertex in card.members for source in vertex.sources}):
+        where = names[sources[0]] if len(sources) == 1 else f"{len(sources):,} sources"
+        pinned = "a pin of " if all(source.kind == "absent" and source.pinned for source in sources) else ""
+        card.lines = ("shallow; pixels are in", pinned + where)
+    if affected := sum(vertex.store in troubled for vertex in card.members):
         card.style += " troubled"
         card.title = f"⚠ {card.title}" if count == 1 else f"⚠ {affected:,} of {card.title}"
 
@@ -99,8 +96,6 @@ def _curve(kind: str, source: Card, target: Card) -> str:
         x, y, level = source.x + CARD_WIDTH, source.y + CARD_HEIGHT // 2, target.y + CARD_HEIGHT // 2
         bend = target.x - STEP_WIDTH - 22
         return f"M{x},{y} C{x + 16},{y} {bend - 16},{level} {bend},{level} H{target.x - 2}"
-    if kind == "pinned":
-        return f"M{source.x + 24},{source.y + CARD_HEIGHT} L{target.x + 24},{target.y}"
     x, y = source.x + CARD_WIDTH // 2, source.y + CARD_HEIGHT
     # Through the gaps between rows and columns: a line behind a card would seem to end there.
     to_x, gap = target.x + CARD_WIDTH // 2 + 30, (_ROW - CARD_HEIGHT) // 2
@@ -111,23 +106,11 @@ def _curve(kind: str, source: Card, target: Card) -> str:
     return f"M{x},{y} v{gap} {detour} H{to_x} V{below + 2}"
 
 
-def _with_pins_below(cards: list[Card]) -> list[Card]:
-    """Each pin follows the store that it was made from."""
-    rank = {vertex: index for index, card in enumerate(cards) for vertex in card.members}
-
-    def position(card: Card) -> tuple[int, bool]:
-        first = card.members[0]
-        is_pin = first.kind == "pin"
-        return rank[first.parents[0] if is_pin else first], is_pin
-
-    return sorted(cards, key=position)
-
-
 def _align_first_column(cards: list[Card], card_of: dict[Vertex, Card]) -> None:
     """Move each input down to the first store that was made from it."""
     first_use: dict[Card, int] = {}
     for vertex, card in card_of.items():
-        for parent in vertex.parents if vertex.kind != "pin" else ():
+        for parent in vertex.parents:
             first_use.setdefault(card_of[parent], card.y)
     free = _MARGIN
     for card in cards:
@@ -135,12 +118,12 @@ def _align_first_column(cards: list[Card], card_of: dict[Vertex, Card]) -> None:
         free = card.y + _ROW
 
 
-def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troubled: set[int]) -> Drawing:
-    columns = defaultdict(list)
+def draw_lineage(lineage: Lineage, stores: Sequence[StoreFacts], troubled: set[int]) -> Drawing:
+    vertices, columns = trace(lineage, stores), defaultdict(list)
     for vertex in vertices:
         columns[vertex.depth].append(vertex)
     # A step whose inputs are unknown stands left of the first column.
-    indent = STEP_WIDTH + 22 if any(vertex.step for vertex in columns[0]) else 0
+    indent = STEP_WIDTH + 22 if any(vertex.steps for vertex in columns[0]) else 0
     card_of: dict[Vertex, Card] = {}
 
     names = _names(vertices)
@@ -151,20 +134,18 @@ def draw_lineage(vertices: Sequence[Vertex], stores: Sequence[StoreFacts], troub
 
     for number in sorted(columns):
         free = _MARGIN
-        for card in _with_pins_below(sorted(_column(columns[number]), key=lane)):
+        for card in sorted(_column(columns[number]), key=lane):
             card.x, card.y = _MARGIN + indent + number * _COLUMN, max(free, lane(card))
             free = card.y + _ROW
-            _label(card, names, stores, troubled)
+            _label(card, names, troubled)
             card_of |= dict.fromkeys(card.members, card)
     cards = list(dict.fromkeys(card_of.values()))
     _align_first_column([card for card in cards if card.x == cards[0].x], card_of)
     links: dict[tuple[str, Card, Card], None] = {}
     for vertex, card in card_of.items():
+        links |= {("made", card_of[p], card): None for p in vertex.parents}
         links |= {
-            ("pinned" if vertex.kind == "pin" else "made", card_of[p], card): None for p in vertex.parents
-        }
-        links |= {
-            ("pixels", card, card_of[holder]): None for holder in (*vertex.holders, *vertex.label_holders)
+            ("pixels", card, card_of[source]): None for source in (*vertex.sources, *vertex.label_sources)
         }
     return Drawing(
         cards,

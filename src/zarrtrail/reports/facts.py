@@ -1,34 +1,30 @@
 """What the report finds out about each store. Nothing is hashed or changed, and no store makes it fail."""
 
-import json
-import posixpath
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from zarrtrail.biomero.adoption import foreign_needs
 from zarrtrail.biomero.manifest import LOCAL_ROOT
-from zarrtrail.biomero.reports import read_report
-from zarrtrail.commands.verify import verify
+from zarrtrail.biomero.reports import read_report, sidecar_problems
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import UnsupportedError, ZarrtrailError, describe
+from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
-from zarrtrail.provenance import history
-from zarrtrail.reports import thumbnails
-from zarrtrail.reports.holdings import Holding, holdings
-from zarrtrail.reports.plates import NOT_COMPARED, Plate, label_counts, read_plate, well_of
-from zarrtrail.reports.steps import StepFacts
-from zarrtrail.reports.thumbnails import Thumbnail
-from zarrtrail.shallow.outcomes import has_own_sidecars
-from zarrtrail.shallow.sources import SourceError
-from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.provenance.history import written_node
+from zarrtrail.provenance.lineage import Lineage
+from zarrtrail.provenance.reading import node_steps, store_steps
+from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.reports import images
+from zarrtrail.reports.changes import Jobs, fold, notable
+from zarrtrail.shallow.outcomes import has_own_sidecars, standing_outcome
+from zarrtrail.shallow.store import Need, ShallowStore
 from zarrtrail.store import names, progress
-from zarrtrail.store.documents import Json
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_node, is_shallow, is_store
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import Node, discover
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
 
 NO_STEP = "no recorded step"
@@ -36,23 +32,20 @@ NO_STEP = "no recorded step"
 
 @dataclass(eq=False)
 class StoreFacts:
+    """One store of the report. Its outcome has the absolute path by which it was listed."""
+
     root: Path
     outcome: Outcome
     problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    history: list[StepFacts] = field(default_factory=list)
-    makers: list[StepFacts] = field(default_factory=list)  # the steps that wrote this store, not its inputs
-    holdings: list[Holding] = field(default_factory=list)
-    roots: list[str] = field(default_factory=list)  # BIOMERO's storage roots, where we can check nothing
+    runs: list[RecordedStep] = field(default_factory=list)  # its history, without our checks
+    history: list[Jobs] = field(default_factory=list)  # the same, with the jobs for each well as one
+    makers: list[RecordedStep] = field(default_factory=list)  # the steps that wrote it, not its inputs
+    needs: list[Need] = field(default_factory=list)
+    parts: list[images.Part] = field(default_factory=list)
+    plate: images.Plate | None = None
     for_batch: bool = False  # it has a BIOMERO report of its own, which can be read
-    images: int = 0
-    pixels: str = NOT_COMPARED
-    labels: list[tuple[str, str, int]] = field(default_factory=list)
-    plate: Plate | None = None
-    capped: int = 0  # the further thumbnails that it would get without a cap
-    thumbnails: dict[str, Thumbnail] = field(default_factory=dict)  # by well, or "." for any other store
 
-    @property
+    @cached_property
     def step(self) -> str:
         titles = list(dict.fromkeys(step.title for step in self.makers))
         if len(titles) > 2:
@@ -60,8 +53,31 @@ class StoreFacts:
         return " + ".join(titles) or NO_STEP
 
     @property
-    def is_shallow(self) -> bool:
-        return self.outcome.result == "normalized"
+    def compared(self) -> dict[str, str]:
+        """What `normalize` found for each image."""
+        statuses = self.outcome.nodes
+        return {p.node.path: statuses[p.node.path] for p in self.images if p.node.path in statuses}
+
+    @cached_property
+    def images(self) -> list[images.Part]:
+        return [part for part in self.parts if part.node.role == "image"]
+
+    @cached_property
+    def effects(self) -> list[str]:
+        """What its own steps did to its images."""
+        recorded = [effect for step in self.makers if step.effects for effect in step.effects.images]
+        return notable(recorded or self.compared.values())
+
+    @property
+    def roots(self) -> list[str]:
+        """BIOMERO's names for the storage that its sources lie in, where the report can check nothing."""
+        return sorted({need.root for need in self.needs if need.root})
+
+    @property
+    def form(self) -> str:
+        if self.outcome.result == "kept-full":
+            return "linked" if self.outcome.bytes_linked else "full"
+        return "shallow" if self.outcome.result == "normalized" else "skipped"
 
 
 @contextmanager
@@ -72,41 +88,39 @@ def _noting_failure(facts: StoreFacts) -> Iterator[None]:
         facts.problems.append(describe(error))
 
 
-def _steps_at(path: str) -> list[Json]:
-    with suppress(ZarrtrailError, OSError):
-        return history.steps_in(open_hierarchy(path).attributes("."), Path(path))
-    return []
-
-
-def _makers(facts: StoreFacts, store: Hierarchy) -> list[StepFacts]:
-    """A copy carries its source's history, and a moved store's steps name the place that it had."""
-    steps = [step for step in facts.history if not step.is_check]
-    homes = {str(store.root), *([store.sidecar.plan.store] if store.sidecar else [])}
-    if own := [step for step in steps if not homes.isdisjoint(step.outputs)]:
-        return own
-    if not steps or any(steps[-1].raw in _steps_at(path) for path in {*facts.outcome.inputs} - homes):
-        return []
-    written = {path for path in steps[-1].outputs if posixpath.basename(path) == store.root.name}
-    if steps[-1].outputs:
-        return [step for step in steps if not written.isdisjoint(step.outputs)]
-    return steps[-1:]
-
-
-def _pixels(images: list[Node], outcome: Outcome) -> str:
-    found = {outcome.nodes.get(image.path) for image in images}
-    return next((status for status in ("changed", "new", "unchanged") if status in found), NOT_COMPARED)
+def _outcome(store: Path, opened: ShallowStore | None) -> Outcome:
+    try:
+        return standing_outcome(store, opened).model_copy(update={"path": str(store)})
+    except Exception as error:  # it is gone or unreadable, and the other stores still need their report
+        return Outcome(
+            path=str(store),
+            result="skipped",
+            decision="skip-passthrough",
+            reason=describe(error),
+            bytes_before=0,
+            bytes_after=0,
+            failed=True,
+            attention=True,
+        )
 
 
 class _Reader:
-    def __init__(self, stores: int, workers: Workers) -> None:
-        self._stores, self._workers = stores, workers
-        self._steps: dict[str, StepFacts] = {}  # results share most of their history
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        # Results share most of their history. Only the store that a step wrote has it with a `path`.
+        self._runs: dict[tuple[str, bool], RecordedStep] = {}
 
-    def read(self, outcome: Outcome, pictures: int) -> StoreFacts:
-        facts = StoreFacts(real(outcome.path), outcome)
+    def _open(self, path: Path) -> ShallowStore:
+        return ShallowStore(open_hierarchy(path), Identifier(self._workers))
+
+    def read(self, path: Path) -> StoreFacts:
+        opened = None
+        with suppress(Exception):  # it is opened again below, where the error is noted
+            opened = self._open(path)
+        facts = StoreFacts(real(path), outcome := _outcome(path, opened))
         with _noting_failure(facts):
-            if is_node(facts.root):
-                self._read_store(facts, pictures)
+            if opened or is_node(facts.root):
+                self._read_store(facts, opened or self._open(path))
             elif facts.root.is_dir() and is_store(facts.root):
                 facts.problems.append("it is named like a store, but has no zarr.json, .zgroup or .zattrs")
         with _noting_failure(facts):
@@ -121,67 +135,61 @@ class _Reader:
         ]
         return facts
 
-    def _read_store(self, facts: StoreFacts, pictures: int) -> None:
-        store = open_hierarchy(facts.root)
+    def _read_store(self, facts: StoreFacts, shallow: ShallowStore) -> None:
+        store, nodes = shallow.hierarchy, []
         with _noting_failure(facts):
-            steps = history.steps_in(store.attributes("."), store.root)
-            facts.history = [self._steps.setdefault(json.dumps(step), StepFacts(step)) for step in steps]
-            facts.makers = _makers(facts, store)
-        if is_shallow(store.root):
-            self._check_sources(facts, store)
-            if not store.sidecar:
-                return  # only its source can say what a store that BIOMERO made shallow holds
-        nodes = discover(store)
-        images = [node for node in nodes if node.role == "image"]
-        facts.images, facts.pixels = len(images), _pixels(images, facts.outcome)
-        facts.labels = label_counts(nodes, facts.outcome.nodes)
-        facts.plate = read_plate(store, nodes, facts.outcome.nodes)
-        self._draw(facts, store, nodes, pictures)
-
-    @staticmethod
-    def _check_sources(facts: StoreFacts, store: Hierarchy) -> None:
-        facts.holdings = holdings(store)
-        facts.roots = sorted(
-            {h.source.partition(":")[0] for h in facts.holdings if not posixpath.isabs(h.source)}
-        )
-        if LOCAL_ROOT in facts.roots:
-            facts.problems.append(f"it has lost {names.SHALLOW}, which an exact restore needs")
-        elif facts.roots:
-            facts.notes.append("Its source lies in BIOMERO's storage, and was not checked for this report.")
-        elif found := verify(facts.root, threads=1).stores[0].problems:
-            more = f" (and {len(found) - 1} more; zarrtrail verify lists them)" if len(found) > 1 else ""
-            facts.problems.append(found[0] + more)
-
-    def _draw(self, facts: StoreFacts, store: Hierarchy, nodes: list[Node], pictures: int) -> None:
-        labels: dict[str | None, list[Node]] = defaultdict(list)
-        subjects: dict[str, Node] = {}
-        for node in nodes:
-            if node.role == "label":
-                labels[node.image].append(node)
+            if not store.sidecar and is_shallow(store.root):
+                needs = foreign_needs(store.root)  # only its sources could say what it holds
+                if any(need.root in (None, LOCAL_ROOT) for need in needs):
+                    raise DataError(f"it has lost {names.SHALLOW}, which an exact restore needs")
+                facts.needs = needs
             else:
-                subjects.setdefault(well_of(node) if facts.plate else ".", node)
-        chosen = thumbnails.spread(list(subjects), pictures)
-        facts.capped = len(subjects) - len(chosen)
-        edge = thumbnails.edge_for(len(chosen) * self._stores)
-        locator = ShallowStore(store, Identifier(self._workers)).locator
-        for key in chosen:
-            image = subjects[key]
-            try:
-                facts.thumbnails[key] = thumbnails.draw(store, locator, image, labels[image.path], edge)
-            except SourceError:
-                facts.notes.append("No thumbnail: the source cannot be reached.")
-            except UnsupportedError as error:
-                facts.notes.append(f"No thumbnail: {error}.")
+                nodes, facts.needs = discover(store), shallow.needs()
+            if store.sidecar and (found := shallow.problems(sources=False) + sidecar_problems(store)):
+                more = f" (and {len(found) - 1} more; zarrtrail verify lists them)" if len(found) > 1 else ""
+                facts.problems.append(found[0] + more)
+        with _noting_failure(facts):
+            facts.runs = [
+                self._runs.setdefault((step.execution, "path" in written_node(step.raw)), step)
+                for step in store_steps(store, (node.path for node in nodes))
+                if not step.is_check
+            ]
+            on_root = map(RecordedStep, node_steps(store, "."))
+            facts.history = fold(facts.runs, apart={step.execution for step in on_root if not step.scope})
+        facts.parts, facts.plate = (
+            images.read_parts(store, nodes, facts.runs),
+            images.read_plate(store, nodes),
+        )
 
 
-def gather(outcomes: Sequence[Outcome], workers: Workers) -> list[StoreFacts]:
-    """The outcomes' paths are absolute."""
-    reader, count = _Reader(len(outcomes), workers), len(outcomes)
-    pictured = set(thumbnails.spread(range(count), thumbnails.MOST_THUMBNAILS))
-    share = thumbnails.MOST_THUMBNAILS // max(1, len(pictured))
-    found = []
-    with progress.task("Reading for the report", count, "stores") as task:
-        for index, outcome in enumerate(outcomes):
-            found.append(reader.read(outcome, share if index in pictured else 0))
+def _copied_from(facts: StoreFacts) -> str | None:
+    """The input whose history the store has, if it was normalized after a step that nobody recorded."""
+    if facts.runs and str(facts.root) not in facts.runs[-1].outputs:
+        for path in set(facts.outcome.inputs) - {str(facts.root)}:
+            with suppress(ZarrtrailError, OSError):
+                theirs = map(RecordedStep, node_steps(open_hierarchy(path), "."))
+                if any(step.execution == facts.runs[-1].execution for step in theirs):
+                    return path
+    return None
+
+
+def gather(
+    paths: Sequence[Path], loose: Sequence[RecordedStep], workers: Workers
+) -> tuple[list[StoreFacts], Lineage]:
+    """`loose` are the steps that no store holds."""
+    reader, stores = _Reader(workers), []
+    with progress.task("Reading for the report", len(paths), "stores") as task:
+        for path in paths:
+            stores.append(reader.read(path))
             task.done += 1
-    return found
+    histories: dict[str, Sequence[RecordedStep]] = {}
+    for facts in stores:
+        if original := _copied_from(facts):
+            histories.setdefault(original, facts.runs)
+        histories[str(facts.root)] = () if original else facts.runs
+    lineage = Lineage(histories, loose)
+    for facts in stores:
+        written = {step.execution for step in lineage.places[str(facts.root)].steps}
+        facts.makers = [step for step in facts.runs if step.execution in written]
+        images.judge(facts.parts, set(facts.makers), facts.outcome.nodes)
+    return stores, lineage

@@ -1,14 +1,16 @@
 """Reading one plane of an image or label for a thumbnail, within a fixed budget."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from zarrtrail.models.errors import UnsupportedError
-from zarrtrail.shallow.sources import Locator
+from zarrtrail.reports.placement import Span, sizes
+from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import limits
-from zarrtrail.store.array import list_array
+from zarrtrail.store.array import StoredArray, list_array
 from zarrtrail.store.chunks import Box, ChunkReader
 from zarrtrail.store.codecs import Pixels
 from zarrtrail.store.hierarchy import Hierarchy
@@ -17,89 +19,70 @@ from zarrtrail.store.ngff import Node
 from zarrtrail.store.recode import read_box
 
 DECODED_BYTES = 48 * limits.MIB
-_CHUNKS = 1024
-_CHANNELS = 3
+_SMALL_CHUNK = 48 * 1024
+
+View = Mapping[str, Span]  # by axis letter; along T and Z, both ends are the one position that is shown
 
 
-class Window(NamedTuple):
-    """The part of one level that is read."""
+class Plane(NamedTuple):
+    """The part of one pyramid level that is read."""
 
     array: str
-    box: Box
+    boxes: tuple[Box, ...]  # one for each channel
 
 
-def plane_size(node: Node, shape: tuple[int, ...]) -> tuple[int, int]:
-    """Height and width."""
-    position = node.axes.position
-    return shape[position["y"]], shape[position["x"]]
-
-
-def _box(node: Node, layout: Layout, fraction: float) -> Box:
-    """The centre of the middle plane at the first time point."""
-    box, position = [range(1)] * len(layout.shape), node.axes.position
-    for letter, axis in position.items():
-        size = layout.shape[axis]
-        if letter == "c":
-            box[axis] = range(min(size, _CHANNELS if node.role == "image" else 1))
-        elif letter == "z":
-            box[axis] = range(size // 2, size // 2 + 1)
-        elif letter in "yx":
-            length = max(1, round(size * fraction))
-            box[axis] = range((size - length) // 2, (size - length) // 2 + length)
+def _box(node: Node, layout: Layout, view: View, channel: int) -> Box:
+    box = [range(1)] * len(layout.shape)
+    for letter, axis in node.axes.position.items():
+        size, (start, end) = layout.shape[axis], view.get(letter, (0.5, 0.5) if letter == "z" else (0, 0))
+        first = channel if letter == "c" else min(max(0, math.floor(start * size)), size - 1)
+        box[axis] = range(first, max(first + 1, min(size, math.ceil(end * size))))
     return tuple(box)
 
 
-def _is_cheap(layout: Layout, box: Box) -> bool:
-    spans = zip(box, layout.chunk_shape, strict=True)
-    chunks = math.prod((span.stop - 1) // size - span.start // size + 1 for span, size in spans)
-    decoded = chunks * math.prod(layout.chunk_shape) * layout.dtype.itemsize
-    return chunks <= _CHUNKS and decoded <= DECODED_BYTES
+def cost(layout: Layout, boxes: Sequence[Box]) -> int:
+    """The bytes to decode. A small chunk counts for more, as its file must be opened."""
+    spans = zip(boxes[0], layout.chunk_shape, strict=True)
+    chunks = len(boxes) * math.prod((span.stop - 1) // size - span.start // size + 1 for span, size in spans)
+    return chunks * max(math.prod(layout.chunk_shape) * layout.dtype.itemsize, _SMALL_CHUNK)
 
 
-def choose_window(store: Hierarchy, node: Node, edge: int, fraction: float) -> Window | None:
+def choose_plane(
+    store: Hierarchy, node: Node, view: View, channels: Sequence[int], edge: int
+) -> Plane | None:
     """From the smallest level that fills `edge` pixels, or a smaller one if that costs too much."""
-    if not {"y", "x"} <= node.axes.position.keys():
-        raise UnsupportedError("it has no Y and X axes")
     layouts = {array: store.layout(array) for array in node.arrays}
     edges = {
-        array: max(plane_size(node, layout.shape)) * fraction
+        array: max(sizes(store, node, array)[letter] * (view[letter][1] - view[letter][0]) for letter in "yx")
         for array, layout in layouts.items()
-        if len(layout.shape) == len(node.axes.names)
+        if len(layout.shape) == len(node.axes.names) and all(layout.shape)
     }
     adequate = min((size for size in edges.values() if size >= edge), default=math.inf)
     for array in sorted(edges, key=edges.__getitem__, reverse=True):
-        box = _box(node, layouts[array], fraction)
-        if edges[array] <= adequate and _is_cheap(layouts[array], box):
-            return Window(array, box)
+        boxes = tuple(_box(node, layouts[array], view, channel) for channel in channels)
+        if edges[array] <= adequate and cost(layouts[array], boxes) <= DECODED_BYTES:
+            return Plane(array, boxes)
     return None
 
 
-def read_window(store: Hierarchy, locator: Locator, node: Node, window: Window) -> Pixels:
-    """Channels, rows and columns. An omitted array is read from its source, which is not hashed."""
-    if omitted := store.dropped.get(window.array):
-        array = locator.find(omitted, locator.looks_intact).array
+def stored(store: ShallowStore, plane: Plane) -> StoredArray:
+    """The store's own array, or the source of a dropped one, which is judged by its size and not hashed."""
+    if dropped := store.hierarchy.dropped.get(plane.array):
+        array = store.locator.find(dropped, store.locator.looks_intact).array
     else:
-        array = list_array(store.tree, window.array)
-    if not _is_cheap(array.layout, window.box):
+        array = list_array(store.hierarchy.tree, plane.array)
+    if cost(array.layout, plane.boxes) > DECODED_BYTES:
         raise UnsupportedError("the chunks of its source are too large")
-    values = read_box(ChunkReader(array), window.box).transpose(node.axes.walk)
-    return values.reshape(-1, *values.shape[-2:])
+    return array
 
 
-def _transformation(node: Node, kind: str, default: float) -> Any:
-    axes = [node.axes.position[letter] for letter in "yx"]
-    given = next((step[kind] for step in node.transformations if kind in step), None)
-    return np.array([default] * 2 if given is None else [given[axis] for axis in axes], float)
-
-
-def covers_image(store: Hierarchy, label: Node, image: Node) -> bool:
-    """Whether the label spans the same area as its image; outlines in the wrong place would mislead."""
-    try:
-        sizes = [plane_size(node, store.layout(node.arrays[0]).shape) for node in (label, image)]
-        scales = [_transformation(node, "scale", 1) for node in (label, image)]
-        shift = _transformation(label, "translation", 0) - _transformation(image, "translation", 0)
-    except (LookupError, TypeError, ValueError, OverflowError):
-        return False
-    extent = sizes[1] * scales[1]
-    alike = sizes[0] == sizes[1] or np.allclose(sizes[0] * scales[0], extent, rtol=0.01, atol=0)
-    return bool(alike and np.all(np.abs(shift) <= 0.01 * np.abs(extent)))
+def sample(array: StoredArray, node: Node, box: Box, view: View, size: tuple[int, int]) -> Pixels:
+    """The nearest values on a grid of `size` rows and columns over the view; 0 where the array ends."""
+    values = read_box(ChunkReader(array), box).transpose(node.axes.walk)
+    values = values.reshape(values.shape[-2:])
+    for turn, (letter, count) in enumerate(zip("yx", size, strict=True)):
+        axis, (start, end) = node.axes.position[letter], view[letter]
+        at = (start + (np.arange(count) + 0.5) / count * (end - start)) * array.layout.shape[axis]
+        values = values.take(at.astype(int) - box[axis].start, turn, mode="clip")
+        values.swapaxes(0, turn)[(at < 0) | (at >= array.layout.shape[axis])] = 0
+    return values

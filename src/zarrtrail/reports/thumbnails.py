@@ -1,119 +1,180 @@
-"""Small pictures of images, with the outlines of their labels."""
+"""Small pictures of images, with the outlines of their labels as layers over them."""
 
 import base64
 import io
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor
 
 from zarrtrail.models.errors import UnsupportedError
-from zarrtrail.reports.planes import choose_window, covers_image, plane_size, read_window
-from zarrtrail.shallow.sources import Locator
+from zarrtrail.reports import planes
+from zarrtrail.reports.channels import Channel, default_index, shown_channels
+from zarrtrail.reports.placement import Placement, Span, pixel_aspect, place, sizes
+from zarrtrail.shallow.sources import SourceError
+from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.store.attributes import ngff_in
 from zarrtrail.store.codecs import Pixels
-from zarrtrail.store.hierarchy import Hierarchy
 from zarrtrail.store.ngff import Node
 
-T = TypeVar("T")
+_OUTLINE_COLOURS = ("#ffd23f", "#38e1ff", "#ff6b4a", "#ffffff", "#b6ff5c", "#ff9de2")
+_POSITIONS = {"z": "plane", "t": "time point"}
 
-MOST_THUMBNAILS = 240
-_MOST_LARGE = 48
-_OUTLINE_COLOURS = ("#ffd23f", "#38e1ff", "#ff6b4a")
-_CHANNEL_COLOURS = {
-    1: [(1, 1, 1)],
-    2: [(0.8, 0.15, 0.85), (0.2, 0.85, 0.15)],
-    3: [(1, 0, 0), (0, 1, 0), (0, 0, 1)],
-}
+
+class Outline(NamedTuple):
+    name: str
+    colour: str
+    uri: str
 
 
 class Thumbnail(NamedTuple):
     uri: str
     caption: str
-    outlines: list[tuple[str, str]]  # label name, colour
+    channels: list[tuple[str, str]]  # name, colour
+    outlines: list[Outline]
+    remarks: list[str]  # on labels that are not drawn, or whose place is assumed
 
 
-def spread(items: Sequence[T], count: int) -> list[T]:
-    """At most `count` of the items, evenly spaced."""
-    count = min(count, len(items))
-    return [items[index * len(items) // count] for index in range(count)]
+def label_name(label: Node) -> str:
+    return f"/{label.path}".rpartition("/labels/")[2].lstrip("/")
 
 
-def edge_for(pictures: int) -> int:
-    """The longer side in pixels, on a page with this many thumbnails."""
-    return 320 if pictures <= _MOST_LARGE else 160
+def _data_uri(picture: Image.Image, kind: str, **options: Any) -> str:
+    picture.save(encoded := io.BytesIO(), kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def _sampled(plane: Pixels, size: tuple[int, int]) -> Pixels:
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(size, plane.shape, strict=True)
-    )
-    sample: Pixels = plane[np.ix_(rows, columns)]
-    return sample
-
-
-def _stretched(plane: Pixels, size: tuple[int, int]) -> Pixels:
-    """From 0 to 1. Averaging four samples a pixel keeps noise down."""
-    sample = _sampled(plane, (2 * size[0], 2 * size[1])).real.astype(float)
-    finite = sample[np.isfinite(sample)]
-    low, high = np.percentile(finite, (0.5, 99.8)) if finite.size else (0, 0)
-    if high <= low:
-        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+def _brightness(values: Pixels, channel: Channel) -> Pixels:
+    """From 0 to 1, at half the size: averaging four samples a pixel keeps noise down."""
     with np.errstate(all="ignore"):
-        scaled = np.nan_to_num((sample - low) / (high - low)).clip(0, 1)
-    averaged: Pixels = scaled.reshape(size[0], 2, size[1], 2).mean(axis=(1, 3))
+        values = values.real.astype("float32")
+        if not (window := channel.window):
+            finite = values[np.isfinite(values)]
+            ranked = np.sort(finite[:: 1 + finite.size // 10_000 * 2]) if finite.size else [0]
+            window = ranked[len(ranked) // 200], ranked[-1 - len(ranked) // 500]
+            if window[0] == window[1] and finite.size:
+                window = finite.min(), finite.max()
+        scaled = np.fmin(np.fmax((values - window[0]) / (window[1] - window[0]), 0), 1)
+    averaged: Pixels = (scaled[::2, ::2] + scaled[1::2, ::2] + scaled[::2, 1::2] + scaled[1::2, 1::2]) / 4
     return averaged
 
 
-def _outline(objects: Pixels) -> Pixels:
-    border = np.zeros(objects.shape, bool)
+def _border(objects: Pixels, colour: str) -> str:
+    border = np.zeros(objects.shape, "uint8")
     border[1:] |= objects[1:] != objects[:-1]
     border[:, 1:] |= objects[:, 1:] != objects[:, :-1]
-    return border
+    picture = Image.fromarray(border)
+    picture.putpalette([0, 0, 0, *ImageColor.getrgb(colour)])
+    return _data_uri(picture, "png", transparency=0, bits=1, compress_level=3)
 
 
-def _data_uri(picture: Pixels) -> str:
-    encoded = io.BytesIO()
-    # Chroma subsampling would smear the outlines.
-    Image.fromarray(picture).save(encoded, "JPEG", quality=78, subsampling=0, optimize=True)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+def _position(letter: str, size: int, preferred: int, placed: Sequence[Placement]) -> int:
+    """The preferred plane or time point, unless a label reaches more of the others."""
+    spans = [placement.spans[letter] for placement in placed if letter in placement.spans]
+    middles = [min(size - 1, int((max(0, start) + min(1, end)) / 2 * size)) for start, end in spans]
+    return max([preferred, *middles], key=lambda at: sum(a <= (at + 0.5) / size < b for a, b in spans))
 
 
-def draw(store: Hierarchy, locator: Locator, image: Node, labels: Sequence[Node], edge: int) -> Thumbnail:
-    """Where no level is small enough to read whole, the picture shows the centre."""
-    for fraction in (2.0**-zoom for zoom in range(16)):
-        if window := choose_window(store, image, edge, fraction):
-            break
-    else:
-        raise UnsupportedError("its chunks are too large to read for a preview")
-    channels = read_window(store, locator, image, window)
-    height, width = plane_size(image, tuple(map(len, window.box)))
-    scale = edge / max(height, width)
-    size = max(1, round(height * scale)), max(1, round(width * scale))
-    planes = np.stack([_stretched(channel, size) for channel in channels], axis=-1)
-    picture = (planes @ np.array(_CHANNEL_COLOURS[len(channels)]) * 255).clip(0, 255).astype("uint8")
-    outlines: list[tuple[str, str]] = []
-    left_out = 0
-    for label in labels:
-        objects = None
-        if len(outlines) < len(_OUTLINE_COLOURS):
-            objects = _label_plane(store, locator, label, image, edge, fraction)
-        if objects is None:
-            left_out += 1
-            continue
-        colour = _OUTLINE_COLOURS[len(outlines)]
-        picture[_outline(_sampled(objects, size))] = ImageColor.getrgb(colour)
-        outlines.append((label.path.rpartition("/")[2], colour))
-    caption = [
-        "The image" if image.path == "." else f"Image {image.path}",
-        *(["centre only"] if fraction < 1 else []),
-        *([f"{left_out} label(s) not drawn"] if left_out else []),
-    ]
-    return Thumbnail(_data_uri(picture), ", ".join(caption), outlines)
+class Painter:
+    """Draws thumbnails whose longer side is `edge`. Pixels that several stores share are drawn once."""
 
+    def __init__(self, edge: int) -> None:
+        self._edge, self.decoded = edge, 0
+        self._drawn: dict[Hashable, str] = {}
 
-def _label_plane(
-    store: Hierarchy, locator: Locator, label: Node, image: Node, edge: int, fraction: float
-) -> Pixels | None:
-    window = choose_window(store, label, edge, fraction) if covers_image(store, label, image) else None
-    return read_window(store, locator, label, window)[0] if window else None
+    def draw(self, store: ShallowStore, image: Node, labels: Sequence[Node]) -> Thumbnail:
+        """Raises UnsupportedError or SourceError, with the reason, if the image cannot be drawn."""
+        hierarchy, remarks, placed = store.hierarchy, [], {}
+        ngff, size = ngff_in(hierarchy.attributes(image.path)), sizes(hierarchy, image)
+        if not {"y", "x"} <= size.keys():
+            raise UnsupportedError("it has no Y and X axes")
+        if not all(size.values()):
+            raise UnsupportedError("it is empty")
+        for number, label in enumerate(labels):
+            try:
+                placed[number] = place(hierarchy, label, image)
+            except UnsupportedError as error:
+                remarks.append(f"{label_name(label)} is not drawn: {error}.")
+        view: dict[str, Span] = {}
+        caption = [] if image.path == "." else [f"Image {image.path}"]
+        for letter, word in _POSITIONS.items():
+            if count := size.get(letter):
+                at = _position(letter, count, default_index(ngff, letter, count), list(placed.values()))
+                view[letter] = ((at + 0.5) / count,) * 2
+                caption += [f"{word} {at + 1} of {count}"] if count > 1 else []
+        eight_bit = hierarchy.layout(image.arrays[0]).dtype == "uint8"
+        channels = shown_channels(ngff, size.get("c", 1), eight_bit=eight_bit)
+        caption += [f"{len(channels)} of {size['c']} channels"] if len(channels) < size.get("c", 1) else []
+        # Where no level is small enough to read whole, the picture shows the centre.
+        for zoom in range(1, 17):
+            view["y"] = view["x"] = (0.5 - 0.5**zoom, 0.5 + 0.5**zoom)
+            if plane := planes.choose_plane(hierarchy, image, view, [c.number for c in channels], self._edge):
+                break
+        else:
+            raise UnsupportedError("its chunks are too large to read for a preview")
+        caption += ["centre only"] if zoom > 1 else []
+        ratio = size["y"] / size["x"] * pixel_aspect(hierarchy, image)
+        shape = max(1, round(self._edge * min(1, ratio))), max(1, round(self._edge / max(1, ratio)))
+        uri, outlines = self._picture(store, image, plane, view, channels, shape), list[Outline]()
+        for number, placement in placed.items():
+            name = label_name(labels[number])
+            try:
+                if len(outlines) == len(_OUTLINE_COLOURS):
+                    raise UnsupportedError(f"a thumbnail shows {len(outlines)} labels at most")
+                colour = _OUTLINE_COLOURS[len(outlines)]
+                layer = self._outline(store, labels[number], placement, view, shape, colour)
+            except (UnsupportedError, SourceError) as error:
+                reason = "its source cannot be reached" if isinstance(error, SourceError) else error
+                remarks.append(f"{name} is not drawn: {reason}.")
+                continue
+            outlines.append(Outline(name, colour, layer))
+            if placement.assumed:
+                remarks.append(f"{name} gives no pixel size, so it is stretched over the image.")
+        return Thumbnail(uri, ", ".join(caption), [(c.name, c.colour) for c in channels], outlines, remarks)
+
+    def _picture(
+        self,
+        store: ShallowStore,
+        image: Node,
+        plane: planes.Plane,
+        view: planes.View,
+        channels: Sequence[Channel],
+        shape: tuple[int, int],
+    ) -> str:
+        array = planes.stored(store, plane)
+        if (key := (array.fingerprint, plane.boxes, shape, *channels)) not in self._drawn:
+            self.decoded += planes.cost(array.layout, plane.boxes)
+            samples = (
+                planes.sample(array, image, box, view, (2 * shape[0], 2 * shape[1])) for box in plane.boxes
+            )
+            levels = np.stack(list(map(_brightness, samples, channels)), axis=-1)
+            colours = np.array([ImageColor.getrgb(channel.colour) for channel in channels], "float32")
+            picture = Image.fromarray(np.minimum(levels @ colours, 255).astype("uint8"))
+            self._drawn[key] = _data_uri(picture, "jpeg", quality=80)
+        return self._drawn[key]
+
+    def _outline(
+        self,
+        store: ShallowStore,
+        label: Node,
+        placement: Placement,
+        on_image: planes.View,
+        shape: tuple[int, int],
+        colour: str,
+    ) -> str:
+        view = {}
+        for letter, (start, end) in placement.spans.items():
+            first, last = on_image[letter]
+            low, high = view[letter] = (first - start) / (end - start), (last - start) / (end - start)
+            if high < 0 or low >= 1:
+                raise UnsupportedError(
+                    f"it does not reach this {_POSITIONS.get(letter, 'part of the image')}"
+                )
+        if not (plane := planes.choose_plane(store.hierarchy, label, view, [0], self._edge)):
+            raise UnsupportedError("it has no level that is small enough to read for a preview")
+        array = planes.stored(store, plane)
+        if (key := (array.fingerprint, plane.boxes, shape, colour, *view.values())) not in self._drawn:
+            self.decoded += planes.cost(array.layout, plane.boxes)
+            self._drawn[key] = _border(planes.sample(array, label, plane.boxes[0], view, shape), colour)
+        return self._drawn[key]

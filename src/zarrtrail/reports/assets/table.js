@@ -1,48 +1,61 @@
-// Sorting, filtering and exporting the table of stores.
+// Filtering, sorting and exporting the table of stores.
 
 const ROWS_AT_ONCE = 100;
+const FILTERS = ["search", "state", "pixels", "label", "software"]; // each is a control's id, and a key of the URL
 const collator = new Intl.Collator("en", { numeric: true });
 const headers = [...document.querySelectorAll("#stores th")];
-const searchText = new Map(
+const folded = (text) => text.normalize("NFC").toLowerCase();
+const table = { matching: rows, limit: ROWS_AT_ONCE };
+
+const traits = new Map(
   rows.map((row) => {
-    const texts = [...row.cells].map((cell) => cell.textContent);
-    return [row, [...texts, ...stores[row.dataset.store].problems].join("\n").toLowerCase()];
+    const store = storeOf(row);
+    const [label, software] = [store.labelNames, store.software].map((number) => shared[number].map((name) => name.normalize("NFC")));
+    const texts = [...[...row.cells].map((cell) => cell.textContent), ...lookUp(store.problems), ...label, ...software];
+    return [row, { text: folded(texts.join("\n")), state: [...row.classList], pixels: row.dataset.pixels.split(" "), label, software }];
   }),
 );
-const view = { sorted: rows, matching: rows, limit: ROWS_AT_ONCE, card: null };
 
-function refresh(limit = ROWS_AT_ONCE) {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const state = byId("state").value;
-  view.limit = limit;
-  view.matching = view.sorted.filter(
+// A word matches only where one begins, so "changed" does not find "unchanged".
+const pattern = (word) => new RegExp((/^[a-z]/.test(word) ? "(?<![a-z])" : "") + word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+
+function matchingRows() {
+  const words = folded(state.get("search") ?? "").split(/\s+/).map(pattern);
+  const chosen = FILTERS.slice(1).filter((key) => state.get(key));
+  const group = [...document.querySelectorAll("[data-group]")].find((item) => item.dataset.group === state.get("group"));
+  const members = group && new Set(group.dataset.stores.split(","));
+  return rows.filter(
     (row) =>
-      (!state || row.classList.contains(state)) &&
-      (!view.card || view.card.has(row.dataset.store)) &&
-      words.every((word) => searchText.get(row).includes(word)),
+      (!members || members.has(row.dataset.store)) &&
+      chosen.every((key) => traits.get(row)[key].includes(state.get(key))) &&
+      words.every((word) => word.test(traits.get(row).text)),
   );
-  document.querySelector("#stores tbody").replaceChildren(...view.matching.slice(0, limit));
-  byId("more").hidden = view.matching.length <= limit;
-  const clear = element("button", "link", "Show all");
-  clear.onclick = () => filterByCard(null);
-  byId("count").replaceChildren(`${view.matching.length.toLocaleString("en")} of ${counted(rows.length, "store")} `);
-  if (view.matching.length < rows.length) byId("count").append(clear);
 }
 
-function filterByCard(card) {
-  view.card = card && new Set(card.dataset.stores.split(","));
-  byId("search").value = byId("state").value = "";
-  refresh();
-  byId("stores").scrollIntoView({ block: "nearest" });
-}
-
-function sortBy(header, column) {
-  const sign = header.ariaSort === "ascending" ? -1 : 1;
-  headers.forEach((other) => other.removeAttribute("aria-sort"));
-  header.ariaSort = sign > 0 ? "ascending" : "descending";
+function sorted(found) {
+  const sign = state.get("sort")?.startsWith("-") ? -1 : 1;
+  const column = headers.findIndex((header) => header.className === state.get("sort")?.replace("-", ""));
+  headers.forEach((header, at) => (header.ariaSort = at !== column ? null : sign > 0 ? "ascending" : "descending"));
   const key = ({ cells }) => cells[column].dataset.bytes ?? cells[column].textContent;
-  view.sorted = [...view.sorted].sort((a, b) => sign * collator.compare(key(a), key(b)));
-  refresh();
+  return column < 0 ? found : found.sort((a, b) => sign * collator.compare(key(a), key(b)));
+}
+
+function showRows(limit) {
+  document.querySelector("#stores tbody").replaceChildren(...table.matching.slice(0, limit));
+  byId("more").hidden = table.matching.length <= limit;
+}
+
+const filterOnly = (group) => go({ ...Object.fromEntries(FILTERS.map((key) => [key, ""])), group });
+
+function refresh(before) {
+  if (!differs(before, ...FILTERS, "group", "sort")) return;
+  for (const key of FILTERS) if (byId(key).value !== (state.get(key) ?? "")) byId(key).value = state.get(key) ?? "";
+  table.matching = sorted(matchingRows());
+  showRows((table.limit = ROWS_AT_ONCE));
+  const clear = element("button", "link", "Show all");
+  clear.onclick = () => filterOnly("");
+  byId("count").replaceChildren(`${table.matching.length.toLocaleString("en")} of ${counted(rows.length, "store")} `);
+  if (table.matching.length < rows.length) byId("count").append(clear);
 }
 
 // Spreadsheets run a cell that starts like a formula, and a tab, line end or quote could start a new cell.
@@ -52,38 +65,57 @@ function tsvCell(text) {
   return /^\s*[=+\-@"']/.test(flat) ? `'${flat}` : flat;
 }
 
+function exportedLabel([name, , made]) {
+  const described = made.map((step) => `${headingOf(step)[0]} (${[softwareOf(step), ...parametersOf(step)].join(", ")})`);
+  return `${name}: ${described.join(", then ") || "no recorded step"}`;
+}
+
 function exported(row) {
-  const store = stores[row.dataset.store];
-  const maker = shared[store.maker];
+  const { maker, labels, problems } = storeOf(row);
   const [name, step, result, pixels, before, after, reason] = row.cells;
-  const [, software = "", version = ""] = maker ? shared[maker.heading] : [];
-  const details = new Map(maker ? lookUp(maker.details) : []);
+  const [, software = "", version = ""] = maker === null ? [] : headingOf(maker);
   return {
     store: name.textContent,
     step: step.textContent,
     result: result.textContent,
     decision: row.dataset.decision,
-    pixels: pixels.textContent,
+    pixels: [...pixels.children].map((tag) => tag.textContent).join("; "),
     bytes_before: before.dataset.bytes,
     bytes_after: after.dataset.bytes,
     reason: reason.textContent,
-    problems: store.problems.join("; "),
+    problems: lookUp(problems).join("; "),
     software,
     version,
-    parameters: maker?.parameters.length ? lookUp(maker.parameters).map((pair) => pair.join("=")).join("; ") : "",
-    slurm_job: details.get("Slurm job") ?? "",
+    parameters: maker === null ? "" : parametersOf(maker).join("; "),
+    slurm_job: new Map(maker === null ? [] : lookUp(shared[maker].details)).get("Slurm job") ?? "",
+    labels: shared[labels].map(exportedLabel).join("; "),
   };
 }
 
 function exportTable() {
-  const lines = [Object.keys(exported(rows[0])), ...view.matching.map((row) => Object.values(exported(row)))];
+  const lines = [Object.keys(exported(rows[0])), ...table.matching.map((row) => Object.values(exported(row)))];
   const text = lines.map((cells) => `${cells.map(tsvCell).join("\t")}\n`).join("");
   const href = URL.createObjectURL(new Blob([text], { type: "text/tab-separated-values" }));
   Object.assign(element("a"), { href, download: "zarrtrail-stores.tsv" }).click();
 }
 
-headers.forEach((header, column) => (header.onclick = () => sortBy(header, column)));
-byId("search").oninput = byId("state").onchange = () => refresh();
-byId("more").onclick = () => refresh(view.limit + 5 * ROWS_AT_ONCE);
-byId("export").onclick = exportTable;
-refresh();
+if (rows.length) {
+  for (const key of ["label", "software"]) {
+    const names = [...new Set([...traits.values()].flatMap((found) => found[key]))].sort(collator.compare);
+    byId(key).append(...names.map((name) => new Option(name, name)));
+    byId(key).hidden = !names.length;
+  }
+  for (const key of FILTERS) byId(key).oninput = () => go({ [key]: byId(key).value }, key === "search" && state.has(key));
+  for (const header of headers) header.onclick = () => go({ sort: (header.ariaSort === "ascending" ? "-" : "") + header.className });
+  for (const item of document.querySelectorAll("[data-group]")) {
+    item.onclick = () => {
+      filterOnly(item.dataset.group);
+      byId("stores").scrollIntoView({ block: "nearest" });
+    };
+  }
+  byId("more").onclick = () => showRows((table.limit += 5 * ROWS_AT_ONCE));
+  byId("export").onclick = exportTable;
+  addEventListener("beforeprint", () => showRows(Infinity));
+  addEventListener("afterprint", () => showRows(table.limit));
+  views.push(refresh);
+}

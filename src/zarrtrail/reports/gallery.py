@@ -1,0 +1,82 @@
+"""Which images get a thumbnail. Changed ones come first, and stores take turns."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import UnsupportedError, describe
+from zarrtrail.reports.facts import StoreFacts
+from zarrtrail.reports.images import Part, by_interest
+from zarrtrail.reports.thumbnails import Painter, Thumbnail
+from zarrtrail.shallow.sources import SourceError
+from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.store import limits
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.workers import Workers
+
+MOST_THUMBNAILS = 240
+_MOST_LARGE = 48
+_PAGE_BYTES = 3_000_000
+# Past its first picture and its changed images, a store gets more only while they are cheap to read.
+SPARE_BYTES = 128 * limits.MIB
+
+
+@dataclass
+class Gallery:
+    """The page's pictures. Equal layers are held once, and referred to by number."""
+
+    layers: dict[str, int] = field(default_factory=dict)
+    thumbnails: list[Any] = field(default_factory=list)
+    # By store and image: the number of its thumbnail, or why it has none.
+    of: dict[StoreFacts, dict[str, int | str]] = field(default_factory=lambda: defaultdict(dict))
+    left_out: int = 0
+
+    def add(self, thumbnail: Thumbnail) -> int:
+        def layer(uri: str) -> int:
+            return self.layers.setdefault(uri, len(self.layers))
+
+        uri, caption, channels, outlines, remarks = thumbnail
+        numbered = [(name, colour, layer(outline)) for name, colour, outline in outlines]
+        self.thumbnails.append((layer(uri), caption, channels, numbered, remarks))
+        return len(self.thumbnails) - 1
+
+
+def _queue(stores: Sequence[StoreFacts]) -> list[tuple[StoreFacts, Part, bool]]:
+    """Each image with its store, and whether it is worth a large read."""
+    ranked = []
+    for facts in stores:
+        for turn, part in enumerate(by_interest(facts.parts)):
+            changed = part.state in ("changed", "geometry", "earlier")
+            # Where a step changed every field, the other stores must still get their turn.
+            ranked.append(((turn > 0, not changed, turn), (facts, part, turn < (4 if changed else 1))))
+    return [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def draw_gallery(stores: Sequence[StoreFacts], workers: Workers) -> Gallery:
+    """An image that cannot be read becomes a problem of its store."""
+    gallery, queue = Gallery(), _queue(stores)
+    painter, opened = Painter(320 if len(queue) <= _MOST_LARGE else 160), dict[StoreFacts, ShallowStore]()
+    chosen = queue[:MOST_THUMBNAILS]
+    last = {facts: part for facts, part, _ in chosen}
+    for facts, part, wanted in chosen:
+        if sum(map(len, gallery.layers)) < _PAGE_BYTES and (wanted or painter.decoded < SPARE_BYTES):
+            found: int | str
+            try:
+                if facts not in opened:
+                    opened[facts] = ShallowStore(open_hierarchy(facts.root), Identifier(workers))
+                labels = [label.node for label in part.labels]
+                found = gallery.add(painter.draw(opened[facts], part.node, labels))
+            except SourceError:
+                found = "its source cannot be reached"
+            except UnsupportedError as error:
+                found = str(error)
+            except Exception as error:  # even a fault of ours in one image must not cost the page
+                found = "it cannot be read"
+                facts.problems = facts.problems or [describe(error).removeprefix(f"{facts.root}/")]
+            gallery.of[facts][part.node.path] = found
+        if last[facts] is part:
+            opened.pop(facts, None)
+    gallery.left_out = len(queue) - sum(map(len, gallery.of.values()))
+    return gallery

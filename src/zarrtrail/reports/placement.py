@@ -1,0 +1,109 @@
+"""Where a label lies on its image, by their coordinate transformations."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from zarrtrail.models.errors import UnsupportedError
+from zarrtrail.store.attributes import ngff_in
+from zarrtrail.store.documents import Json
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.ngff import Node
+
+Span = tuple[float, float]  # along one axis of an image or label, which runs from 0 to 1
+
+_INVALID = (LookupError, TypeError, ValueError, ArithmeticError)
+
+
+class Placement(NamedTuple):
+    spans: dict[str, Span]  # for each of T, Z, Y and X that both have: the part of the image under the label
+    assumed: bool  # the label gives no pixel size, and is taken to cover the image as a pyramid level does
+
+
+class _Axis(NamedTuple):
+    size: int
+    scale: float
+    shift: float
+    unit: Any
+
+
+def sizes(store: Hierarchy, node: Node, array: str | None = None) -> dict[str, int]:
+    """The length of each axis, by its letter, at level 0 or in the given array."""
+    shape = store.layout(array or node.arrays[0]).shape
+    return {letter: shape[axis] for letter, axis in node.axes.position.items()}
+
+
+def _in_order(transformations: list[Json]) -> Iterator[Json]:
+    for step in transformations:
+        yield from _in_order(step["transformations"]) if step["type"] == "sequence" else [step]
+
+
+def _axes(store: Hierarchy, node: Node) -> dict[str, _Axis]:
+    """The transformations of level 0 apply first, then those that all levels share."""
+    multiscale, found = ngff_in(store.attributes(node.path))["multiscales"][0], {}
+    steps = list(_in_order([*node.transformations, *(multiscale.get("coordinateTransformations") or [])]))
+    if other := {step["type"] for step in steps} - {"identity", "scale", "translation"}:
+        raise UnsupportedError(f"a transformation of the type {min(other)} cannot be applied")
+    for letter, size in sizes(store, node).items():
+        axis, scale, shift = node.axes.position[letter], 1.0, 0.0
+        for step in steps:
+            if step["type"] == "scale":
+                scale, shift = scale * step["scale"][axis], shift * step["scale"][axis]
+            elif step["type"] == "translation":
+                shift += step["translation"][axis]
+        declared = multiscale["axes"][axis] if "axes" in multiscale else None
+        found[letter] = _Axis(size, scale, shift, isinstance(declared, dict) and declared.get("unit"))
+    return found
+
+
+def _span(label: _Axis, image: _Axis) -> Span:
+    if label.unit and image.unit and label.unit != image.unit:
+        raise UnsupportedError(f"it is measured in {label.unit}, and its image in {image.unit}")
+    # A translation places the centre of the first pixel.
+    pixel = label.scale / image.scale / image.size
+    start = ((label.shift - image.shift) / image.scale + 0.5) / image.size - pixel / 2
+    end = start + pixel * label.size
+    if not (pixel > 0 and math.isfinite(end)):
+        raise ValueError(pixel)
+    if start >= 1 or end <= 0:
+        raise UnsupportedError("it lies outside the image")
+    # Writers differ on centres and corners, and on how they round the size of a level.
+    return (0, 1) if max(abs(start), abs(end - 1)) < 0.9 * pixel else (start, end)
+
+
+def _as_a_level(label: dict[str, _Axis], image: dict[str, _Axis]) -> dict[str, Span] | None:
+    """The spans of a label that has the image's height and width, halved any number of times."""
+    shared = [letter for letter in "tzyx" if letter in label and letter in image]
+    for level in range(12):
+        halved = {letter for letter in shared if abs(label[letter].size - image[letter].size / 2**level) < 1}
+        if {"y", "x"} <= halved:
+            return {a: (0, 1 if a in halved - {"t"} else label[a].size / image[a].size) for a in shared}
+    return None
+
+
+def pixel_aspect(store: Hierarchy, image: Node) -> float:
+    """A pixel's height over its width; 1 where the metadata does not tell."""
+    with suppress(*_INVALID):
+        axes = _axes(store, image)
+        if 0 < (aspect := abs(axes["y"].scale / axes["x"].scale)) < math.inf:
+            return aspect
+    return 1
+
+
+def place(store: Hierarchy, label: Node, image: Node) -> Placement:
+    """Raises UnsupportedError, with the reason, for a label that cannot be placed."""
+    if not {"y", "x"} <= label.axes.position.keys():
+        raise UnsupportedError("it has no Y and X axes")
+    try:
+        ours, theirs = _axes(store, label), _axes(store, image)
+        # Unless it is told a pixel size, ome-zarr writes a scale of 1, whatever the label was computed from.
+        if all(axis[1:3] == (1, 0) for axis in ours.values()) and (spans := _as_a_level(ours, theirs)):
+            width = theirs["x"].size
+            return Placement(spans, assumed=ours["x"].size not in (width, width * theirs["x"].scale))
+        spans = {a: _span(ours[a], theirs[a]) for a in "tzyx" if a in ours and a in theirs}
+        return Placement(spans, assumed=False)
+    except UnsupportedError:
+        raise
+    except _INVALID:
+        raise UnsupportedError("its coordinate transformations, or its image's, are not valid") from None

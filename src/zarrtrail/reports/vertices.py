@@ -1,0 +1,64 @@
+"""What the lineage drawing shows of each place: its kind, its steps, and where its pixels are."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from zarrtrail.provenance.lineage import Lineage, Place
+from zarrtrail.reports.changes import OTHER_PIXELS
+from zarrtrail.reports.facts import StoreFacts
+
+
+@dataclass(eq=False)
+class Vertex:
+    """A store of the report, or something outside it: an input, an intermediate or a file."""
+
+    location: str
+    kind: str  # a store's form, or else input, absent or file
+    depth: int = 0
+    store: int | None = None
+    steps: dict[str, bool] = field(default_factory=dict)  # each title, and whether that step changed pixels
+    parents: list["Vertex"] = field(default_factory=list)
+    sources: list["Vertex"] = field(default_factory=list)  # of its images
+    label_sources: list["Vertex"] = field(default_factory=list)
+    pinned: bool = False
+
+
+def _vertex(place: Place) -> Vertex:
+    written = (output for step in place.steps[:1] for output in step.references("outputs"))
+    if any(output.location == place.location and not output.has_pixels for output in written):
+        kind = "file"
+    else:  # unlike Path.exists, this also answers for a name that is too long or may not be looked at
+        kind = "absent" if os.path.isabs(place.location) and not os.path.exists(place.location) else "input"
+    vertex = Vertex(place.location, kind, place.depth)
+    for step in place.steps:
+        changed = step.effects is not None and not step.effects.images.keys().isdisjoint(OTHER_PIXELS)
+        vertex.steps[step.title] = vertex.steps.get(step.title) or (changed and kind != "file")
+    return vertex
+
+
+def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
+    """A vertex for each place in the lineage, and for each source or input that no history names."""
+    at = {location: _vertex(place) for location, place in lineage.places.items()}
+    for location, place in lineage.places.items():
+        at[location].parents = [at[parent.location] for parent in place.parents]
+
+    def find(location: str) -> Vertex:
+        place = lineage.find(location) or Place(location)
+        return at.get(place.location) or at.setdefault(place.location, _vertex(place))
+
+    for number, facts in enumerate(stores):
+        vertex = at[str(facts.root)]
+        vertex.location, vertex.kind, vertex.store = facts.outcome.path, facts.form, number
+        if len(vertex.steps) == 1 and facts.effects[0] in OTHER_PIXELS:
+            vertex.steps = dict.fromkeys(vertex.steps, True)
+        if not vertex.parents:  # it was normalized, but its step was not recorded
+            # BIOMERO's inputs are numbered, as in ROOT:PATH#0.
+            inputs = (p if os.path.isabs(p) else p.rpartition("#")[0] or p for p in facts.outcome.inputs)
+            vertex.parents = [found for found in map(find, inputs) if found is not vertex]
+            vertex.depth = max((parent.depth + 1 for parent in vertex.parents), default=0)
+        for need in facts.needs:
+            source = find(need.origin or need.source)
+            source.pinned |= need.pinned and not need.missing
+            (vertex.sources if need.role == "image" else vertex.label_sources).append(source)
+    return list(at.values())

@@ -1,0 +1,136 @@
+"""The page says what really happened, also after stores were deleted, renamed, restored or damaged."""
+
+import shutil
+
+import pytest
+import tifffile
+
+import zarrtrail
+from pages import page_text, show, step, three_steps
+from stores import add_label, array, copy_of, edit_ngff, normalized, pixels, write_image, write_plate
+from zarrtrail.models.sizes import format_size
+from zarrtrail.reports.writing import write_reports
+from zarrtrail.store.workers import Workers
+
+CORRECTED = "Steps that changed pixels 1 of 3 correct: pixel values changed in 1 of 4 images:"
+
+
+def test_deleted_renamed_and_restored_stores_change_nothing(browser, tmp_path):
+    results = three_steps(tmp_path, pinned=True)
+    shutil.rmtree(results / "work")
+    summary = show(browser, results, tmp_path)
+    assert summary.problems == ()
+    assert browser.text("#changing") == f"{CORRECTED} nuclei.zarr B/2/1"
+    assert browser.texts(".graph .step") == ["correct", "segment", "expand"]
+    assert browser.texts(".card b") == ["raw.zarr", "corrected.zarr", "nuclei.zarr", "cells.zarr"]
+    assert browser.texts(".card.absent b") == ["corrected.zarr"]
+    assert summary.bytes_pinned > 100_000
+    net = summary.bytes_before - summary.bytes_after - summary.bytes_pinned
+    assert browser.text("#saved strong").startswith(format_size(net))
+    assert "work/corrected.zarr, pinned in zarrtrail/sources" in browser.texts("#detail dd")
+    browser.click("#changing .link")
+    assert browser.text(".chosen > p") == "B/2/1: changed by an earlier step."
+    assert browser.text(".chosen summary b") == "correct"
+
+    zarrtrail.restore(results / "cells.zarr")
+    (results / "cells.zarr").rename(results / "final.zarr")
+    shutil.rmtree(results / "nuclei.zarr")
+    show(browser, results, tmp_path)
+    assert browser.text("#changing") == f"{CORRECTED} final.zarr B/2/1"
+    assert browser.texts("tbody td")[:4] == ["final.zarr", "expand", "full", "unchanged"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:bioio_ome_tiff")
+@pytest.mark.xdist_group("iscc-bio")
+def test_four_kinds_of_change_are_told_apart(browser, tmp_path):
+    def rescale(plate):
+        edit_ngff(
+            plate / "A/1/1",
+            lambda ngff: ngff["multiscales"][0]["datasets"][0]["coordinateTransformations"][0].update(
+                scale=[1, 3, 3]
+            ),
+        )
+
+    def remove(plate):
+        shutil.rmtree(plate / "B/2/1")
+        edit_ngff(plate / "B/2", lambda ngff: ngff["well"]["images"].pop())
+
+    raw, results = write_plate(tmp_path / "raw.zarr"), tmp_path / "results"
+    step("denoise", raw, results / "a.zarr", lambda plate: array(plate / "A/1/0/0", "r+").__setitem__(0, 7))
+    step("calibrate", raw, results / "b.zarr", rescale)
+    step("discard", raw, results / "c.zarr", remove)
+    tifffile.imwrite(scan := tmp_path / "scan.ome.tiff", pixels(), metadata={"axes": "CYX"}, ome=True)
+    zarrtrail.record(write_image(results / "d.zarr"), "convert", "1", inputs=scan)
+    show(browser, results, tmp_path)
+
+    words = ["pixel values changed", "geometry changed", "images removed", "converted losslessly"]
+    assert browser.texts("tbody td:nth-child(4)") == words
+    assert browser.texts("#steps .tag") == words
+    assert browser.text("#changing strong") == "1 of 4"
+    assert browser.texts(".step.changed") == ["denoise"]
+    browser.enter("#pixels", "any-change")
+    assert browser.texts("tbody .link") == ["a.zarr", "b.zarr", "c.zarr"]
+    browser.click("#steps li:nth-child(3) .link")
+    assert browser.text(".chosen > p") == "B/2/1: removed."
+
+
+def test_a_full_result_whose_chunks_are_gone_is_a_problem(tmp_path):
+    results = three_steps(tmp_path)
+    for name in ("nuclei", "cells"):
+        shutil.rmtree(results / f"{name}.zarr")
+    page = tmp_path / "report.html"
+    before = zarrtrail.report(results, page)
+    chunks = list(results.glob("work/corrected.zarr/A/1/0/0/0.*"))
+    gone = sum(chunk.stat().st_size for chunk in chunks)
+    for chunk in chunks:
+        chunk.unlink()
+    after = zarrtrail.report(results, page)
+    assert (before.problems, [problem.path for problem in after.problems]) == ((), ["work/corrected.zarr"])
+    assert after.bytes_after == before.bytes_after - gone
+    assert page_text(page, "attention").startswith("Attention 1 problem Checked on 20")
+
+
+def test_one_missing_source_is_one_problem_whose_command_mends_it(browser, tmp_path, command):
+    raw, results = write_plate(tmp_path / "my data/raw.zarr"), tmp_path / "results"
+    for name in "abc":
+        normalized(copy_of(raw, results / f"{name}.zarr"), raw)
+    moved = raw.parent.rename(tmp_path / "elsewhere")
+    (problem,) = show(browser, results, tmp_path).problems
+    assert problem.message.startswith(
+        f"the pixels of 3 stores (a.zarr, b.zarr, c.zarr) are in {raw}, which is missing."
+    )
+    assert len(browser.texts("#problems li")) == 1 and len(browser.texts("tr.troubled")) == 3
+
+
+def test_savings_are_those_after_the_engines_clean_up(tmp_path):
+    fetched, results = write_image(tmp_path / "storage/raw.zarr", pixels((2, 200, 200))), tmp_path / "results"
+    stores = [copy_of(fetched, results / f"{name}.zarr") for name in "ab"]
+    for store in stores:
+        normalized(store, fetched, volatile=fetched.parent, pool=results / "zarrtrail/sources")
+    page = tmp_path / "report.html"
+    expected = write_reports(stores, results, Workers(1), page=page, doomed=[fetched.parent])
+    shutil.rmtree(fetched.parent)
+    assert expected.bytes_saved == zarrtrail.report(results, tmp_path / "later.html").bytes_saved
+    assert page_text(page, "saved").startswith(f"Space saved {format_size(expected.bytes_saved)} ")
+    assert expected.bytes_saved < expected.bytes_before / 2
+
+
+def test_what_another_mode_would_save(results):
+    (corrected,) = zarrtrail.report(results / "work", results.parent / "other.html").artifacts
+    saving = format_size(corrected.could_save["smallest"])
+    assert f"The setting mode: smallest would save {saving} more." in page_text(
+        results / "report.html", "saved"
+    )
+    assert "instanceCode" not in page_text(results / "report.html")
+
+
+def test_a_linked_store_counts_as_saved(tmp_path):
+    raw = write_image(tmp_path / "raw.zarr", pixels((2, 200, 200)))
+    for chunk in raw.glob("*/[0-9]*"):
+        chunk.chmod(0o444)
+    add_label(result := copy_of(raw, tmp_path / "results/a.zarr"))
+    normalized(result, raw, mode="linked")
+    summary = zarrtrail.report(result, page := tmp_path / "report.html")
+    assert summary.bytes_saved > 50_000
+    assert page_text(page, "saved").startswith(f"Space saved {format_size(summary.bytes_saved)}")
+    assert "1 linked store." in page_text(page, "saved")
