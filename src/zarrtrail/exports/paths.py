@@ -56,6 +56,8 @@ class Relocation:
         return store[0] if store else posixpath.basename(path) or "."
 
     def text(self, text: str, *, is_command: bool = False) -> str:
+        if "/" not in text and "\\" not in text:
+            return text
         if self._spaced:
             text = self._spaced.sub(lambda found: self.path(found[0]), text)
         # A command that starts with a path is more than that path.

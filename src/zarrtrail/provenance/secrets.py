@@ -6,6 +6,7 @@ A masked parameter is lost to whoever repeats the step, so only what is surely a
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 logger = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ def is_secret(name: str, value: Any) -> bool:
     return is_text and bool(_SECRET_IF_TEXT.search(words)) and not _MODEL_TOKEN.search(words)
 
 
+@lru_cache(maxsize=1024)  # the steps on a plate's nodes share most of their text
 def mask_text(text: str) -> str:
     """A command or a URI without its credentials."""
     named = (found for pattern in _NAMED_IN_TEXT for found in pattern.finditer(text))
