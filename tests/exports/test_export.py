@@ -23,7 +23,7 @@ from stores import (
     write_image,
     write_plate,
 )
-from zarrtrail.commands.export import export
+from zarrtrail import export
 from zarrtrail.exports.paths import Relocation
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.shallow.recorded import check_recorded

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import zarrtrail
-from stores import SHARED, add_label, cli, copy_of, needs_shared, normalized, steps, write_plate
+from stores import SHARED, add_label, cli, copy_of, group, needs_shared, normalized, steps, write_plate
 
 FULL_STEP = {
     "name": "Segment nuclei",
@@ -122,3 +122,12 @@ def test_histories_that_other_tools_wrote(tmp_path, command):
         text = command("log", node).stdout
         for step in steps(node):
             assert step.get("software", {}).get("name", "") in text
+
+
+def test_the_entries_of_one_run_by_release_0_1_0_are_one_job(raw):
+    for node, path in ((raw, "."), (add_label(raw), "labels/nuclei")):
+        written = {"path": path, "uri": node.as_uri()}
+        group(node).attrs["provenance:steps"] = [FULL_STEP | {"outputs": [written]}]
+    text = zarrtrail.log(raw, methods=True)
+    assert text.count("Segment nuclei") == 1 and "jobs" not in text
+    assert 'wrote the label "nuclei"' in text

@@ -21,6 +21,7 @@ from stores import (
     write_plate,
 )
 from zarrtrail.models.provenance import REGISTRATION
+from zarrtrail.provenance.jsonable import jsonable
 
 TERM = {"uri": "http://purl.obolibrary.org/obo/OBI_0003918", "label": "image segmentation", "ontology": "obi"}
 
@@ -165,6 +166,10 @@ def test_an_embedded_code_is_written_never_trusted_and_flagged_when_stale(raw, r
     array(changed / "labels/nuclei/0", "r+")[0, 0] += 1
     assert normalized(changed, result).nodes["labels/nuclei"] == "changed"
     assert "stale ISCC" in zarrtrail.verify(changed, deep=True).stores[0].problems[0]
+
+
+def test_text_that_no_encoding_can_hold_is_recorded_as_valid_text():
+    assert jsonable(["é", "caf\udce9", "\ud800", b"\xff"]) == ["é", "caf\\xe9", "\ufffd", "\\xff"]
 
 
 @pytest.mark.parametrize(

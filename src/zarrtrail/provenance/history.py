@@ -62,9 +62,11 @@ def written_node(step: Json) -> Json:
 
 def execution(step: Json) -> str:
     """A key that is equal for the entries that one run of a step left on a store's root and nodes."""
-    if RECORDED not in step:
-        return json.dumps(step, sort_keys=True)
     written = written_node(step)
+    # Release 0.1.0 wrote no time of recording where a step had an end. Other steps are compared whole.
+    is_placed = not written.keys().isdisjoint(("path", NODE)) and ("uri" in written or LOCATION in written)
+    if not (RECORDED in step or ("ended" in step and is_placed)):
+        return json.dumps(step, sort_keys=True)
     store = unquote(str(written.get("uri") or written.get(LOCATION))).removesuffix(
         f"/{written.get('path') or written.get(NODE)}"
     )

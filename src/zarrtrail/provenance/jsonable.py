@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence, Set
 from datetime import date
 from typing import Any
@@ -10,14 +11,15 @@ _DEPTH = 32
 
 
 def jsonable(value: Any, depth: int = _DEPTH) -> Any:
-    """What JSON cannot hold becomes text."""
+    """A value as JSON can hold it; anything else becomes text."""
     if value is None or isinstance(value, bool | int):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
     if isinstance(value, str | bytes | os.PathLike):
         # Without the lone surrogates of undecodable names, which strict readers reject.
-        return os.fsencode(value).decode(errors="backslashreplace")
+        text = re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", os.fsdecode(value))
+        return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
     if isinstance(value, date):
         return value.isoformat()
     if depth and isinstance(value, Mapping):

@@ -1,5 +1,6 @@
 """The histories in a store, as folder or zip."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from zarrtrail.provenance import history, zipped
@@ -31,5 +32,16 @@ def with_ancestors(nodes: Iterable[str]) -> list[str]:
 
 def store_steps(store: Hierarchy, nodes: Iterable[str], top: str = ".") -> list[RecordedStep]:
     """The steps on `top`, on these nodes and on the groups between: each run once, in time order."""
-    histories = (node_steps(store, node) for node in with_ancestors(nodes) if lies_in(node, top))
-    return [RecordedStep(step) for step in history.merged(histories)]
+    histories = [node_steps(store, node) for node in with_ancestors(nodes) if lies_in(node, top)]
+    # A step of release 0.1.0 has no effects, and only its entries on the nodes say what it made.
+    made = defaultdict(list)
+    for step in (step for steps in histories[1:] for step in steps if history.EFFECTS not in step):
+        made[history.execution(step)] += filter(None, [history.written_node(step)])
+
+    def with_nodes(step: Json) -> Json:
+        more = made.get(history.execution(step)) if made and history.written_node(step) else None
+        return (
+            step | {"outputs": [*step["outputs"], *more]} if more and more[0] != step["outputs"][0] else step
+        )
+
+    return [RecordedStep(with_nodes(step)) for step in history.merged(histories)]
