@@ -124,14 +124,6 @@ def _adopt(root: Path, roots: Roots, identifier: Identifier) -> ShallowSidecar:
     )
 
 
-def open_any(path: StrPath, roots: Roots, identifier: Identifier) -> tuple[Hierarchy, list[str]]:
-    """Open a store that is full, or shallow by anyone's hand. Also returns what its user should know."""
-    store = open_hierarchy(path)
-    if store.sidecar or not store.tree.has_file(names.BIOMERO_SHALLOW):
-        return store, []
-    return Hierarchy(store.tree, _adopt(store.root, roots, identifier)), [f"{path} {_NOT_KEPT}"]
-
-
 def adopt(store: Hierarchy, identifier: Identifier, roots: Roots) -> tuple[Hierarchy, str]:
     """A store that BIOMERO made shallow, described from its sources, and what its user should know."""
     return Hierarchy(store.tree, _adopt(store.root, roots, identifier)), _NOT_KEPT
