@@ -20,7 +20,7 @@ from zarrtrail.store.arguments import Roots
 from zarrtrail.store.array import list_array
 from zarrtrail.store.attributes import ngff_in
 from zarrtrail.store.documents import Json, as_text
-from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_node
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import read_node

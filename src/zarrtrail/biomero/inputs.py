@@ -17,7 +17,7 @@ from zarrtrail.store.files import real
 
 
 def _is_consolidated_v3(store: Path) -> bool:
-    document = store / "zarr.json"
+    document = store / names.V3
     return document.is_file() and read_json(document).get("consolidated_metadata") is not None
 
 

@@ -10,7 +10,7 @@ from zarrtrail.shallow.relinking import relink_store
 from zarrtrail.shallow.sources import Search
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
-from zarrtrail.store.arguments import as_paths, existing_folder, stores_at
+from zarrtrail.store.arguments import search_places, stores_at
 from zarrtrail.store.files import StrPath, keeping_times, real
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
@@ -33,7 +33,7 @@ def relink(path: StrPath, source: StrPath | Iterable[StrPath], *, threads: int |
 
     A source is taken only after all of it has been read and proved. Those that are in place stay.
     """
-    search = Search(map(existing_folder, as_paths(source)))
+    search = Search(search_places(source))
     if not search:
         raise InputError("say where to look, with --source")
     stores = [store for store in stores_at(path) if (store / names.SHALLOW).exists()]

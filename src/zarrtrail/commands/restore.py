@@ -18,7 +18,7 @@ from zarrtrail.shallow.restore import restore_arrays, restore_copy
 from zarrtrail.shallow.sources import Search, Source, SourceError, recorded_sources
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
-from zarrtrail.store.arguments import Roots, as_paths, as_roots, existing_folder, stores_at
+from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_node, is_shallow, is_store
 from zarrtrail.store.hierarchy import open_hierarchy
@@ -148,7 +148,7 @@ def restore(
     Moved sources are looked for by content under `source`. Returns the path written.
     """
     workers, known_roots = Workers(threads), as_roots(roots)
-    search = Search(map(existing_folder, as_paths(source)))
+    search = Search(search_places(source))
     path, target = Path(store), None if output is None else Path(output)
     if target and target.suffix.lower() in (".ozx", ".zip"):
         command = shlex.join(["zarrtrail", "export", str(path), "-o", str(target)])

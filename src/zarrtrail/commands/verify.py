@@ -14,7 +14,7 @@ from zarrtrail.shallow.recorded import check_recorded
 from zarrtrail.shallow.sources import Search, SourceError
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import progress
-from zarrtrail.store.arguments import Roots, as_paths, as_roots, existing_folder, stores_at
+from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
@@ -113,7 +113,7 @@ def verify(
         stores = list(dict.fromkeys([*find_stores(Path(path)), *handoff.stores]))
     else:
         stores = stores_at(path)
-    search = Search(map(existing_folder, as_paths(source)))
+    search = Search(search_places(source))
     verifier, verdicts = _Verifier(Workers(threads), search, as_roots(roots), deep, recorded, handoff), []
     with progress.task("Verifying", len(stores), "stores") as task:
         for store in stores:

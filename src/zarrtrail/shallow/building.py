@@ -18,6 +18,7 @@ from zarrtrail.store.files import write_new
 from zarrtrail.store.finder import is_pool
 from zarrtrail.store.recode import rewrite
 from zarrtrail.store.tree import Tree
+from zarrtrail.store.zips import Zip
 
 
 class ArrayBuilder:
@@ -59,7 +60,7 @@ class ArrayBuilder:
                 claim.values
                 and self._identifier.values(open_array(target), claim.values.walk) == claim.values.code
             )
-        if self._link and os.path.isdir(array.folder) and not array.has_links:
+        if self._link and not isinstance(array.volume, Zip) and not array.has_links:
             return self._link_chunks(source, target)
         self.copied.append(claim.size)
         return array.copy_chunks(target, workers) == claim.digest

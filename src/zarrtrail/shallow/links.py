@@ -1,6 +1,7 @@
 """Making chunks share their files, and giving a store private files again."""
 
 import os
+import secrets
 import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
@@ -58,7 +59,7 @@ def link_twins(root: Path, twins: Sequence[Twin], *, try_reflink: bool, replace:
     Without `replace`, only the kernel's own sharing of blocks is used. With it, a link is made beside the
     store and renamed over the chunk, so a crash leaves one of two equal files. The caller holds the claim.
     """
-    staged = os.fspath(root / names.WORK / "link")
+    staged = os.fspath(root / names.WORK / secrets.token_hex(8))
 
     def link(chunk: Chunk, source: Chunk) -> bool:
         if chunk.info.same_content(source.info) and os.path.samefile(chunk.path, source.path):
@@ -146,7 +147,7 @@ def unshare(folder: Path, workers: Workers) -> None:
 
 def _replace_by_copies(work: Path, files: list[tuple[str, os.stat_result]], workers: Workers) -> None:
     work.mkdir(exist_ok=True)
-    copies = {path: work / f"private-{number}" for number, (path, _) in enumerate(files)}
+    copies = {path: work / secrets.token_hex(8) for path, _ in files}
 
     def copy(path: str) -> None:
         with suppress(FileNotFoundError):  # another job has removed it

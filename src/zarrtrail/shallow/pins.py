@@ -73,8 +73,7 @@ class Pool:
         partial = self.folder / f"{target.name}.partial-{secrets.token_hex(8)}"
         try:
             array.make_folders(str(partial))
-            name = ".zarray" if array.layout.zarr_format == 2 else "zarr.json"
-            write_new(partial / name, [serialize(array.layout.metadata)], durable=False)
+            write_new(partial / array.layout.document_name, [serialize(array.layout.metadata)], durable=False)
             for source, link in ((f"{array.folder}/{key}", f"{partial}/{key}") for key in array.chunks):
                 if not (self._try_reflink and reflinks.clone(source, link)):
                     self._try_reflink = False

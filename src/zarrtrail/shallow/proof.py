@@ -17,6 +17,7 @@ from zarrtrail.store.finder import is_pool
 from zarrtrail.store.layout import Shape
 from zarrtrail.store.recode import can_be_rewritten
 from zarrtrail.store.tree import Tree
+from zarrtrail.store.zips import Zip
 
 
 class Doubt(ZarrtrailError):
@@ -46,9 +47,9 @@ class Prover:
             raise Doubt(f"its pixels' source, {store}, is this store itself or overlaps it")
         if self._policy.is_modified(path):
             raise Doubt(f"its source {store} is modified in place by a step, so nothing may depend on it")
-        if path.is_file():
+        if isinstance((tree := Tree(path)).volume, Zip):
             raise Doubt(f"its source {store} is a zipped store, on which nothing is made to depend")
-        return Tree(path)
+        return tree
 
     def _checked_durability(self, store: str) -> Durability:
         found = "stable" if is_pool(Path(store)) else self._policy.durability(Path(store))

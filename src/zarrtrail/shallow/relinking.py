@@ -16,6 +16,7 @@ from zarrtrail.store import journal, names
 from zarrtrail.store.documents import serialize
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import enclosing_store, is_pool, is_zipped
+from zarrtrail.store.zips import Zip
 
 
 def _place_of(found: Source) -> Place:
@@ -62,7 +63,7 @@ def relink_store(store: ShallowStore, searching: ShallowStore) -> tuple[list[str
         for path, (array, claim, _) in found.items():
             digest, place = identifier.digest(array), places[path]
             with suppress(OSError):  # it is then referred to
-                if pool and os.path.isdir(array.folder):
+                if pool and not isinstance(array.volume, Zip):
                     pool.flush([pool.pin(array, digest, identifier)], identifier.workers)
                     place = Place(store=str(pool.folder), path=digest)
             now = {
