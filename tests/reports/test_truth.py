@@ -1,5 +1,6 @@
 """The page says what really happened, also after stores were deleted, renamed, restored or damaged."""
 
+import shlex
 import shutil
 
 import pytest
@@ -100,6 +101,12 @@ def test_one_missing_source_is_one_problem_whose_command_mends_it(browser, tmp_p
         f"the pixels of 3 stores (a.zarr, b.zarr, c.zarr) are in {raw}, which is missing."
     )
     assert len(browser.texts("#problems li")) == 1 and len(browser.texts("tr.troubled")) == 3
+
+    _, *arguments, placeholder = shlex.split(browser.text("#problems code"))
+    assert placeholder == "FOLDER"
+    command(*arguments, moved)
+    command(*shlex.split(browser.text("#refresh code"))[1:])
+    assert "No problems" in page_text(tmp_path / "report.html", "attention")
 
 
 def test_savings_are_those_after_the_engines_clean_up(tmp_path):

@@ -22,7 +22,7 @@ from zarrtrail.shallow.outcomes import has_own_sidecars, standing_outcome
 from zarrtrail.shallow.store import Need, ShallowStore
 from zarrtrail.store import names, progress
 from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_node, is_shallow, is_store
+from zarrtrail.store.finder import is_node, is_shallow, is_store, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
@@ -119,7 +119,7 @@ class _Reader:
             opened = self._open(path)
         facts = StoreFacts(real(path), outcome := _outcome(path, opened))
         with _noting_failure(facts):
-            if opened or is_node(facts.root):
+            if is_node(facts.root) or is_zipped(facts.root):
                 self._read_store(facts, opened or self._open(path))
             elif facts.root.is_dir() and is_store(facts.root):
                 facts.problems.append("it is named like a store, but has no zarr.json, .zgroup or .zattrs")
