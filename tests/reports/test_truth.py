@@ -91,6 +91,19 @@ def test_a_full_result_whose_chunks_are_gone_is_a_problem(tmp_path):
     assert page_text(page, "attention").startswith("Attention 1 problem Checked on 20")
 
 
+def test_a_store_that_was_never_normalized_may_be_blank_but_not_emptied(tmp_path):
+    raw = write_plate(tmp_path / "raw.zarr", levels=1)
+    plate = copy_of(raw, tmp_path / "results/plate.zarr")
+    array(plate / "A/1/0/0", "r+")[...] = 0
+    zarrtrail.record(plate, "mask", "1", inputs=raw)
+    assert not list(plate.glob("A/1/0/0/[0-9]*"))
+    assert zarrtrail.report(plate, tmp_path / "report.html").problems == ()
+    for chunk in plate.glob("B/2/*/0/[0-9]*"):
+        chunk.unlink()
+    (problem,) = zarrtrail.report(plate, tmp_path / "report.html").problems
+    assert problem.message.startswith("all chunk files of image B/2/0 and of 1 more are gone")
+
+
 def test_one_missing_source_is_one_problem_whose_command_mends_it(browser, tmp_path, command):
     raw, results = write_plate(tmp_path / "my data/raw.zarr"), tmp_path / "results"
     for name in "abc":

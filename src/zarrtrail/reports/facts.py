@@ -8,7 +8,7 @@ from pathlib import Path
 
 from zarrtrail.biomero.adoption import foreign_needs
 from zarrtrail.biomero.manifest import LOCAL_ROOT
-from zarrtrail.biomero.reports import read_report, sidecar_problems
+from zarrtrail.biomero.reports import read_report
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
@@ -18,6 +18,7 @@ from zarrtrail.provenance.reading import node_steps, store_steps
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports import images
 from zarrtrail.reports.changes import Jobs, fold, notable
+from zarrtrail.reports.damage import damage
 from zarrtrail.shallow.outcomes import has_own_sidecars, standing_outcome
 from zarrtrail.shallow.store import Need, ShallowStore
 from zarrtrail.store import names, progress
@@ -145,9 +146,7 @@ class _Reader:
                 facts.needs = needs
             else:
                 nodes, facts.needs = discover(store), shallow.needs()
-            if store.sidecar and (found := shallow.problems(sources=False) + sidecar_problems(store)):
-                more = f" (and {len(found) - 1} more; zarrtrail verify lists them)" if len(found) > 1 else ""
-                facts.problems.append(found[0] + more)
+            facts.problems += damage(shallow, nodes, counted=facts.outcome.chunk_files is not None)
         with _noting_failure(facts):
             facts.runs = [
                 self._runs.setdefault((step.execution, "path" in written_node(step.raw)), step)

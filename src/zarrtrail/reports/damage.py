@@ -1,0 +1,49 @@
+"""Damage in a store that shows without reading a chunk."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from zarrtrail.biomero.reports import sidecar_problems
+from zarrtrail.provenance.claims import Claims
+from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.store import limits, names
+from zarrtrail.store.ngff import Node
+
+_BLANK_BYTES = 256 * limits.MIB
+
+
+def _is_empty(store: ShallowStore, array: str) -> bool:
+    folders = store.hierarchy.tree.walk(array, follow_links=True)
+    has_files = any(name not in names.METADATA for _, folder in folders for name in folder.files)
+    return not (has_files or array in store.hierarchy.dropped)
+
+
+def _emptied(store: ShallowStore, nodes: Sequence[Node]) -> list[str]:
+    """Images without chunks, unless that is how a step left them: writers store no chunk of a blank image."""
+    empty = [node for node in nodes if node.role == "image" and _is_empty(store, node.arrays[0])]
+    if not empty:
+        return []
+    claims, found = Claims(store.hierarchy, [node.path for node in nodes]), []
+    for node in empty:
+        claim = claims.last(node.path)
+        if not (claim and claim.of(node.path)) or claims.silent_since(claim, node.path):
+            continue
+        is_huge = store.hierarchy.layout(node.arrays[0]).nbytes > _BLANK_BYTES
+        if is_huge or store.identify([node])[0].identity.iscc != claim.of(node.path):
+            found.append(node.path)
+    return found
+
+
+def damage(store: ShallowStore, nodes: Sequence[Node], *, counted: bool) -> Iterator[str]:
+    """One message for each kind. `counted` says that the store's outcome tells of missing chunks itself."""
+    if store.hierarchy.sidecar and (
+        found := store.problems(sources=False) + sidecar_problems(store.hierarchy)
+    ):
+        yield found[0] + (f" (and {len(found) - 1} more; zarrtrail verify lists them)" if found[1:] else "")
+    if not counted and (found := _emptied(store, nodes)):
+        which = "its image" if found == ["."] else f"image {found[0]}"
+        more = f" and of {len(found) - 1:,} more" if found[1:] else ""
+        yield (
+            f"all chunk files of {which}{more} are gone, and readers take those for background. "
+            f"To check every pixel, run: zarrtrail verify --recorded {shlex.quote(str(store.root))}"
+        )
