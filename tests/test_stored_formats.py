@@ -1,11 +1,13 @@
 """Stores that released versions wrote. They are never regenerated: a new format adds a folder."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
 import zarrtrail
-from stores import PROJECT, contents, copy_of, is_shallow
+from stores import PROJECT, cli, contents, copy_of, is_shallow
 
 RESULTS = ["copied.zarr", "pinned.zarr", "rechunked.zarr"]
 
@@ -35,3 +37,39 @@ def test_format_1_snapshots_outcomes_and_pools(stored):
     assert zarrtrail.gc(stored / "results").pins == ()
     again = copy_of(stored / "raw.zarr", stored / "again.zarr")
     assert zarrtrail.normalize(again, stored / "snapshot.json").artifacts[0].result == "normalized"
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    return copy_of(PROJECT / "tests/data/format-2", tmp_path / "stored")
+
+
+@pytest.mark.parametrize("name", ["partly.zarr", "beside.zarr", "linked.zarr"])
+def test_format_2_opens_verifies_and_restores(format_2, name):
+    store, full = format_2 / "results" / name, format_2 / "full" / name
+    assert zarrtrail.verify(store, deep=True, recorded=True).stores[0].problems == ()
+    assert zarrtrail.diff(store, full).same
+    assert zarrtrail.log(store)[0]["software"] == {"name": "tool", "version": "1"}
+    assert contents(zarrtrail.restore(store)) == contents(full)
+
+
+def test_format_2_outcomes_and_pools(format_2):
+    summary = zarrtrail.report(format_2 / "results", format_2 / "report.html")
+    assert ([found.mode for found in summary.artifacts], summary.problems) == (
+        ["shallow", "linked", "smallest"],
+        (),
+    )
+    assert zarrtrail.gc(format_2 / "results") == zarrtrail.Garbage((), 0, False)
+
+
+def test_release_0_1_0_refuses_what_it_would_misread(format_2, tmp_path):
+    archive = subprocess.run(["git", "archive", "cee7f7f", "src"], cwd=PROJECT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("the history with release 0.1.0 is absent")
+    subprocess.run(["tar", "x"], input=archive.stdout, cwd=tmp_path, check=True)
+    release = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "src")}}
+    before = contents(format_2 / "results/partly.zarr")
+    for name in ("partly.zarr", "beside.zarr"):
+        assert "schema" in cli("restore", format_2 / "results" / name, status=2, **release).stderr
+    assert "cannot tell" in cli("gc", format_2 / "results", "--delete", status=1, **release).stderr
+    assert contents(format_2 / "results/partly.zarr") == before

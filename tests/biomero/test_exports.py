@@ -7,7 +7,7 @@ import pytest
 
 import zarrtrail
 from biomero.handoff import RECORD, REPORT, SHALLOW, read, segment
-from stores import cli
+from stores import PROJECT, cli
 
 
 def test_the_envelope_carries_the_batchs_snapshot_and_receipts(site):
@@ -45,6 +45,9 @@ def test_real_records_fit_their_schemas_but_not_without_a_version(site):
         "verification": zarrtrail.verify(site.results).to_dict(),
         "status": zarrtrail.status(site.results).to_dict(),
         "difference": zarrtrail.diff(site.managed / "raw.zarr", first).to_dict(),
+        "deduplication": zarrtrail.dedupe(site.results).to_dict(),
+        "pool-note": read(PROJECT / "tests/data/format-2/results/partly.zarr/.zarrtrail-pins.json"),
+        "chunk-digests": read(PROJECT / "tests/data/format-2/results/partly.zarr/.zarrtrail-chunks.json"),
         "biomero-canonical-inputs": site.manifest,
         "biomero-input-marker": site.manifest["inputs"][1],
         "biomero-shallow-1": read(first / SHALLOW),

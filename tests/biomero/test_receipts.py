@@ -260,7 +260,7 @@ def test_our_own_batch_joins_the_inputs_of_many_steps(pipeline, tmp_path):
 @pytest.mark.parametrize("image", [None, IMAGE])
 def test_receipts_outlive_an_upgrade(site, monkeypatch, image):
     with monkeypatch.context() as earlier:
-        for name in ("domain.biomero.projection", "domain.biomero.reports"):
+        for name in ("biomero.partner", "biomero.reports"):
             earlier.setattr(f"zarrtrail.{name}.__version__", "0.0.1")
         old = site.returned(image="registry.example/zarrtrail:0" if image else "pkg:generic/zarrtrail@0.0.1")
     assert read(old / REPORT)["toolVersion"] == "0.0.1"

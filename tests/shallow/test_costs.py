@@ -1,5 +1,6 @@
 """Counts of decodes and file operations, which is what a shared file system charges for."""
 
+import builtins
 import os
 import subprocess
 import sys
@@ -25,6 +26,7 @@ def counts(monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
+    count(builtins, "open", "open")
     count(codecs.Decoder, "__call__", "decode")
     count(tree.FileInfo, "of", "stat")
     for name, kind in {
@@ -76,7 +78,7 @@ def test_the_cost_of_one_more_field(tmp_path, counts):
     ]
     _, small, large = (costs(counts, plate) for plate in plates)  # the first warms up
     each = growth(small, large, 4)
-    assert each["snapshot"] == {"open": 3, "list": 2, "stat": 4, "decode": 1}
+    assert each["snapshot"] == {"open": 3, "list": 2, "stat": 3, "decode": 1}
     assert each["normalize"]["fsync"] == 2  # its new attributes, and its folder
     assert sum(each["normalize"].values()) <= 48
     assert "fsync" not in each["restore"]

@@ -31,7 +31,7 @@ from stores import (
     write_plate,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(Consolidated|fork)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
 
 def corrected_plate(folder, zarr_format=2):
