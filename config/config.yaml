@@ -1,7 +1,9 @@
 # zarrtrail's settings, with their defaults. All are optional; README.md beside this file describes them.
 zarrtrail:
   results: results
+  mode: shallow
   keep_full: []
+  stable: []
   steps:
     # segment:
     #   software: cellpose
@@ -9,6 +11,8 @@ zarrtrail:
     #   category: Segmentation
     #   description: Nuclei from the DAPI channel
     #   in_place: [plate]
+    #   scope: results/plate.zarr/{row}/{column}
+    #   mode: linked
   contract:
   image:
   task_id:

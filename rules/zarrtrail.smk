@@ -6,7 +6,7 @@ _zarrtrail = _ZarrtrailAttachment(workflow, config)
 
 
 rule zarrtrail_report:
-    """Release the pixels that no job needs any more, and write zarrtrail's reports."""
+    """Drop the pixels that no job needs any more, and write zarrtrail's reports."""
     output:
         page=report(_zarrtrail.output("zarrtrail/report.html"), category="zarrtrail", labels={"report": "Pixels and provenance"}),
         summary=_zarrtrail.output("zarrtrail/summary.json"),
@@ -16,5 +16,6 @@ rule zarrtrail_report:
     params:
         # A change reruns this rule. As a function, its patterns are not taken for wildcards.
         keep_full=lambda wildcards: list(_zarrtrail.settings.keep_full),
+        modes=lambda wildcards: _zarrtrail.settings.modes(),
     run:
-        _zarrtrail.finish(output, log[0], threads)
+        _zarrtrail.finish(input, output, log[0], threads)

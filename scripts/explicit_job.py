@@ -10,18 +10,15 @@ from typing import Any
 import shipped_package  # noqa: F401
 
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
+from zarrtrail.step.engines import in_directory_output
 from zarrtrail.store import progress
-from zarrtrail.store.files import real
 
 logger = logging.getLogger("zarrtrail")
 
 
-def made_by_snakemake(path: Path) -> bool:
-    """Whether this is, or lies in, a `directory()` output, which a rerun or `temp()` may delete."""
-    return any((folder / ".snakemake_timestamp").exists() for folder in (real(path), *real(path).parents))
-
-
 class Job:
+    """The `snakemake` object that a script is given, with checks."""
+
     def __init__(self, snakemake: Any) -> None:
         self._snakemake = snakemake
         self.threads: int = snakemake.threads
@@ -41,7 +38,7 @@ class Job:
     def store_to_change(self) -> Path:
         """Two swapped inputs must not make raw data shallow."""
         store = self.input("store")
-        if not made_by_snakemake(store):
+        if not in_directory_output(store):
             raise RefusedError(
                 f"{store} is no rule's directory() output, and a pipeline's inputs are never changed. "
                 "The input `store` names the step's result"
@@ -52,6 +49,9 @@ class Job:
         if len(self._snakemake.output) != 1:
             raise InputError(f"the rule takes one output, not {len(self._snakemake.output)}")
         return Path(self._snakemake.output[0])
+
+    def outputs(self) -> dict[str, Any]:
+        return dict(self._snakemake.output.items())
 
     def params(self, *optional: str, required: tuple[str, ...] = ()) -> dict[str, Any]:
         given, known = dict(self._snakemake.params.items()), (*required, *optional)
@@ -69,7 +69,9 @@ def running(snakemake: Any) -> Iterator[Job]:
     """Messages go to the rule's log, and warnings to Snakemake's output too."""
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)
-    logs = [logging.FileHandler(log, "w", errors="backslashreplace") for log in snakemake.log]
+    logs: list[logging.Handler] = [
+        logging.FileHandler(log, "w", errors="backslashreplace") for log in snakemake.log
+    ]
     for handler in (terminal, *logs):
         handler.setFormatter(logging.Formatter(f"zarrtrail: rule {snakemake.rule}: %(message)s"))
         logger.addHandler(handler)

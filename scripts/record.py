@@ -11,7 +11,7 @@ from zarrtrail.store.files import write_atomic
 # The step ran in another job, so this job's ID would be a false record.
 os.environ.pop("SLURM_JOB_ID", None)
 
-with running(snakemake) as job:  # noqa: F821
+with running(globals()["snakemake"]) as job:
     step = job.params(
         "name",
         "parameters",

@@ -5,9 +5,8 @@ from explicit_job import logger, running
 import zarrtrail
 from zarrtrail.models.sizes import format_size
 
-outputs = dict(snakemake.output.items())  # noqa: F821
-
-with running(snakemake) as job:  # noqa: F821
+with running(globals()["snakemake"]) as job:
+    outputs = job.outputs()
     if "page" not in outputs or outputs.keys() - {"page", "summary", "batch"}:
         raise zarrtrail.InputError(
             "the rule needs an output named `page`, and may have `summary` and `batch`"

@@ -4,7 +4,7 @@ from explicit_job import logger, running
 
 import zarrtrail
 
-with running(snakemake) as job:  # noqa: F821
+with running(globals()["snakemake"]) as job:
     store = job.input("store")
     copy = zarrtrail.restore(store, job.output(), threads=job.threads, **job.params("source"))
     logger.info("%s is a full copy of %s", copy, store)

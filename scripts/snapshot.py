@@ -4,7 +4,7 @@ from explicit_job import logger, running
 
 import zarrtrail
 
-with running(snakemake) as job:  # noqa: F821
+with running(globals()["snakemake"]) as job:
     taken = zarrtrail.snapshot(job.inputs("stores"), job.output(), threads=job.threads, **job.params())
     for store in taken.stores:
         logger.info("%s: identified %d image(s) and label(s)", store.path, len(store.nodes))

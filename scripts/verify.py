@@ -6,7 +6,7 @@ import zarrtrail
 from zarrtrail.models.outcome import Verification
 from zarrtrail.store.documents import write_model
 
-with running(snakemake) as job:  # noqa: F821
+with running(globals()["snakemake"]) as job:
     options, output = job.params("deep", "source"), job.output()
     checks = [zarrtrail.verify(path, threads=job.threads, **options) for path in job.inputs("stores")]
     verdicts = tuple(verdict for check in checks for verdict in check.stores)

@@ -110,6 +110,18 @@ def test_a_temporary_source_is_pinned_and_reruns_repeat_no_step(folder, program)
     assert is_shallow(store)
 
 
+@pytest.mark.parametrize(
+    ("params", "source"), [("mode='shallow'", "results/zarrtrail/sources"), ("stable='.'", "raw.zarr")]
+)
+def test_raw_data_is_pinned_unless_it_is_stable(folder, params, source):
+    shutil.copytree(folder / "raw.zarr", folder / "a.zarr")
+    (folder / "a.zarr/.snakemake_timestamp").touch()
+    zarrtrail.snapshot(folder / "raw.zarr", folder / "raw.json")
+    use_alone(folder, "normalize", 'input: store="a.zarr", snapshot="raw.json"', f"params: {params}")
+    snakemake(folder, "done")
+    assert zarrtrail.status(folder / "a.zarr").stores[0].sources == (str(folder / source),)
+
+
 def test_repeating_record_on_a_shallow_store_changes_nothing(folder):
     (folder / "Snakefile").write_text(
         PIPELINE.replace('temp(directory("staged/{name}.zarr"))', 'directory("staged/{name}.zarr")')

@@ -8,6 +8,7 @@ import pytest
 
 import zarrtrail
 from stores import is_shallow, pixels, snakemake, tool, write_image
+from zarrtrail.step.jobs import read_jobs
 
 TWO_LINES = "\nimport zarrtrail\ninclude: zarrtrail.RULES\n"
 
@@ -20,6 +21,7 @@ class Pipeline:
         folder.mkdir()
         shutil.copy(Path(__file__).with_name("step.py"), folder)
         self.raw = self.add_sample("raw")
+        self.pool = folder / "results/zarrtrail/sources"
 
     def add_sample(self, name, seed=0):
         values = pixels((64, 64), seed=seed)
@@ -46,6 +48,9 @@ class Pipeline:
 
     def summary(self):
         return json.loads((self.folder / "results/zarrtrail/summary.json").read_text())
+
+    def measuring_steps(self):
+        return read_jobs(self.folder / "results")[0]
 
     def reason(self, name):
         return next(

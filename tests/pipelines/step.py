@@ -1,12 +1,13 @@
 """A copy-and-label step on the standard library alone: quick to start, and unaware of zarrtrail.
 
-label SOURCE TARGET NAME | add STORE NAME | brighten SOURCE TARGET AMOUNT | read STORE OUTPUT
+Its first argument names one of the functions below.
 """
 
 import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 
@@ -27,7 +28,7 @@ def count_full_stores():
 
 def add(store, name):
     described, labels = require_pixels(store), Path(store, "labels")
-    listed = json.loads((labels / ".zattrs").read_text())["labels"] if labels.exists() else []
+    listed = json.loads((labels / ".zattrs").read_text())["labels"] if (labels / ".zattrs").exists() else []
     shutil.rmtree(labels / name, ignore_errors=True)
     shutil.copytree(Path(store, "0"), labels / name / "0")
     chunk = labels / name / "0" / "0.0"
@@ -56,6 +57,45 @@ def brighten(source, target, amount):
 def read(store, output):
     require_pixels(store)
     Path(output).write_bytes(Path(store, "0", "0.0").read_bytes())
+
+
+def group(folder, **attributes):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    Path(folder, ".zgroup").write_text('{"zarr_format": 2}')
+    Path(folder, ".zattrs").write_text(json.dumps(attributes))
+
+
+def container(source, target):
+    """A group that holds an image, as SpatialData's does."""
+    shutil.copytree(source, Path(target, "images", "dapi"))
+    group(Path(target, "images"))
+    group(target)
+
+
+def describe(folder):
+    """Make a plate of the fields A/N/0."""
+    columns = sorted((well.name for well in Path(folder, "A").glob("[0-9]*")), key=int)
+    for column in columns:
+        group(Path(folder, "A", column), well={"images": [{"path": "0"}]})
+    group(Path(folder, "A"))
+    wells = [{"path": f"A/{name}", "rowIndex": 0, "columnIndex": n} for n, name in enumerate(columns)]
+    group(folder, plate={"rows": [{"name": "A"}], "columns": [{"name": c} for c in columns], "wells": wells})
+
+
+def plate(source, target, wells):
+    for column in range(1, int(wells) + 1):
+        shutil.copytree(source, field := Path(target, "A", str(column), "0"))
+        brighten(field, field, column)
+    describe(target)
+
+
+def meet(name, jobs):
+    """Wait until that many jobs are running."""
+    Path(f"here-{name}").touch()
+    deadline = time.monotonic() + 120
+    while len(list(Path().glob("here-*"))) < int(jobs):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def test_attaching_to_a_finished_pipeline_reruns_nothing_and_invents_nothing(any
     assert "not been checked" in p.reason("b")
 
 
-def test_a_forced_rerun_refills_its_input_and_releases_it_again(any_pipeline):
+def test_a_forced_rerun_restores_its_input_and_drops_it_again(any_pipeline):
     p = any_pipeline
     p.write(CHAIN)
     p.run()
@@ -76,12 +76,11 @@ def test_dependents_outlive_a_temp_source_and_a_moved_project(any_pipeline):
         + label("a", "fixed", "temp")
         + label("b", "a")
     )
-    p.run()
+    p.run(store("b"))
     assert not p["fixed"].exists()
     assert p.shallow() == ["b"]
     whole = contents(p.restored("b"))
     assert whole["0/0.0"][0] == 201
-    assert p.summary()["bytesPinned"] > 64 * 64 * 2
     p.folder = shutil.move(p.folder, p.folder.with_name("moved"))
     assert contents(p.restored("b")) == whole
 
@@ -145,7 +144,7 @@ def test_rerun_incomplete_after_snakemake_was_killed(pipeline):
 def test_a_chain_of_six_never_holds_more_than_two_full_stores(any_pipeline):
     p, names = any_pipeline, ["raw", *"abcdef"]
     p.write(target(store("f")) + "".join(label(name, source) for source, name in pairwise(names)))
-    assert "refilling" not in p.run(env={"FULL_STORES_LOG": "full.log"})
+    assert "restoring" not in p.run(env={"FULL_STORES_LOG": "full.log"})
     assert (p.folder / "full.log").read_text().split() == ["1", "2", "2", "2", "2", "2"]
     assert p.shallow() == names[1:]
 
@@ -160,7 +159,7 @@ identifier.compute_codes = counted
 """
 
 
-def test_many_readers_cost_one_identity_and_no_refill(pipeline):
+def test_many_readers_cost_one_identity_and_no_restore(pipeline):
     from_raw = "".join(label(f"r{n}", "raw") for n in range(3))
     from_result = "".join(label(f"s{n}", "r0") + reader(f"t{n}", "r0") for n in range(4))
     wanted = [
@@ -170,7 +169,7 @@ def test_many_readers_cost_one_identity_and_no_refill(pipeline):
         *(f"results/t{n}.txt" for n in range(4)),
     ]
     pipeline.write(target(*wanted) + from_raw + from_result, after=COUNT_DECODES)
-    assert "refilling" not in pipeline.run()
+    assert "restoring" not in pipeline.run()
     decoded = (pipeline.folder / "decoded.log").read_text().splitlines()
     assert decoded.count(str(pipeline.raw / "0")) == 1
     assert len(decoded) == 1 + 7  # and each new label
@@ -235,17 +234,21 @@ def test_update_outputs_are_recorded_in_place(pipeline):
     assert pipeline.shallow() == []
 
 
-def test_an_undeclared_change_to_an_input_is_reported_with_its_victims(pipeline):
+def test_a_change_without_private_files_is_reported_with_its_victims(pipeline):
     sneaky = rule(
         "sneaky",
         f"{store('fixed')!r}, 'results/c.txt'",
-        'touch("results/done")',
-        "python step.py brighten {input[0]} {input[0]} 9",
+        '"results/table.csv"',
+        "python step.py brighten {input[0]} {input[0]} 9; echo 1 > {output}",
     )
     pipeline.write(
-        target("results/done") + brighten("fixed", "raw") + label("a", "fixed") + reader("c", "a") + sneaky
+        target("results/table.csv")
+        + brighten("fixed", "raw")
+        + label("a", "fixed")
+        + reader("c", "a")
+        + sneaky
     )
     assert "zarrtrail.steps.sneaky.in_place" in pipeline.run()
     problems = {problem["path"]: problem["message"] for problem in pipeline.summary()["problems"]}
-    assert "modified while rule sneaky ran" in problems["fixed.zarr"]
+    assert user_steps(pipeline["fixed"]) == ["fixed", "sneaky"]
     assert "cannot be restored" in problems["a.zarr"]

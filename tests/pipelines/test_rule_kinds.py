@@ -64,7 +64,7 @@ def test_every_kind_of_action_is_tracked_and_described(any_pipeline):
     before = files(p.raw)
     # Snakemake 8 asks conda about a wrapper's environment, even one that it does not use.
     env = {"PATH": path_with_conda(p.program.parent)} if p.program else {}
-    assert "refilling" not in p.run(env=env)
+    assert "restoring" not in p.run(env=env)
     assert files(p.raw) == before
     assert p.shallow() == ["a_raw", "b", "c", "d", "e"]
     assert user_steps(p["e"]) == ["by_shell", "by_script", "by_run", "by_wrapper", "other_e"]
@@ -107,7 +107,7 @@ def test_checkpoints_and_groups(any_pipeline):
             shell: "python step.py read {input} {output}"
         """
     )
-    assert "refilling" not in p.run()
+    assert "restoring" not in p.run()
     assert p.shallow() == ["again_x", "again_y", "x", "y"]
     assert user_steps(p["again_y"]) == ["split", "again"]
     assert "Nothing to be done" in p.run()
@@ -119,7 +119,7 @@ def test_group_jobs_that_do_not_see_the_whole_dag(pipeline):
     submit = ["--executor", "cluster-generic", "--cluster-generic-submit-cmd", "sh -c 'sh $0 >&2; echo 1'"]
     log = pipeline.run(*submit, "--jobs", "2", "--seconds-between-status-checks", "1")
     assert "group job" in log.lower()
-    assert "refilling" not in log
+    assert "restoring" not in log
     assert pipeline.shallow() == ["a", "b"]
     assert user_steps(pipeline["b"]) == ["a", "b"]
 
@@ -165,7 +165,7 @@ def test_several_stores_in_and_out_in_another_directory(pipeline, tmp_path):
     snakemake(tmp_path, "--snakefile", pipeline.folder / "Snakefile", "--directory", pipeline.folder)
     found = pipeline.summary()["artifacts"]
     assert [artifact["result"] for artifact in found] == ["normalized", "normalized"]
-    assert [artifact["sources"] for artifact in found] == [
+    assert [artifact["inputs"] for artifact in found] == [
         [str(pipeline.folder / "data" / name)] for name in ("second.zarr", "raw.zarr")
     ]
 
@@ -234,13 +234,13 @@ def test_an_output_that_links_to_its_input_changes_nothing(pipeline):
     assert "symbolic link" in pipeline.reason("a")
 
 
-def test_raw_data_that_a_rule_links_into_the_results_is_a_source_and_not_pinned(pipeline):
+def test_raw_data_that_a_rule_links_into_the_results_is_a_source_and_gets_no_step(pipeline):
     link = rule(
         "staged", repr(store("raw")), f"directory({store('staged')!r})", "ln -s $PWD/{input} {output}"
     )
     pipeline.write(target(store("a")) + link + label("a", "staged"))
     pipeline.run()
-    assert [artifact["sources"] for artifact in pipeline.summary()["artifacts"]] == [[str(pipeline.raw)]]
+    assert [artifact["inputs"] for artifact in pipeline.summary()["artifacts"]] == [[str(pipeline.raw)]]
     assert not steps(pipeline.raw)
 
 
@@ -259,7 +259,7 @@ def test_a_fault_of_ours_never_costs_the_output(any_pipeline):
         import zarrtrail.shallow.apply
         def broken(*arguments):
             raise RuntimeError("a fault of ours")
-        zarrtrail.shallow.apply.Drop.stage = broken
+        zarrtrail.shallow.apply.stage_removals = broken
     """
     any_pipeline.write(CHAIN, after=sabotage)
     assert "a fault of ours" in any_pipeline.run()

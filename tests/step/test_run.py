@@ -1,5 +1,6 @@
 """`zarrtrail run`, with real commands, links and signals."""
 
+import hashlib
 import json
 import os
 import select
@@ -236,19 +237,67 @@ class TestShallowInput:
     def test_is_not_taken_from_another_run(self, staged, start):
         first = start(sh("echo ready; read go; cp -R in.zarr out.zarr"))
         command = ["--input", "in.zarr", "--output", "other.zarr", "--", "cp", "-R", "in.zarr", "other.zarr"]
-        with subprocess.Popen([sys.executable, "-m", "zarrtrail", "run", *command]) as second:
-            while not any(f" {second.pid} " in line and "->" in line for line in locks()):
-                assert second.poll() is None
+        with subprocess.Popen(
+            [sys.executable, "-c", WAITING, "run", *command], stdout=subprocess.PIPE
+        ) as second:
+            assert second.stdout.readline() == b"ready\n"
             first.communicate("go\n", timeout=120)
+            second.communicate(timeout=120)
         assert (first.returncode, second.returncode) == (0, 0)
         assert is_shallow("out.zarr") and is_shallow("other.zarr")
 
 
-def locks():
-    """The kernel marks a process that waits for a lock with an arrow."""
-    if not Path("/proc/locks").exists():
-        pytest.skip("this system does not list its locks")
-    return Path("/proc/locks").read_text().splitlines()
+# Says "ready" whenever the process pauses, which it only does to wait for a claim.
+WAITING = """
+import time
+from zarrtrail.cli import main
+time.sleep = lambda seconds, sleep=time.sleep: print("ready", flush=True) or sleep(seconds)
+main()
+"""
+
+
+class TestLinks:
+    VIEW = 'mkdir -p "$2/0"; cp "$1"/.z[ag]* "$2"; cp "$1/0/.zarray" "$2/0"; ln -sr "$1"/0/0.* "$2/0"'
+
+    def test_into_a_staged_copy_become_files(self, staged, source):
+        run(sh(self.VIEW, "in.zarr", "out.zarr"), mode="full")
+        assert Path("out.zarr/0/0.0.0").read_bytes() == (source / "0/0.0.0").read_bytes()
+
+    def test_into_another_output_keep_that_full(self, task, source):
+        command = sh(f'cp -R "$3" "$1"; {self.VIEW}', "a.zarr", "view.zarr", source)
+        outcome, _ = run(command, source, ["a.zarr", "view.zarr"]).artifacts
+        assert "view.zarr leads into it" in outcome.reason
+        assert Path("view.zarr/0/0.0.0").read_bytes() == (source / "0/0.0.0").read_bytes()
+
+
+def test_a_zip_and_a_plain_file_are_outputs_too(task, source):
+    Path("params.yaml").write_text("sigma: 2.5\n")
+    pack = f'echo 1 > table.csv; cd "$1"; {sys.executable} -m zipfile -c "$2" .zattrs .zgroup 0 1'
+    command = sh(pack, source, task / "out.zarr.zip")
+    assert not run(command, source, ["out.zarr.zip", "table.csv"], params_file="params.yaml").problems
+    (step,) = zarrtrail.log("out.zarr.zip")
+    assert step["parameters"] == {"sigma": 2.5}
+    assert step["outputs"][-1]["checksum"] == "sha256:" + hashlib.sha256(b"1\n").hexdigest()
+
+
+def test_the_mode_is_passed_on(task, source):
+    for chunk in source.rglob("[0-9].*"):
+        chunk.chmod(0o444)
+    cli(
+        "run",
+        "--input",
+        source,
+        "--output",
+        "out.zarr",
+        "--mode",
+        "linked",
+        "--",
+        "cp",
+        "-R",
+        source,
+        "out.zarr",
+    )
+    assert Path("out.zarr/0/0.0.0").samefile(source / "0/0.0.0")
 
 
 class TestFolderInput:

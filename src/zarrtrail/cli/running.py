@@ -12,6 +12,7 @@ from zarrtrail.cli.output import print_json, print_summary
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @step_options.step(software_required=False)
+@step_options.params_file
 @click.option(
     "--output",
     "outputs",
@@ -22,13 +23,14 @@ from zarrtrail.cli.output import print_json, print_summary
     help="A store that the command writes. Repeats.",
 )
 @options.normalizing
+@options.mode
 @options.threads
 @options.as_json
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 def run(as_json: bool, **settings: Any) -> None:
     """Snapshot the inputs, run a command, record it, and normalize its outputs.
 
-    A shallow input is filled privately for the command. A failed command's status is passed on, and nothing
+    A shallow input is restored privately for the command. A failed command's status is passed on, and nothing
     is recorded.
 
     \b

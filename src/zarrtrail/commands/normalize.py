@@ -42,13 +42,29 @@ def normalize(
 
     A store that cannot be handled stays as it is, and has `failed` set in the summary.
     """
-    check_contract(contract)
     options = Options(mode, embed_iscc, trust_snapshot, dry_run, source_policy(volatile, pool, real(path)))
-    given = Path(path)
+    return normalize_with(
+        options, Path(path), snapshot, threads, contract=contract, image=image, task_id=task_id, roots=roots
+    )
+
+
+def normalize_with(
+    options: Options,
+    given: Path,
+    snapshot: StrPath,
+    threads: int | None,
+    *,
+    contract: Contract | None = None,
+    image: str | None = None,
+    task_id: UUID | str | None = None,
+    roots: Mapping[str, StrPath] | None = None,
+) -> Summary:
+    """As `normalize`, for an engine that knows more about its sources than a list of folders."""
+    check_contract(contract)
     stores = find_stores(given)
     inputs = read_snapshot_file(Path(snapshot), as_roots(roots))
     manifest = inputs.manifest if isinstance(inputs, ManifestInputs) else None
-    if trust_snapshot and not manifest:
+    if options.trust_snapshot and not manifest:
         raise InputError(
             f"--trust-snapshot is for BIOMERO's canonical-input manifest, which {snapshot} is not"
         )
@@ -63,8 +79,8 @@ def normalize(
                 outcomes.append(failed_outcome(real(store), error))
             task.done += 1
     folder = real(given) if is_folder else real(given.absolute().parent)
-    if is_folder and not dry_run and not inputs.encloses(folder):
+    if is_folder and not options.dry_run and not inputs.encloses(folder):
         examined = [Path(outcome.path) for outcome in outcomes if has_own_sidecars(outcome)]
         batch = batch_report(folder, examined, image or OWN_IMAGE, inputs.workflow_id, manifest)
         write_model(folder / names.BIOMERO_BATCH, batch)
-    return summarize(outcomes, folder, dry_run=dry_run)
+    return summarize(outcomes, folder, dry_run=options.dry_run)

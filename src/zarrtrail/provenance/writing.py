@@ -3,27 +3,23 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from zarrtrail.identities.identifier import Identifier
-from zarrtrail.identities.matching import Candidates, Finding, compare
-from zarrtrail.models.errors import DataError, RefusedError
+from zarrtrail.identities.matching import Finding
+from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.provenance import IDENTITY_FILE, IdentityList, Step
 from zarrtrail.provenance import history, secrets, zipped
 from zarrtrail.provenance.embedding import embed_codes, produced_nodes
 from zarrtrail.provenance.entries import LISTED_IMAGES, Entries, complete
-from zarrtrail.provenance.inputs import StepInput as StepInput
-from zarrtrail.provenance.inputs import read_input as read_input
+from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.tables import find_tables
-from zarrtrail.shallow.sources import SourceError
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names
 from zarrtrail.store.documents import Json, serialize
 from zarrtrail.store.edit import Edits
 from zarrtrail.store.files import keeping_times, real
 from zarrtrail.store.finder import enclosing_store, is_node, is_shallow, is_zipped
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import discover, store_kind
+from zarrtrail.store.ngff import store_kind
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
@@ -160,7 +156,7 @@ class StepWriter:
             edits.set_attributes(node, history.with_steps(edits.attributes(node), steps, store.root / node))
         if not edits.documents:
             return
-        edits.consolidate()
+        edits.consolidate(scope=entries.top)
         change = journal.Transaction(tree, self._workers)
         for path, data in edits.files().items():
             change.write(path, data)
@@ -178,36 +174,3 @@ class StepWriter:
         written = [store.root / path for path in edits.documents]
         with keeping_times([*written, *(path.parent for path in written)]):
             change.commit()
-
-
-class Recording:
-    """A `StepWriter` that compares by itself, until its callers hand over their findings."""
-
-    def __init__(
-        self,
-        step: Step,
-        inputs: Sequence[StepInput],
-        identifier: Identifier,
-        *,
-        compare: bool = True,
-        embed_iscc: bool = False,
-    ) -> None:
-        self._writer = StepWriter(step, inputs, identifier.workers, embed_iscc=embed_iscc)
-        self._identifier, self._compare = identifier, compare
-        self._candidates = Candidates([item.snapshot for item in inputs])
-        identifier.learn(node for item in inputs for node in item.snapshot.nodes)
-
-    def append_to(self, path: Path, location: Path | None = None) -> list[str]:
-        root, top = root_and_scope(path)
-        findings = []
-        if self._compare:
-            with journal.changing(root):
-                store = open_hierarchy(root)
-                self._identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
-                try:
-                    nodes = [node for node in discover(store) if lies_in(node.path, top)]
-                    identified = ShallowStore(store, self._identifier).identify(nodes)
-                    findings = compare(identified, root.name, self._candidates).findings
-                except (DataError, SourceError):
-                    pass
-        return self._writer.write(path, findings, location=location, attributed=self._compare)

@@ -2,54 +2,95 @@
 
 import logging
 import os
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zarrtrail._paths import ASSETS
 from zarrtrail.models.errors import InputError, RefusedError, describe
+from zarrtrail.models.outcome import Problem
 from zarrtrail.snakemake import internals
-from zarrtrail.snakemake.facts import Execution
-from zarrtrail.snakemake.ledger import Ledger
+from zarrtrail.snakemake.announcing import Dag, as_texts
+from zarrtrail.snakemake.facts import Code, JobFacts, Reports
+from zarrtrail.snakemake.internals import Job, Rule
+from zarrtrail.snakemake.ledger import Briefing, Ledger, Run
+from zarrtrail.snakemake.outputs import Patterns, RuleOutputs, home_of
 from zarrtrail.snakemake.settings import Settings
+from zarrtrail.step.jobs import RULE
 from zarrtrail.store import progress
 
 if TYPE_CHECKING:
-    from zarrtrail.snakemake.project import Project
+    from zarrtrail.snakemake.project import Workspace
 
 logger = logging.getLogger(__name__)
 
 _RULES = ASSETS / "rules"
+_LAST_JOB = JobFacts("zarrtrail_report", {}, {}, (), {}, ())
+_LATE = "it comes after the include, so it is not tracked. Move the include to the end of the Snakefile"
+_CACHED = "its output came from Snakemake's cache, so it is not tracked. Run it without --cache to track it"
+_FAILED = "a job failed or was stopped, so results are missing. Snakemake's log says why"
+_BYPASSED = (
+    "it ran untracked, because this Snakemake or executor does not call zarrtrail around its jobs. "
+    "Install a supported Snakemake, or wire the rules of zarrtrail.MODULE explicitly"
+)
 
 
-def _is_users(rule: Any) -> bool:
+def _is_users(rule: Rule) -> bool:
     return internals.has_action(rule) and Path(str(rule.snakefile)).parent != _RULES
 
 
+def _problems(rules: Iterable[str], message: str) -> list[Problem]:
+    return [Problem(path=RULE + rule, message=message) for rule in sorted(set(rules))]
+
+
 class Attachment:
+    """zarrtrail in one Snakemake process: the main one, or that of a job."""
+
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
         internals.check_version(workflow)
         internals.forward_warnings()
-        self._workflow, self._hooks = workflow, internals.Hooks(workflow)
-        self._tracked = {rule.name for rule in workflow.rules}
+        self._workflow, self._tracked = workflow, {rule.name for rule in workflow.rules}
         try:
             self.settings = Settings.read(config.get("zarrtrail"), self._tracked)
         except InputError as error:
             internals.stop(str(error))
-        self._ledger = Ledger(Path.cwd())
-        self._hooks.after_parsing(self._wire, self._announce)
+        self._ledger, self._home = Ledger(Path.cwd()), home_of(self.settings.results, self._patterns())
+        self._snakefiles: dict[str, Code] = {}
+        self._last: Rule | None = None
+        # In the main process, once a job starts:
+        self._run: Run | None = None
+        self._jobs: dict[Job, JobFacts] = {}
+        self._briefed: dict[str, Briefing] = {}
+        self._reported: list[Problem] = []
+        self._hooks = internals.Hooks(workflow, self)
+
+    def _patterns(self) -> Patterns:
+        return {
+            rule.name: internals.output_patterns(rule) for rule in self._workflow.rules if _is_users(rule)
+        }
 
     def output(self, name: str) -> str:
-        """A path in the results folder, spelled for a rule."""
-        return (
-            os.path.normpath(os.path.join(self.settings.results, name)).replace("{", "{{").replace("}", "}}")
+        """A path in zarrtrail's own folder, spelled for a rule."""
+        return os.path.normpath(os.path.join(self._home, name)).replace("{", "{{").replace("}", "}}")
+
+    @cached_property
+    def _workspace(self) -> "Workspace":
+        from zarrtrail.snakemake.project import Workspace
+
+        outputs = RuleOutputs(self._patterns(), self._ledger.workdir, self.settings.results)
+        return Workspace(
+            self.settings, self._ledger, self._home, outputs, internals.local_copies(self._workflow)[0]
         )
 
-    def _wire(self) -> None:
+    def parsed(self) -> Rule | None:
         rules = list(filter(_is_users, self._workflow.rules))
         for rule in rules:
             self._hooks.around_jobs(rule, self._run_job)
+        # Now, because a Snakefile may be edited while its jobs run.
+        for location in set(map(internals.snakefile_of, rules)):
+            self._snakefiles[location] = internals.read_snakefile(self._workflow, location)
         late = [rule.name for rule in rules if rule.name not in self._tracked]
         if late and internals.is_main_process(self._workflow):
             logger.warning(
@@ -58,52 +99,109 @@ class Attachment:
                 ", ".join(late),
             )
         # In a workflow that is used as a module, our rule may have another name, or be left out.
-        ours = [
-            rule for rule in self._workflow.rules if Path(str(rule.snakefile)) == _RULES / "zarrtrail.smk"
-        ]
-        if ours:
-            internals.run_without_spawning(ours[-1])
-            internals.run_after_default_target(self._workflow, ours[-1])
+        for rule in self._workflow.rules:
+            self._last = rule if Path(str(rule.snakefile)) == _RULES / "zarrtrail.smk" else self._last
+        return self._last
 
-    def _announce(self, jobs: list[Any], waiting: list[Any], undecided: bool) -> None:
+    def scheduled(self, jobs: list[Job], waiting: list[Job], undecided: bool) -> None:
+        users = (job for job in jobs if _is_users(job.rule))
+        self._jobs = {job: self._jobs.get(job) or internals.facts(job, early=True) for job in users}
+        self._will_report = any(job.rule is self._last for job in jobs)
+        readers = [self._jobs[job] for job in waiting if job in self._jobs]
         try:
-            known = {job: internals.facts(job, evaluate_params=False) for job in jobs}
-            readers = [known[job] for job in waiting if _is_users(job.rule)]
-            self._ledger.announce(list(known.values()), readers, self.settings, undecided=undecided)
+            self._dag = dag = Dag(list(self._jobs.values()), self.settings, self._ledger.workdir)
+            self._run = run = self._run or self._ledger.start_run()
+            run.set_undecided(True)
+            self._workspace.survey(dag.produced)
+            if any(map(dag.modifies_foreign_store, readers)) and run.mark("searched"):
+                # Anyone may have made a store that refers to raw data.
+                self._workspace.register_dependents(self._ledger.workdir)
+            for job, briefing in dag.briefings(readers):
+                if briefing != self._briefed.get(job.key):
+                    run.brief(job, briefing)
+                    self._briefed[job.key] = briefing
+            run.set_undecided(undecided)
         except InputError as error:
             internals.stop(str(error))
         except OSError as error:
             logger.warning(
-                "cannot note which jobs read which stores, so some may be refilled: %s", describe(error)
+                "cannot note which jobs read which stores, so stores stay full for longer: %s",
+                describe(error),
             )
 
-    @cached_property
-    def _project(self) -> "Project":
-        from zarrtrail.snakemake.project import Project
+    def _untracked(self) -> list[Problem]:
+        """A job that was tracked has removed its briefing."""
+        left = self._run.unfinished() if self._run else set()
+        ran = [(job, self._jobs[job]) for job in self._hooks.finished() if job in self._jobs]
+        missed = [(job.rule, facts) for job, facts in ran if facts.key in left]
+        return [
+            *_problems((f.rule for _, f in ran if f.rule not in self._tracked and self._dag.named(f)), _LATE),
+            *_problems(
+                (f.rule for rule, f in missed if internals.is_cached(rule) and self._dag.named(f)), _CACHED
+            ),
+            *_problems((f.rule for rule, f in missed if not internals.is_cached(rule)), _BYPASSED),
+        ]
 
-        return Project(self.settings, self._ledger, partial(internals.produces, self._workflow))
+    def _brief_last_job(self, run: Run, problems: list[Problem]) -> None:
+        copies, are_kept = internals.local_copies(self._workflow)
+        ran = [self._jobs[job] for job in self._hooks.finished() if job in self._jobs]
+        uploaded = (file.remote for job in self._jobs.values() for file in job.outputs if file.remote)
+        briefing = Briefing(
+            produced=as_texts([*self._dag.produced, *map(self._ledger.resolve, uploaded)]),
+            jobs=tuple(job.key for job in self._jobs.values()),
+            doomed=as_texts([] if are_kept else [self._ledger.resolve(copies)]),
+            unnamed=tuple(sorted({job.rule for job in ran if not self._dag.has_store_output(job)})),
+            problems=tuple(problems),
+        )
+        run.brief(_LAST_JOB, briefing)
 
-    def _run_job(self, job: Any, arguments: dict[str, Any], action: Callable[[], None]) -> None:
+    def starting(self, jobs: list[Job]) -> None:
+        if self._run and any(job.rule is self._last for job in jobs):
+            self._reported = self._untracked()
+            self._brief_last_job(self._run, self._reported)
+
+    def ended(self, success: bool) -> None:
+        from zarrtrail.snakemake.closing import report_failure
+
+        untracked = self._untracked() if self._run else []
+        for problem in (problem for problem in untracked if problem not in self._reported):
+            logger.warning("%s: %s", problem.path, problem.message)
+        failed = [job.rule.name for job in self._hooks.failed() if job in self._jobs]
+        if self._run and failed and self._will_report:
+            self._brief_last_job(self._run, [*untracked, *_problems(failed, _FAILED)])
+            page, summary = (
+                self._ledger.resolve(f"{self._home}/zarrtrail/{name}")
+                for name in ("report.html", "summary.json")
+            )
+            report_failure(self._workspace, self._run, _LAST_JOB, Reports(page, summary))
+        self._ledger.end_run()
+        if success and self._hooks.jobs_are_local() and any(p.message == _BYPASSED for p in untracked):
+            internals.unrecognised(
+                "it ran jobs without calling zarrtrail. Their outputs are intact, but have no history"
+            )
+
+    def _run_job(self, job: Job, arguments: dict[str, Any], action: Callable[[], None]) -> None:
         from zarrtrail.snakemake.job import TrackedJob
 
-        def execution() -> Execution:
-            return internals.execution(job, arguments)
-
-        tracked = TrackedJob(
-            self._project, internals.facts(job), arguments["threads"], job.rule.name in self._tracked
-        )
-        with progress.as_lines(lambda line: internals.inform(f"rule {job.rule.name}: {line}")), tracked:
+        name, snakefile = job.rule.name, self._snakefiles[internals.snakefile_of(job.rule)]
+        facts, threads = internals.facts(job), arguments["threads"]
+        with progress.as_lines(lambda line: internals.inform(f"rule {name}: {line}")), ExitStack() as held:
+            tracked = TrackedJob(self._workspace, facts, threads, held, recorded=name in self._tracked)
             try:
-                tracked.prepare(execution)
+                tracked.prepare(lambda: internals.execution(job, arguments, snakefile))
             except (InputError, RefusedError) as error:
                 internals.stop(str(error))
             tracked.run(action)
 
-    def finish(self, output: Any, log: str, threads: int) -> None:
+    def finish(self, targets: Iterable[str], output: Any, log: str, threads: int) -> None:
         """The action of the last rule."""
-        from zarrtrail.snakemake.settlement import settle_and_report
+        from zarrtrail.snakemake.closing import close_run
+        from zarrtrail.snakemake.project import Project
 
+        project = Project(
+            self._workspace, run := self._run or self._ledger.run_of(_LAST_JOB), _LAST_JOB, threads
+        )
+        run.remove_job(_LAST_JOB)
+        reports = Reports(Path(output.page), Path(output.summary), Path(output.batch))
         with progress.as_lines(internals.inform):
-            settle_and_report(
-                self._project, Path(output.page), Path(output.summary), Path(output.batch), Path(log), threads
-            )
+            close_run(project, list(map(self._ledger.resolve, targets)), reports, Path(log))

@@ -1,165 +1,217 @@
-"""One job: refill, snapshot, the user's step, record, decide, release."""
+"""One job of a user's rule: prepare its stores, run it, record it, and drop what is no longer read."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from zarrtrail.commands.status import store_status
+from zarrtrail.commands.status import status
 from zarrtrail.commands.verify import verify
-from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import ZarrtrailError, describe
-from zarrtrail.models.outcome import Outcome, Problem
-from zarrtrail.models.provenance import Step
-from zarrtrail.provenance import history
-from zarrtrail.provenance.writing import Recording, StepInput, read_input
+from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.provenance import DataReference
 from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Request
-from zarrtrail.shallow.snapshots import without_identity
-from zarrtrail.snakemake.facts import Execution, JobFacts, Output
-from zarrtrail.snakemake.notes import JobProblems
-from zarrtrail.snakemake.project import Project
-from zarrtrail.snakemake.provenance import step_of
-from zarrtrail.snakemake.reading import Reading
-from zarrtrail.step.finishing import finish_in_place, finish_output
-from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_shallow
-from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
+from zarrtrail.shallow.options import Examination
+from zarrtrail.snakemake.describing import step_of
+from zarrtrail.snakemake.facts import Execution, File, JobFacts
+from zarrtrail.snakemake.notes import remote_uri
+from zarrtrail.snakemake.preparing import Preparation, Watch
+from zarrtrail.snakemake.project import DROPPING, Project, Workspace, lies_in
+from zarrtrail.snakemake.scoping import remote_of
+from zarrtrail.step.holding import names_dropped
+from zarrtrail.step.jobs import RULE
+from zarrtrail.step.life import plain_output
+from zarrtrail.step.scopes import Scope, place_of, scope_of, stores_in
 
 logger = logging.getLogger(__name__)
 
 
-class TrackedJob(ExitStack):
-    """Holds the leases on the job's inputs. Only `prepare` may stop the job; no later fault of ours does."""
+class TrackedJob:
+    """Only `prepare` may stop the job. One that is not `recorded` still gets full and private stores.
 
-    def __init__(self, project: Project, job: JobFacts, threads: int, tracks_outputs: bool) -> None:
-        super().__init__()
-        self._project, self._ledger, self._job = project, project.ledger, job
-        self._workers = Workers(max(1, threads))
-        self._outputs = [output for output in job.outputs if output.directory and tracks_outputs]
-        self._inputs: list[StepInput] = []
-        self._step: Step | None = None
-        self._fingerprints: dict[Path, str] = {}
-        self._problems: list[Problem] = []
-        self._tampered: list[Path] = []
-        self._writers: list[Callable[[], bool]] = []
+    Its leases and marks end with `held`, at the latest.
+    """
 
-    @contextmanager
-    def _guarded(self, path: Path | str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # Snakemake would delete the step's output
-            self._complain(path, f"zarrtrail failed in rule {self._job.rule}: {describe(error)}")
-
-    def _complain(self, path: Path | str, message: str) -> None:
-        logger.warning("%s: %s", os.path.relpath(path, self._ledger.workdir), message)
-        self._problems.append(Problem(path=os.path.relpath(path, self._ledger.workdir), message=message))
-
-    @property
-    def _subject(self) -> Path:
-        return self._ledger.resolve(self._job.outputs[0].path if self._job.outputs else ".")
+    def __init__(
+        self, workspace: Workspace, job: JobFacts, threads: int, held: ExitStack, *, recorded: bool
+    ) -> None:
+        self._workspace, self._job, self._recorded, self._subject = workspace, job, recorded, RULE + job.rule
+        self._project = project = Project(workspace, workspace.ledger.run_of(job), job, threads)
+        self._life, self._notes = project.life, workspace.notes
+        self._leases, self._marks = held.enter_context(ExitStack()), held.enter_context(ExitStack())
+        self._watches: list[Watch] = []
 
     def prepare(self, execution: Callable[[], Execution]) -> None:
-        self._reading = reading = Reading(self._project, self._job)
-        reading.make_whole(self, self._workers.threads)
-        for store in reading.stores:
-            if not self._ledger.is_modified(store):
-                with self._guarded(store):
-                    self._fingerprints[store] = Tree(store).fingerprint()
-        if not (self._outputs or reading.modified):
-            return
-        with self._guarded(self._subject):
-            self._writers = [self.enter_context(self._ledger.writing(s, self._job)) for s in reading.modified]
-            self._inputs = [self._snapshot(store) for store in reading.stores]
-            self._step = step_of(self._job, execution(), reading.files, self._project)
-
-    def _snapshot(self, store: Path) -> StepInput:
-        try:
-            return read_input(self._project.notes.snapshot(store, Identifier(self._workers)))
-        except (ZarrtrailError, OSError) as error:
-            return read_input(without_identity(store, describe(error)))
+        life, job, workspace = self._life, self._job, self._workspace
+        self._before = before = Preparation(self._project, job, life, self._leases, self._marks)
+        for scope, company in before.make_safe().items():
+            with life.guarded(scope.root):
+                self._watches.append(before.watch(scope, company))
+        if self._recorded and (self._watches or before.scoping.may_make):
+            with life.guarded(self._subject):
+                settings, workdir = workspace.settings.step(job.rule), workspace.ledger.workdir
+                life.step = step_of(job, execution(), settings, before.scoping.files, self._notes, workdir)
 
     def run(self, action: Callable[[], None]) -> None:
-        started = history.now()
-        action()
-        times = {"started": started, "ended": max(started, history.now())}
-        for store, fingerprint in self._fingerprints.items():
-            with self._guarded(store):
-                if Tree(store).fingerprint() != fingerprint and not self._ledger.is_modified(store):
-                    self._report_tampering(store)
-        if self._step:
-            with self._guarded(self._subject):
-                self._finish(self._step.model_copy(update=times))
-        self.close()
-        for store in self._reading.produced:
-            with self._guarded(store):
-                self._ledger.has_finished_reading(self._job, store)
-                self._note(self._project.release(store, self._workers))
-        with self._guarded(self._subject):
-            tampered = tuple(os.path.relpath(store, self._ledger.workdir) for store in self._tampered)
-            self._project.notes.set_problems(
-                self._job.key, JobProblems(problems=tuple(self._problems), modified=tampered)
-            )
+        life, project, job = self._life, self._project, self._job
+        try:
+            life.run(action)
+        finally:
+            with life.guarded(
+                self._subject
+            ):  # also after a failure, so that the next attempt knows its store
+                for root in (watch.scope.root for watch in self._watches if watch.makes_store):
+                    if root.exists() and not self._notes.written(root):
+                        self._notes.set_written(root, job, made=True)
+        with life.guarded(self._subject), self._leases, self._marks:
+            self._finish(project.run.remove_reader(job, project.briefing))
+        for store in self._before.leased:
+            with life.guarded(store):
+                self._warn(project.drop(store))
+        with life.guarded(self._subject):
+            project.run.remove_job(job)
+            only_measured = life.step and life.step.outputs and life.inputs and not life.recorded
+            self._notes.set_job(job, life.writer.standalone() if only_measured else None, life.problems)
+        for problem in life.problems:
+            if project.run.mark(problem.path, problem.message):
+                logger.warning("%s: %s", self._workspace.shown(problem.path), problem.message)
 
-    def _report_tampering(self, store: Path) -> None:
+    def _finish(self, last_reader_of: list[Path]) -> None:
+        for watch in (watch for watch in self._watches if watch.may_write):
+            watch.company.end()
+        life, products = self._life, dict(self._products())
+        with life.guarded(self._subject):
+            life.add_outputs(list(self._plain_outputs()) if life.step else [])
+        for path in (Path(file.path).absolute() for file in self._job.outputs):
+            self._note_links(path)
+        for watch in self._watches:
+            with life.guarded(root := watch.scope.root):
+                if (watch.listed or lies_in(root, last_reader_of)) and life.has_changed(watch.scope):
+                    self._note_links(watch.scope.path)
+                    if watch.makes_store and not watch.company.writers:
+                        products |= dict.fromkeys(stores_in(root), (root, File(str(root))))
+                    else:
+                        self._changed(watch)
+        self._marks.close()
+        if products and self._recorded:
+            with ExitStack() as leases:
+                normalizer = self._project.normalizer(
+                    [i.snapshot for i in life.inputs], life.identifier, leases
+                )
+                for store, (final, file) in products.items():
+                    with life.guarded(final):
+                        self._finish_product(store, final, file, normalizer)
+
+    def _products(self) -> Iterator[tuple[Path, tuple[Path, File]]]:
+        """Each store in the outputs, with its final path. Under `shadow:` it is not there yet."""
+        watched = {watch.scope.root for watch in self._watches}
+        for file in self._before.scoping.folders:
+            written, place = Path(file.path).absolute(), place_of(self._workspace.ledger.workdir / file.path)
+            stores = [] if written.is_symlink() else stores_in(written)
+            if not stores and written.suffix == ".zarr" and written.is_dir() and not written.is_symlink():
+                cause = "its output has no zarr.json or .zgroup at its root, so it is not tracked"
+                self._life.complain(self._subject, f"{cause}. Have the step write the root group")
+            for store in stores:
+                if not store.is_symlink() and (final := place / store.relative_to(written)) not in watched:
+                    yield store, (final, file)
+
+    def _plain_outputs(self) -> Iterator[DataReference]:
+        for file in (file for file in self._job.outputs if file.path not in self._job.flags):
+            uri = (
+                remote_uri(file.remote)
+                if file.remote
+                else place_of(self._workspace.ledger.workdir / file.path).as_uri()
+            )
+            if found := plain_output(Path(file.path).absolute(), uri):
+                yield found
+
+    def _note_links(self, path: Path) -> None:
+        """A store that a link leads into is full from now on."""
+        for store in self._notes.add_links(path):
+            if self._project.is_produced(store):
+                self._before.keep_full(store)
+
+    def _changed(self, watch: Watch) -> None:
+        """A store that was there before the job has changed."""
+        project, scope, company, rule = self._project, watch.scope, watch.company, self._job.rule
+        project.ledger.forget_seen(scope.root)
+        if not watch.may_write:
+            if company.writers:
+                return
+            if not (watch.listed and project.is_produced(scope.root)) or company.readers:
+                self._report_change(scope.root)
+                return
+        if not self._recorded:
+            return
+        if (overlapped := company.writers) and project.run.mark("overlap", rule):
+            logger.warning(
+                "rule %s worked on %s at the same time as another job, so its step is not recorded on single "
+                "images and labels. Name each job's part in the setting zarrtrail.steps.%s.scope",
+                *(rule, self._workspace.shown(scope.path), rule),
+            )
+        group = scope_of(scope.path, scope.root)  # an output may turn out to be an array or a plain folder
+        at_rest = group == scope and not (overlapped and project.ledger.has_writers(scope.root))
+        attributed = watch.identified and not overlapped
+        findings = self._life.record_change(group, attributed=attributed, identified=at_rest)
+        self._notes.set_written(scope.root, self._job, made=False)
+        self._notes.set_nodes(scope, findings)
+        if not watch.may_write and any(finding.status == "changed" for finding in findings):
+            self._report_victims(scope.root)
+
+    def _report_change(self, store: Path) -> None:
         rule = self._job.rule
-        self._tampered.append(store)
-        self._ledger.note_modified(store)
-        self._complain(
+        self._project.run.mark("modified", store)
+        self._life.complain(
             store,
             f"this input was modified while rule {rule} ran, and its history does not say so. If the rule "
             f"is meant to modify it, name it in the setting zarrtrail.steps.{rule}.in_place",
         )
-        for other in filter(is_shallow, self._project.stores()):
-            found = store_status(other)
-            if any(Path(path).is_relative_to(store) for path in (*found.sources, *found.origins)):
-                for problem in verify(other, deep=True, threads=self._workers.threads).stores[0].problems[:1]:
-                    self._complain(
-                        other, f"it cannot be restored since rule {rule} modified {store.name}: {problem}"
-                    )
+        self._report_victims(store)
 
-    def _finish(self, step: Step) -> None:
-        identifier, embed = Identifier(self._workers), self._project.settings.embed_iscc
-        # What a store gained while several jobs wrote to it cannot be told apart.
-        known = all(item.snapshot.nodes for item in self._inputs) and all(alone() for alone in self._writers)
-        recording = Recording(step, self._inputs, identifier, compare=known, embed_iscc=embed)
-        for store in self._reading.modified:
-            with self._guarded(store):
-                finish_in_place(store, recording, f"rule {self._job.rule} modifies it in place")
-                if enclosing_store(store) == store and not self._project.notes.produced(store):
-                    self._project.notes.set_produced(store, self._job.rule, None)  # for the reports
-        volatile = self._reading.produced
-        normalizer = self._project.normalizer([item.snapshot for item in self._inputs], identifier, volatile)
-        for output in self._outputs:
-            # Under `shadow:` the output is still in the job's own folder.
-            written = Path(output.path).absolute()
-            for store in find_stores(written) if written.is_dir() else ():
-                final = self._ledger.resolve(output.path) / store.relative_to(written)
-                if is_node(store) and not store.is_symlink() and final not in self._reading.modified:
-                    with self._guarded(final):
-                        self._finish_output(store, final, output, recording, normalizer)
+    def _report_victims(self, store: Path) -> None:
+        """The job had no private files, so it may have written to what other stores need."""
+        rule, threads = self._job.rule, self._life.workers.threads
+        for other in (other for other in self._workspace.stores() if status(other, source=store).stores):
+            for problem in verify(other, deep=True, threads=threads).stores[0].problems[:1]:
+                self._life.complain(
+                    other,
+                    f"it cannot be restored since rule {rule} modified {store.name}: {problem}. Name that "
+                    f"store in the setting zarrtrail.steps.{rule}.in_place, and rerun this result",
+                )
 
-    def _finish_output(
-        self, store: Path, final: Path, output: Output, recording: Recording, normalizer: Normalizer
-    ) -> None:
-        project = self._project
-        project.notes.set_plan(final, None)
-        project.notes.set_produced(final, self._job.rule, output.path)
-        hold = self._ledger.has_readers(final)
-        request = Request(final, output.stays_full or project.reason_to_keep(final, self._job.rule), hold)
-        outcome, plan = finish_output(store, recording, normalizer, request)
-        self._note(outcome)
-        if hold:
-            project.notes.set_plan(final, plan)
-        if hold and outcome.nodes and store.resolve() == final:
-            project.notes.snapshot(final, normalizer.identifier)  # for its readers; nothing is read again
+    def _finish_product(self, store: Path, final: Path, file: File, normalizer: Normalizer) -> None:
+        project, notes = self._project, self._notes
 
-    def _note(self, outcome: Outcome | None) -> None:
-        """The store's own record carries this to the report, if it could be written."""
-        if outcome and outcome.failed:
-            self._complain(outcome.path, outcome.reason)
-        elif outcome and outcome.attention:
-            logger.warning(
-                "%s stays full: %s", os.path.relpath(outcome.path, self._ledger.workdir), outcome.reason
+        def objection(examination: Examination) -> str | None:
+            named = request.mode in DROPPING and names_dropped(
+                map(Path, project.briefing.inner), final, examination
             )
+            return f"a rule names {self._workspace.shown(named)}, which would be dropped" if named else None
+
+        notes.set_plan(final, None)
+        project.ledger.forget_seen(final)
+        if not file.remote:
+            notes.set_written(final, self._job, made=True)
+        request = project.request(final, self._job.rule)
+        has_readers = project.ledger.has_readers(final)
+        request = replace(request, hold=has_readers and request.mode in DROPPING)
+        if file.stays_full:
+            request = replace(request, keep_full=file.stays_full, mode="full")
+        uri = (
+            remote_of(file, place_of(self._workspace.ledger.workdir / file.path), final)
+            if file.remote
+            else None
+        )
+        (outcome, plan), findings = self._life.finish(
+            store, normalizer, request, uri=uri, objection=objection
+        )
+        self._warn(outcome)
+        if request.hold:
+            notes.set_plan(final, plan)
+        if has_readers:
+            notes.set_nodes(Scope(final), findings)
+
+    def _warn(self, outcome: Outcome | None) -> None:
+        """The store's own sidecar carries this to the report."""
+        if outcome and outcome.attention and not outcome.failed:
+            logger.warning("%s stays full: %s", self._workspace.shown(outcome.path), outcome.reason)

@@ -1,58 +1,60 @@
-"""What jobs note in the ledger for later jobs and runs: outputs, plans, problems and identities."""
+"""What jobs note for later jobs and runs.
 
+What decides a store's form lies in the results folder, and so outlives `.snakemake/`. Identities and
+checksums only save work, and lie in the ledger.
+"""
+
+import hashlib
 import os
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.matching import Finding
 from zarrtrail.identities.microscope import microscope_extra
 from zarrtrail.models.base import Model
-from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.provenance import DataReference
 from zarrtrail.models.shallow import Plan
-from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
-from zarrtrail.provenance.references import file_reference
-from zarrtrail.shallow.snapshots import snapshot_store
-from zarrtrail.snakemake.ledger import Ledger
-from zarrtrail.store import lock
-from zarrtrail.store.documents import read_model, write_model
+from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.provenance.references import file_reference, is_uri, uri_reference
+from zarrtrail.snakemake.facts import JobFacts
+from zarrtrail.snakemake.ledger import Ledger, key, recall
+from zarrtrail.step.jobs import LEDGER, RULE, JobNote
+from zarrtrail.step.links import linked_stores
+from zarrtrail.step.scopes import Scope
+from zarrtrail.store.documents import Json, write_model
+from zarrtrail.store.files import real, write_atomic
 from zarrtrail.store.limits import MIB
 from zarrtrail.store.tree import FileInfo, fingerprint
 
-R = TypeVar("R", bound=Model)
 
+class Written(Model):
+    """A store that a rule made, or only modified."""
 
-class Produced(Model):
     schema_version: Literal[1] = 1
-    path: str  # from the working directory
+    path: str
     rule: str
-    output: str | None  # as the rule spells it or its folder; None if the rule only modifies it
+    maker: str | None = None  # the key of the job that made it
+    modifier: str | None = None  # the last rule that changed it in place
+
+
+class Linker(Model):
+    """A store or folder that holds a symbolic link into another store."""
+
+    schema_version: Literal[1] = 1
+    path: str
 
 
 class Identities(Model):
-    schema_version: Literal[1] = 1
-    nodes: tuple[NodeSnapshot, ...]
+    schema_version: Literal[2] = 2
+    snapshot: StoreSnapshot
 
 
 class KnownFile(Model):
     schema_version: Literal[1] = 1
     fingerprint: str
     reference: dict[str, Any]
-
-
-class JobProblems(Model):
-    schema_version: Literal[1] = 1
-    problems: tuple[Problem, ...]
-    modified: tuple[str, ...] = ()  # inputs that the job changed without saying so
-
-
-def _recall(model: type[R], path: Path) -> R | None:
-    """Notes only save work, so one that is missing or damaged counts as none."""
-    with suppress(DataError, InputError, FileNotFoundError):
-        return read_model(model, path)
-    return None
 
 
 def _keep(path: Path, note: Model | None) -> None:
@@ -63,54 +65,109 @@ def _keep(path: Path, note: Model | None) -> None:
 
 
 class Notes:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    """Paths in notes are relative to the results folder, so the project can move."""
 
-    def _all(self, model: type[R], kind: str) -> list[R]:
-        found = (_recall(model, file) for file in sorted(self._ledger.folder.glob(f"{kind}/[0-9a-f]*")))
-        return [note for note in found if note]
+    def __init__(self, ledger: Ledger, results: Path) -> None:
+        self._ledger, self._results, self.folder = ledger, results, results / LEDGER
 
-    def produced(self, store: Path) -> Produced | None:
-        return _recall(Produced, self._ledger.file("stores", store))
+    def _relative(self, path: Path | str) -> str:
+        return os.path.relpath(self._ledger.workdir / path, self._results)
 
-    def all_produced(self) -> list[Produced]:
-        return self._all(Produced, "stores")
+    def _file(self, kind: str, store: Path) -> Path:
+        return self.folder / kind / key(self._relative(store))
 
-    def set_produced(self, store: Path, rule: str, output: str | None) -> None:
-        path = os.path.relpath(store, self._ledger.workdir)
-        _keep(self._ledger.file("stores", store), Produced(path=path, rule=rule, output=output))
+    def written(self, store: Path) -> Written | None:
+        return recall(Written, self._file("stores", store))
+
+    def all_written(self) -> dict[Path, Written]:
+        found = (recall(Written, file) for file in self.folder.glob("stores/[0-9a-f]*"))
+        return {real(self._results / note.path): note for note in found if note}
+
+    def set_written(self, store: Path, job: JobFacts, *, made: bool) -> None:
+        note = earlier = self.written(store)
+        if made or not note:
+            note = Written(path=self._relative(store), rule=job.rule, maker=job.key if made else None)
+        if (note := note.model_copy(update={"modifier": None if made else job.rule})) != earlier:
+            _keep(self._file("stores", store), note)
+
+    def has_plan(self, store: Path) -> bool:
+        return self._file("plans", store).exists()
 
     def plan(self, store: Path) -> Plan | None:
         """Of a store that is full for now, and is to be made shallow."""
-        return _recall(Plan, self._ledger.file("plans", store))
+        return recall(Plan, self._file("plans", store))
 
     def set_plan(self, store: Path, plan: Plan | None) -> None:
-        _keep(self._ledger.file("plans", store), plan)
+        _keep(self._file("plans", store), plan)
 
-    def problems(self) -> list[JobProblems]:
-        return self._all(JobProblems, "problems")
+    def add_links(self, output: Path) -> set[Path]:
+        """Note the symbolic links in an output. Returns the stores that they lead into."""
+        found = linked_stores(output)
+        for store, holder in found:
+            _keep(self._file("links", store) / key(path := self._relative(holder)), Linker(path=path))
+        return {store for store, _ in found}
 
-    def set_problems(self, job_key: str, found: JobProblems) -> None:
-        _keep(self._ledger.folder / "problems" / job_key, found if found.problems else None)
+    def linker(self, store: Path) -> Path | None:
+        """An output that still holds a link into this store."""
+        for file in self._file("links", store).glob("[0-9a-f]*"):
+            holder = (
+                Path(os.path.normpath(self._results / note.path)) if (note := recall(Linker, file)) else None
+            )
+            if holder and any(store == found for found, _ in linked_stores(holder)):
+                return holder
+        return None
 
-    def snapshot(self, store: Path, identifier: Identifier) -> StoreSnapshot:
-        """Jobs that read one store wait for the first of them to hash it."""
-        cache = self._ledger.file("identities", store)
-        with lock.if_possible(lock.lease(cache.with_suffix(".lock"), alone=True)):
-            known = _recall(Identities, cache)
-            identifier.remember(known.nodes if known else ())
-            taken = snapshot_store(store, identifier)
-            if not known or known.nodes != taken.nodes:
-                _keep(cache, Identities(nodes=taken.nodes))
-        return taken
+    def set_job(self, job: JobFacts, step: Json | None, problems: Iterable[Problem]) -> None:
+        placed = tuple(
+            found
+            if found.path.startswith(RULE)
+            else found.model_copy(update={"path": self._relative(found.path)})
+            for found in problems
+        )
+        note = JobNote(
+            outputs=tuple(self._relative(file.path) for file in job.outputs), step=step, problems=placed
+        )
+        _keep(self.folder / "jobs" / job.key, note if step or placed else None)
 
-    def reference(self, file: Path) -> DataReference:
-        """As `snapshot`, for an input that is no store: a large scan may feed hundreds of jobs."""
+    def keep_config(self, data: bytes) -> DataReference:
+        """One copy of a config that is too large for each step to hold."""
+        digest = hashlib.sha256(data).hexdigest()
+        if not (file := self.folder.parent / "config" / f"{digest}.json").exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomic(file, data)
+        return DataReference(uri=file.as_uri(), name="config", checksum=f"sha256:{digest}")
+
+    def identities(self, scope: Scope) -> StoreSnapshot | None:
+        """What a scope held when it was last identified."""
+        known = recall(Identities, self._ledger.file("identities", scope.path))
+        return known.snapshot.model_copy(update={"path": str(scope.root)}) if known else None
+
+    def set_identities(self, scope: Scope, snapshot: StoreSnapshot) -> None:
+        _keep(self._ledger.file("identities", scope.path), Identities(snapshot=snapshot))
+
+    def set_nodes(self, scope: Scope, findings: Sequence[Finding]) -> None:
+        """Spare the next job the hashing of what this one has just identified."""
+        if nodes := tuple(finding.node for finding in findings):
+            self.set_identities(scope, StoreSnapshot(path=str(scope.root), name=scope.root.name, nodes=nodes))
+
+    def reference(self, file: Path, remote: str | None = None) -> DataReference:
+        """To a file that is no store. A large scan may feed hundreds of jobs, so it is read once."""
         if not file.is_file() or (file.stat().st_size < MIB and not microscope_extra(file.name)):
-            return file_reference(file)
-        cache, state = self._ledger.file("files", file), fingerprint([(str(file), FileInfo.of(file.stat()))])
-        with lock.if_possible(lock.lease(cache.with_suffix(".lock"), alone=True)):
-            known = _recall(KnownFile, cache)
-            if not known or known.fingerprint != state:
-                _keep(cache, known := KnownFile(fingerprint=state, reference=file_reference(file).to_dict()))
-        return DataReference.from_dict(known.reference)
+            found = file_reference(file)
+        else:
+            cache, state = (
+                self._ledger.file("files", file),
+                fingerprint([(str(file), FileInfo.of(file.stat()))]),
+            )
+            with self._ledger.lease("hashing", file, alone=True):
+                if not (known := recall(KnownFile, cache)) or known.fingerprint != state:
+                    _keep(
+                        cache, known := KnownFile(fingerprint=state, reference=file_reference(file).to_dict())
+                    )
+            found = DataReference.from_dict(known.reference)
+        return found.model_copy(update={"uri": remote_uri(remote)}) if remote else found
+
+
+def remote_uri(query: str) -> str:
+    """A storage plugin's query as a URI. That of the `fs` plugin is a plain path."""
+    return uri_reference(query).uri or query if is_uri(query) else Path(os.path.abspath(query)).as_uri()

@@ -1,151 +1,183 @@
-"""The stores of one workflow: whose they are, and filling and releasing their pixels."""
+"""The stores of one workflow: whose they are, and restoring and dropping their pixels."""
 
 import logging
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import cast
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from zarrtrail.biomero.partner import Biomero
-from zarrtrail.commands.restore import restore
 from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import Contract, Outcome
-from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.shallow.inputs import Inputs
 from zarrtrail.shallow.normalize import Normalizer
 from zarrtrail.shallow.options import Options, Request, SourcePolicy
-from zarrtrail.shallow.sources import locate, relocator
-from zarrtrail.snakemake.ledger import Ledger
-from zarrtrail.snakemake.notes import Notes
+from zarrtrail.shallow.pins import Pool
+from zarrtrail.shallow.restore import keeping_engine_times
+from zarrtrail.snakemake.facts import JobFacts
+from zarrtrail.snakemake.ledger import Ledger, Run
+from zarrtrail.snakemake.notes import Notes, Written
+from zarrtrail.snakemake.outputs import RuleOutputs
 from zarrtrail.snakemake.settings import Settings
-from zarrtrail.step.finishing import finish_output
-from zarrtrail.store import journal, lock, names
-from zarrtrail.store.files import keeping_times
-from zarrtrail.store.finder import find_stores, is_node, is_shallow
-from zarrtrail.store.hierarchy import read_sidecar
+from zarrtrail.step.engines import durability
+from zarrtrail.step.holding import held_inputs, restore_for_now
+from zarrtrail.step.life import Life
+from zarrtrail.step.scopes import Scope, root_of, stores_in
+from zarrtrail.store import journal, names
+from zarrtrail.store.files import real
+from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_zipped
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
-
-def _parts(store: Path, plan: Plan | None) -> set[Path]:
-    """What a rule may name as its input, without the timestamp file that Snakemake gives an output."""
-    images = [store / node.path for node in plan.nodes if node.image is None] if plan else []
-    return {store, store / ".zattrs", store / "zarr.json", *images}
+DROPPING = ("shallow", "smallest")
 
 
-def _inputs_now(plan: Plan, store: Path) -> list[StoreSnapshot]:
-    """The project may have moved since the plan was made."""
-    current, inputs = relocator(plan, store), []
-    for item in plan.inputs:
-        nodes = tuple(
-            node.model_copy(update={"origin": node.origin and current(node.origin)}) for node in item.nodes
-        )
-        inputs.append(
-            item.model_copy(update={"path": str(locate(item.path, plan.relative, store)), "nodes": nodes})
-        )
-    return inputs
+def lies_in(path: Path, folders: Iterable[Path | str]) -> bool:
+    return not {*map(str, (path, *path.parents))}.isdisjoint(map(str, folders))
+
+
+class Workspace:
+    """What all jobs of a workflow share. `copies` is the folder of the storage plugins' local copies."""
+
+    def __init__(
+        self, settings: Settings, ledger: Ledger, home: str, outputs: RuleOutputs, copies: str
+    ) -> None:
+        self.settings, self.ledger, self.outputs = settings, ledger, outputs
+        self.results, self.home, self.copies = map(ledger.resolve, (settings.results, home, copies))
+        self.notes, self.pool = Notes(ledger, self.home), Pool(self.home / names.DEFAULT_POOL)
+
+    def shown(self, path: Path | str) -> str:
+        return os.path.relpath(path, self.ledger.workdir) if os.path.isabs(path) else str(path)
+
+    def stores(self, produced: Iterable[Path] = ()) -> dict[Path, Written | None]:
+        """Those in the results folder and those made elsewhere, each once, with what is noted of it."""
+        noted = self.notes.all_written()
+        places = {self.results, *(place for place in produced if not place.is_relative_to(self.results))}
+        found = {
+            store for place in places if place.is_dir() or is_zipped(place) for store in find_stores(place)
+        }
+        found.update(store for store in noted if is_node(store) or is_zipped(store))
+        real_ones = (s for s in sorted(found) if real(s) == s and not s.is_relative_to(self.copies))
+        return {store: noted.get(store) for store in real_ones if root_of(store) == store}
+
+    def survey(self, produced: Iterable[Path]) -> None:
+        """Once for each project, note the dependents and links among the outputs that were there before."""
+        if not (done := self.notes.folder / "surveyed").exists():
+            found = {self.results, *produced, *self.outputs.existing()}
+            for place in (path for path in found if found.isdisjoint(path.parents) and os.path.lexists(path)):
+                self.notes.add_links(place)
+                self.register_dependents(root_of(place) or place, every=True)
+            done.parent.mkdir(parents=True, exist_ok=True)
+            done.touch()
+
+    def register_dependents(self, folder: Path, *, every: bool = False) -> None:
+        """Enter a folder's shallow stores in the pool's index. Those that a job made are in it already."""
+        for store in filter(is_shallow, stores_in(folder)):
+            if every or not self.notes.written(store):
+                with suppress(ZarrtrailError):  # it cannot be restored, and the report says so
+                    self.pool.register(store)
 
 
 class Project:
-    def __init__(self, settings: Settings, ledger: Ledger, is_output: Callable[[str], bool]) -> None:
-        self.settings, self.ledger, self.notes, self._is_output = settings, ledger, Notes(ledger), is_output
-        self.results = ledger.resolve(settings.results)
+    """A workspace as one job knows it."""
 
-    def is_produced(self, store: Path, spelled: str | None = None) -> bool:
-        """A wildcard may match raw data too, so Snakemake's timestamp or our own note must agree."""
-        if (noted := self.notes.produced(store)) and noted.output and self._is_output(noted.output):
+    def __init__(self, workspace: Workspace, run: Run, job: JobFacts, threads: int) -> None:
+        self.workspace, self.run, self.briefing = workspace, run, run.briefing(job)
+        self.settings, self.ledger, self.notes = workspace.settings, workspace.ledger, workspace.notes
+        self._produced = {*self.briefing.produced, *self.briefing.declared}
+        embed_iscc = self.settings.embed_iscc
+        self.life = Life(Workers(max(1, threads)), embed_iscc=embed_iscc, where=f" in rule {job.rule}")
+
+    def is_produced(self, store: Path) -> bool:
+        """Whether the pipeline makes a store, or is declared to modify it."""
+        if not self._produced.isdisjoint(map(str, (store, *store.parents))):
             return True
-        spellings = [Path(os.path.relpath(store, self.ledger.workdir)), store, Path(spelled or store)]
-        if store.is_relative_to(self.results):
-            spellings.append(Path(self.settings.results) / store.relative_to(self.results))
-        return any(
-            self._is_output_with(folder, store) for path in spellings for folder in (path, *path.parents)
-        )
+        note, outputs = self.notes.written(store), self.workspace.outputs
+        return bool(note and note.maker and outputs.has_rule(note.rule)) or outputs.made(store)
 
-    def _is_output_with(self, spelled: Path, store: Path) -> bool:
-        """A rule that only links to a store has not produced it."""
-        folder = self.ledger.workdir / spelled
-        if folder.is_symlink() or not (folder / ".snakemake_timestamp").exists():
-            return False
-        return store.is_relative_to(folder.resolve()) and self._is_output(str(spelled))
-
-    def stores(self) -> dict[Path, str | None]:
-        """Those in the results folder and those made elsewhere, each with its rule if that is known."""
-        below = find_stores(self.results) if self.results.is_dir() else []
-        found: dict[Path, str | None] = {store: None for store in below if not store.is_symlink()}
-        for produced in self.notes.all_produced():
-            if is_node(store := self.ledger.resolve(produced.path)):
-                found[store] = produced.rule
-        return dict(sorted(found.items()))
-
-    def reason_to_keep(self, store: Path, rule: str | None) -> str | None:
-        kept = self.settings.keeps_full(rule, store, self.ledger.workdir)
-        return "the setting keep_full names it" if kept else None
+    def _is_volatile(self, store: Path) -> bool:
+        space, cached = self.workspace, os.environ.get("SNAKEMAKE_OUTPUT_CACHE")
+        managed = [space.results, space.copies, *([self.ledger.resolve(cached)] if cached else [])]
+        return lies_in(store, managed) or self.is_produced(store) or bool(space.outputs.rules_near(store))
 
     def normalizer(
         self,
         inputs: Sequence[StoreSnapshot],
         identifier: Identifier,
-        produced: Sequence[Path] = (),
+        leases: ExitStack,
         workflow: UUID | None = None,
     ) -> Normalizer:
-        settings, ledger = self.settings, self.ledger
-        managed = (".snakemake", os.environ.get("SNAKEMAKE_OUTPUT_CACHE"))
-        doomed = [self.results, *produced, *(ledger.resolve(folder) for folder in managed if folder)]
-        tampered = [ledger.resolve(path) for job in self.notes.problems() for path in job.modified]
+        """It leases each source, so that no job starts to write there before it is pinned."""
+
+        @cache
+        def is_modified(source: Path) -> bool:
+            root = root_of(source) or source
+            leases.enter_context(self.ledger.lease("pinning", root))
+            self.ledger.unmark("private", root)
+            marked = self.run.has_mark("modified", root) or self.ledger.has_writers(root)
+            return marked or lies_in(root, self.briefing.declared)
+
+        settings = self.settings
+        stable = [self.ledger.workdir / os.path.expanduser(folder) for folder in settings.stable]
         policy = SourcePolicy(
-            durability=lambda store: (
-                "volatile"
-                if any(map(store.is_relative_to, doomed)) or self.is_produced(store)
-                else "unmanaged"
-            ),
-            is_modified=lambda store: any(map(store.is_relative_to, tampered)) or ledger.is_modified(store),
-            pool=self.results / names.DEFAULT_POOL,
+            cache(partial(durability, stable=stable, is_volatile=self._is_volatile)),
+            is_modified,
+            cache(self.is_produced),
+            self.workspace.pool.folder,
         )
-        contract = cast(Contract | None, settings.contract)
-        options = Options(embed_iscc=settings.embed_iscc, policy=policy)
+        given = Inputs(inputs, workflow or uuid5(NAMESPACE_URL, self.ledger.workdir.as_uri()))
         pending = {path: plan for item in inputs if (plan := self.notes.plan(path := Path(item.path)))}
-        workflow = workflow or uuid5(NAMESPACE_URL, ledger.workdir.as_uri())
-        given = Inputs(inputs, workflow)
+        contract = cast(Contract | None, settings.contract)
         partner = Biomero(given, contract=contract, image=settings.image, task_id=settings.task_id)
-        return Normalizer(given, options, identifier, pending, partner)
+        return Normalizer(
+            given, Options(embed_iscc=settings.embed_iscc, policy=policy), identifier, pending, partner
+        )
 
-    def reading(self, store: Path) -> AbstractContextManager[object]:
-        """While any job holds this, the store's pixels are not released. Without locks, they never are."""
-        return lock.if_possible(lock.lease(self.ledger.file("leases", store)))
+    def request(self, store: Path, rule: str | None) -> Request:
+        """What the settings and other outputs ask of a store's form."""
+        mode, reason = self.settings.mode_of(rule), None
+        if self.settings.keeps_full(rule, store, self.ledger.workdir):
+            mode, reason = "full", "the setting keep_full names it"
+        elif mode in DROPPING and (linker := self.notes.linker(store)):
+            reason = f"a symbolic link in {self.workspace.shown(linker)} leads into it"
+        return Request(store, reason, mode=mode)
 
-    def fill(self, store: Path, threads: int) -> None:
-        """Make a store full, and keep its plan for `release`. Also undoes an interrupted change."""
-        if not (is_shallow(store) or journal.has_leftovers(store)):
-            return
-        with lock.lease(self.ledger.file("plans", store).with_suffix(".lock"), alone=True):
-            if record := read_sidecar(store):
-                logger.warning("refilling %s", os.path.relpath(store, self.ledger.workdir))
-                self.notes.set_plan(store, record.plan)
-            with keeping_times(_parts(store, record.plan if record else None)):
-                restore(store, threads=threads)
+    def restore(self, store: Path) -> None:
+        """Make a store full, and keep its plan for `drop`. Also undoes an interrupted change."""
+        if is_shallow(store) or journal.has_leftovers(store):
+            with self.ledger.lease("restoring", store, alone=True):
+                if is_shallow(store):
+                    logger.warning("restoring %s", self.workspace.shown(store))
+                restore_for_now(store, self.life.workers, lambda plan: self.notes.set_plan(store, plan))
 
-    def release(self, store: Path, workers: Workers, *, last: bool = False) -> Outcome | None:
-        """Make a store shallow if that is planned and no job needs it. Everything is proved again."""
-        if not self.ledger.file("plans", store).exists() or (not last and self.ledger.has_readers(store)):
+    def drop(self, store: Path, *, last: bool = False) -> Outcome | None:
+        """Carry out a store's held plan if no job needs its pixels. Everything is proved again."""
+        if not self.notes.has_plan(store) or (not last and self.ledger.has_readers(store)):
             return None
-        with lock.lease(self.ledger.file("leases", store), alone=True, wait=False) as unread:
+        with self.ledger.lease("reading", store, alone=True, wait=False) as unread, ExitStack() as leases:
             if not (unread and is_node(store) and (plan := self.notes.plan(store))):
                 return None
-            current, identifier = relocator(plan, store), Identifier(workers)
+            note = self.notes.written(store)
+            request = self.request(store, note.rule if note else None)
+            if request.keep_full and not last:  # the link may lie in a temporary output
+                return None
+            identifier = Identifier(self.life.workers)
+            identifier.remember(known.nodes if (known := self.notes.identities(Scope(store))) else ())
             identifier.learn(plan.nodes)
-            produced = self.notes.produced(store)
-            request = Request(
-                keep_full=self.reason_to_keep(store, produced.rule if produced else None),
-                earlier={path: current(array.source) for path, array in plan.arrays.items()},
-            )
-            normalizer = self.normalizer(_inputs_now(plan, store), identifier, workflow=plan.workflow_id)
-            with keeping_times(_parts(store, plan)):
-                outcome = finish_output(store, None, normalizer, request).outcome
-            if not outcome.failed:
+            inputs, earlier = held_inputs(plan, store)
+            normalizer = self.normalizer(inputs, identifier, leases, plan.workflow_id)
+            with keeping_engine_times(store, plan):
+                finished, _ = self.life.finish(
+                    store, normalizer, replace(request, earlier=earlier), record=False
+                )
+            self.ledger.forget_seen(store)
+            if not finished.outcome.failed:
                 self.notes.set_plan(store, None)
-            return outcome
+            return finished.outcome

@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from zarrtrail.models.base import Text, explain
 from zarrtrail.models.errors import InputError
+from zarrtrail.models.outcome import Mode
 
 
 def _as_list(value: Any) -> Any:
@@ -65,20 +66,24 @@ Patterns = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
 
 class StepSettings(_Section):
-    """What a rule's step says of itself."""
+    """The settings of one rule."""
 
     software: Text | None = None
     version: Annotated[Text, BeforeValidator(_as_version)] | None = None
     category: Text | None = None
     description: str | None = None
     in_place: Patterns = ()
+    scope: Text | None = None
+    mode: Mode | None = None
 
 
 class Settings(_Section):
     """zarrtrail's settings in a Snakemake workflow. config/README.md describes each."""
 
     results: Annotated[Text, BeforeValidator(_as_folder)] = "results"
+    mode: Mode = "shallow"
     keep_full: Patterns = ()
+    stable: Patterns = ()
     steps: dict[str, StepSettings] = Field(default_factory=dict)
     contract: Annotated[int, Field(ge=1, le=2), BeforeValidator(_not_yes_or_no)] | None = None
     image: Text | None = None
@@ -103,6 +108,12 @@ class Settings(_Section):
 
     def step(self, rule: str) -> StepSettings:
         return self.steps.get(rule) or StepSettings()
+
+    def mode_of(self, rule: str | None) -> Mode:
+        return self.step(rule or "").mode or self.mode
+
+    def modes(self) -> list[str]:
+        return [self.mode, *(f"{rule}: {step.mode}" for rule, step in self.steps.items() if step.mode)]
 
     def keeps_full(self, rule: str | None, store: Path, workdir: Path) -> bool:
         """A pattern matches the store's path or name, or a folder above it. `{wildcard}` stands for `*`."""

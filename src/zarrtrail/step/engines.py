@@ -1,10 +1,12 @@
 """Signs on disk that a workflow engine made a store, and so may delete or rewrite it."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.provenance import STEPS
+from zarrtrail.shallow.options import Durability
 from zarrtrail.store.files import real
 from zarrtrail.store.hierarchy import open_hierarchy
 
@@ -25,8 +27,12 @@ def rules_in_history(store: Path) -> list[str]:
     return []
 
 
-def made_by_an_engine(store: Path) -> bool:
+def durability(store: Path, stable: Iterable[Path], is_volatile: Callable[[Path], bool]) -> Durability:
+    """Whether a source needs a pin. `is_volatile` adds what the calling engine knows."""
+    if any(store.is_relative_to(real(folder.expanduser())) for folder in stable):
+        return "stable"
     managed = any(
         folder.name == ".snakemake" or (folder / _NEXTFLOW_TASK).exists() for folder in store.parents
     )
-    return managed or in_directory_output(store) or bool(rules_in_history(store))
+    volatile = managed or is_volatile(store) or in_directory_output(store) or rules_in_history(store)
+    return "volatile" if volatile else "unknown"

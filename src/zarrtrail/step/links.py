@@ -27,14 +27,14 @@ def links_in(path: Path) -> Iterator[Path]:
                     pending.append(entry.path)
 
 
-def linked_stores(path: Path) -> dict[Path, Path]:
-    """The other stores that links at or below a path lead into, each with one such link."""
-    root, found = cache(root_of), {}
+def linked_stores(path: Path) -> set[tuple[Path, Path]]:
+    """Each other store that links at or below a path lead into, with the store or link that leads there."""
+    root, found = cache(root_of), set()
     for link in links_in(path):
-        target = real(link)
+        target, folder = real(link), real(link.parent)
         store = root(target if target.is_dir() else target.parent)
-        if store and not real(link.parent).is_relative_to(store):
-            found[store] = link
+        if store and not folder.is_relative_to(store):
+            found.add((store, root(folder) or folder / link.name))
     return found
 
 

@@ -1,11 +1,16 @@
 """Which store a path belongs to, and which part of it. A path need not exist yet."""
 
+import os
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.store import names
+from zarrtrail.store.files import real
 from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_zipped
+from zarrtrail.store.tree import Tree
 
 
 class Scope(NamedTuple):
@@ -22,14 +27,25 @@ class Scope(NamedTuple):
         return other.path.is_relative_to(self.path)
 
 
+def place_of(path: Path) -> Path:
+    """Absolute, without following the path itself if it is a link."""
+    return real(path.parent) / path.name if os.path.islink(path) else real(path)
+
+
 def root_of(path: Path, known: Container[Path] = ()) -> Path | None:
     """The store that a path names or lies in. `known` holds roots that may have no metadata yet."""
-    if path.name.lower().endswith((".zarr.zip", ".ozx")):
+    if path.name.lower().endswith((".zarr.zip", ".ozx")) or is_zipped(path):
         return path
     found = enclosing_store(path) or (path.parent if path.name in names.METADATA else None)
     # Some pipelines write a plate's fields before its root, so a name counts for more than metadata.
     folders = (found, *found.parents) if found else (path, *path.parents)
     return next((f for f in folders if f.suffix.lower() == ".zarr" or f in known), found)
+
+
+def _is_group(folder: Path) -> bool:
+    with suppress(ZarrtrailError, OSError):  # another job may be writing its metadata
+        return is_node(folder) and not Tree(folder).array_document(".")
+    return True
 
 
 def scope_of(path: Path, root: Path, *, will_be_node: bool = False) -> Scope:
@@ -39,7 +55,7 @@ def scope_of(path: Path, root: Path, *, will_be_node: bool = False) -> Scope:
     for folder in (path, *path.parents):
         if folder == root:
             break
-        if is_node(folder) or (will_be_node and folder == path):
+        if _is_group(folder) or (will_be_node and folder == path and not is_node(folder)):
             return Scope(root, folder.relative_to(root).as_posix())
     return Scope(root)
 

@@ -1,4 +1,4 @@
-"""Private, filled copies of shallow inputs, for the time that a command runs."""
+"""Private, full copies of shallow inputs, for the time that a command runs."""
 
 import hashlib
 import logging
@@ -14,6 +14,7 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.shallow.restore import restore_copy
 from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.step.scopes import place_of
 from zarrtrail.store import lock
 from zarrtrail.store.files import real, write_atomic
 from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_pool, is_shallow
@@ -25,11 +26,6 @@ logger = logging.getLogger(__name__)
 
 def _shallow_stores(given: Path) -> list[Path]:
     return [store for store in find_stores(given) if is_shallow(store)] if given.is_dir() else []
-
-
-def _place(path: Path) -> Path:
-    """Absolute, without following the path itself if it is a link."""
-    return real(path.parent) / path.name if path.is_symlink() else real(path)
 
 
 def _is_own_link(path: Path) -> bool:
@@ -47,14 +43,14 @@ def _private_folder(*key: Path) -> Path:
 def _locked(private: Path, given: Path) -> Iterator[None]:
     if private.is_relative_to(real(given)) or enclosing_store(private.parent):
         raise RefusedError(
-            f"{given} must be filled in the working folder, which lies in an input or a store; run the "
+            f"{given} must be restored in the working folder, which lies in an input or a store; run the "
             "command from outside it"
         )
-    with lock.if_possible(lock.exclusive(private.with_suffix(".lock"))):
+    with lock.exclusive(private.with_suffix(".lock")):
         yield
 
 
-def _copy_filled(source: Path, target: Path, identifier: Identifier) -> None:
+def _copy_restored(source: Path, target: Path, identifier: Identifier) -> None:
     """A store, or a folder of them. Real copies, because a step can write through a link."""
     if is_node(source):
         restore_copy(ShallowStore(open_hierarchy(source), identifier), target)
@@ -66,15 +62,16 @@ def _copy_filled(source: Path, target: Path, identifier: Identifier) -> None:
             if entry.is_symlink() and not (entry.is_file() or is_node(entry)):
                 (target / entry.name).symlink_to(real(entry))
             elif ".zarrtrail-" not in entry.name:
-                _copy_filled(entry, target / entry.name, identifier)
+                _copy_restored(entry, target / entry.name, identifier)
 
 
 class StagedInput:
-    """A store, or a folder of stores, that a command is to see whole. What it leads to is only read."""
+    """A store, or a folder of stores, that a command is to see full. What it leads to is only read."""
 
     def __init__(self, given: Path, cleanup: ExitStack) -> None:
         """Waits for another run that has replaced this input's links, and undoes what a crashed one left."""
         self._given, self._cleanup = given, cleanup
+        self.copies: list[Path] = []  # they are removed when the command has ended
         self._private = _private_folder(Path(os.path.relpath(given)))
         self._holds_links = bool(self._links()) or self._private.exists()
         if self._holds_links:
@@ -82,30 +79,31 @@ class StagedInput:
             self._put_back(after_crash=True)
 
     def _links(self) -> list[Path]:
-        """The links that copies must replace; none if that would not fill every shallow store."""
+        """The links that copies must replace; none if that would not restore every shallow store."""
         shallow = _shallow_stores(self._given)
         if shallow and _is_own_link(self._given):
             return [self._given]
         return shallow if all(map(_is_own_link, shallow)) else []
 
-    def fill(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
+    def restore(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
         """Returns the command to run."""
         if self._holds_links and (links := self._links()):
             self._cleanup.callback(self._put_back)
             for link in links:
-                self._replace(_place(link).relative_to(Path.cwd()), identifier)
+                self._replace(place_of(link).relative_to(Path.cwd()), identifier)
         elif _shallow_stores(self._given):
             return self._redirect(command, outputs, identifier)
         return list(command)
 
     def _replace(self, link: Path, identifier: Identifier) -> None:
         copy, parked, note = (self._private / part / link for part in ("copies", "links", "fingerprints"))
-        _copy_filled(link, copy, identifier)
+        _copy_restored(link, copy, identifier)
         for path in (parked, note):
             path.parent.mkdir(parents=True, exist_ok=True)
         write_atomic(note, Tree(copy).fingerprint().encode())
         os.rename(link, parked)
         os.rename(copy, link)
+        self.copies.append(real(link))
 
     def _put_back(self, *, after_crash: bool = False) -> None:
         parking = self._private / "links"
@@ -132,7 +130,7 @@ class StagedInput:
         """With no link to replace, the command's arguments are pointed at the copy."""
         source = real(self._given)
         private = _private_folder(source, *map(real, outputs))
-        copy = private / _place(self._given).name
+        copy = private / place_of(self._given).name
         redirected = [command[0], *(_redirected(word, source, copy) for word in command[1:])]
         if redirected == list(command):
             store = shlex.quote(str(_shallow_stores(self._given)[0]))
@@ -143,7 +141,8 @@ class StagedInput:
         self._cleanup.enter_context(_locked(private, self._given))
         shutil.rmtree(private, ignore_errors=True)
         self._cleanup.callback(shutil.rmtree, private, ignore_errors=True)
-        _copy_filled(source, copy, identifier)
+        _copy_restored(source, copy, identifier)
+        self.copies.append(real(copy))
         return redirected
 
 

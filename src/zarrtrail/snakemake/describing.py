@@ -1,0 +1,130 @@
+"""A job as a step of a history, without the user typing any of it."""
+
+import hashlib
+import logging
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from zarrtrail.models.provenance import DataReference, Software, Step
+from zarrtrail.provenance import references, secrets
+from zarrtrail.provenance.jsonable import jsonable
+from zarrtrail.snakemake.facts import Code, Execution, JobFacts
+from zarrtrail.snakemake.notes import Notes
+from zarrtrail.snakemake.packages import environment_of, imported_packages
+from zarrtrail.snakemake.settings import StepSettings
+from zarrtrail.store.documents import Json, serialize
+
+logger = logging.getLogger(__name__)
+
+_SCRIPT_ENDINGS = (".py", ".r", ".sh", ".jl", ".groovy", ".ijm", ".m", ".cppipe")
+_INLINE_CONFIG_BYTES = 600
+
+
+def _software(job: JobFacts, settings: StepSettings, how: Execution) -> Software:
+    if not (settings.software or settings.version):
+        return Software(name="snakemake", version=how.snakemake_version, entry_point=f"rule {job.rule}")
+    name, environment = settings.software or job.rule, environment_of(how)
+    version = settings.version or (environment.version(name) if environment else None)
+    if not version:
+        logger.warning("the version of %s is unknown; set zarrtrail.steps.%s.version", name, job.rule)
+    return Software(name=name, version=version or "unknown")
+
+
+def _reference(code: Code, name: str, workdir: Path) -> DataReference:
+    if references.is_uri(code.location):
+        found = references.uri_reference(code.location, name)
+    elif (workdir / code.location).exists():
+        found = DataReference(uri=(workdir / code.location).resolve().as_uri(), name=name)
+    else:
+        found = DataReference(id=code.location, name=name)
+    if code.content is None:
+        return found
+    return found.model_copy(update={"checksum": f"sha256:{hashlib.sha256(code.content).hexdigest()}"})
+
+
+def _environments(how: Execution, notes: Notes, workdir: Path) -> Iterator[DataReference]:
+    if how.container:
+        # The digest that the rule asks for, or else the checksum of the image file that really runs.
+        pinned, image = (
+            re.search(r"@(sha256:[0-9a-f]{64})$", how.container),
+            workdir / (how.container_file or ""),
+        )
+        digest = pinned[1] if pinned else notes.reference(image).checksum if image.is_file() else None
+        yield _reference(Code(how.container), "container", workdir).model_copy(update={"checksum": digest})
+    if how.conda_address:
+        yield _reference(how.conda_file or Code(how.conda_address), "conda environment", workdir)
+    if how.env_modules:
+        yield DataReference(id=" ".join(how.env_modules), name="environment modules")
+
+
+def _scripts_in(command: str | None, workdir: Path) -> Iterator[Path]:
+    with suppress(ValueError, OSError):  # not every command splits like a plain one
+        for word in (word.rstrip(";") for word in shlex.split(command or "")):
+            if word.lower().endswith(_SCRIPT_ENDINGS) and (workdir / word).is_file():
+                yield (workdir / word).resolve()
+
+
+@cache
+def _git_state(snakefile: str) -> Json | None:
+    """Of the repository that holds the Snakefile. Files that git does not track count only if it is one."""
+
+    def git(*words: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", os.path.dirname(os.path.abspath(snakefile)), *words]
+        return subprocess.run(command, capture_output=True, check=True, errors="replace").stdout.strip()
+
+    with suppress(OSError, subprocess.CalledProcessError):
+        commit, tracked = git("rev-parse", "HEAD"), git("ls-files", "--", os.path.basename(snakefile))
+        return {"commit": commit, "dirty": not tracked or bool(git("status", "--porcelain", "-uno"))}
+    return None
+
+
+def _config(how: Execution, notes: Notes) -> Json:
+    config = secrets.mask(
+        jsonable({key: item for key, item in (how.config or {}).items() if key != "zarrtrail"})
+    )
+    if len(data := serialize(config)) <= _INLINE_CONFIG_BYTES:
+        return {"zarrtrail:config": config}
+    return {"zarrtrail:config_file": notes.keep_config(data).to_dict()}
+
+
+def step_of(
+    job: JobFacts,
+    how: Execution,
+    settings: StepSettings,
+    files: dict[Path, str | None],
+    notes: Notes,
+    workdir: Path,
+) -> Step:
+    """`files` are the inputs that are not stores, each with its URL if it is a storage plugin's copy."""
+    files = dict.fromkeys(files) | dict.fromkeys(_scripts_in(how.command, workdir)) | files
+    read = [notes.reference(path, remote) for path, remote in files.items()]
+    read += [_reference(how.script, "script", workdir)] if how.script else []
+    scripts = [Code(str(path), path.read_bytes()) for path in files if path.suffix.lower() in (".py", ".r")]
+    environments = list(_environments(how, notes, workdir))
+    extra = {
+        "snakemake:rule": job.rule,
+        "snakemake:wildcards": job.wildcards,
+        "snakemake:snakefile": _reference(how.snakefile, "Snakefile", workdir).to_dict(),
+        "zarrtrail:command": how.command,
+        "zarrtrail:workflow": _git_state(how.snakefile.location),
+        "zarrtrail:packages": imported_packages(how, [*scripts, *filter(None, [how.script])]),
+        **_config(how, notes),
+    }
+    return Step.model_validate(
+        {
+            "name": job.rule,
+            "software": _software(job, settings, how),
+            "category": settings.category,
+            "description": settings.description,
+            "parameters": jsonable(job.params) or None,
+            "inputs": [*read, *environments[1:]],
+            "environment": environments[0] if environments else None,
+            **{key: jsonable(value) for key, value in extra.items() if value},
+        }
+    )

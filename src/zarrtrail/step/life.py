@@ -1,0 +1,184 @@
+"""The life of a step, for `run` and Snakemake alike: watch what it reads, run it, record it, normalize."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.matching import Candidates, Finding, compare
+from zarrtrail.models.errors import DataError, RefusedError, describe
+from zarrtrail.models.outcome import Outcome, Problem
+from zarrtrail.models.provenance import DataReference, Step
+from zarrtrail.provenance import history
+from zarrtrail.provenance.inputs import StepInput
+from zarrtrail.provenance.references import file_reference
+from zarrtrail.provenance.writing import StepWriter
+from zarrtrail.shallow.normalize import Normalizer
+from zarrtrail.shallow.options import Examination, Normalized, Request
+from zarrtrail.shallow.outcomes import failed_outcome, write_outcome
+from zarrtrail.shallow.restore import restore_in_place
+from zarrtrail.step.inputs import identify, open_store, state_of
+from zarrtrail.step.scopes import Scope, place_of, root_of, stores_in
+from zarrtrail.store import names
+from zarrtrail.store.files import keeping_times, real
+from zarrtrail.store.finder import is_node, is_shallow, is_zipped
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.ngff import may_hold_images, store_kind
+from zarrtrail.store.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+
+def plain_output(path: Path, uri: str | None = None) -> DataReference | None:
+    """An output that is no store, no metadata file and not empty. `uri` is its final address."""
+    if path.is_dir():
+        is_plain = not stores_in(path)
+    else:
+        is_plain = (
+            path.is_file()
+            and path.stat().st_size > 0
+            and not (is_zipped(path) or path.name in names.METADATA)
+        )
+    return file_reference(path).model_copy(update={"uri": uri} if uri else {}) if is_plain else None
+
+
+class Life:
+    """One run of a step. Its front end fills in `step` and `inputs` before `run`.
+
+    What comes after a step belongs under `guarded`, so that no failure of ours costs the step's output.
+    """
+
+    def __init__(self, workers: Workers, *, embed_iscc: bool = False, where: str = "") -> None:
+        self.workers, self._embed_iscc, self._where = workers, embed_iscc, where
+        self.identifier = Identifier(workers)  # for afterwards: nothing read before a step is evidence
+        self.step: Step | None = None
+        self.inputs: list[StepInput] = []
+        self.problems: list[Problem] = []
+        self.recorded = False
+        self._watched: dict[Scope, tuple[str, bool]] = {}
+        self._times: dict[str, datetime] = {}
+
+    @contextmanager
+    def guarded(self, subject: Path | str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            logger.debug("bookkeeping for %s failed", subject, exc_info=True)
+            self.complain(subject, f"zarrtrail failed{self._where}: {describe(error)}")
+
+    def complain(self, subject: Path | str, message: str) -> None:
+        self.problems.append(Problem(path=str(subject), message=message))
+
+    def watch(
+        self, scope: Scope, store: Hierarchy | None = None, *, state: str | None = None, flags: bool = True
+    ) -> str:
+        """Note a scope's state, unless it is known. Without `flags`, empty files do not count."""
+        state = state or state_of(scope, store, without_flags=not flags)
+        self._watched[scope] = state, flags
+        return state
+
+    def has_changed(self, scope: Scope) -> bool:
+        """True also for a scope that was not watched."""
+        before, flags = self._watched.get(scope, (None, True))
+        return before is None or state_of(scope, without_flags=not flags) != before
+
+    def run(self, action: Callable[[], None]) -> None:
+        self.identifier.learn(node for item in self.inputs for node in item.snapshot.nodes)
+        started = history.now()
+        action()
+        self._times = {"started": started, "ended": max(started, history.now())}
+
+    def add_outputs(self, files: Sequence[DataReference]) -> None:
+        """Name the plain files that the step wrote, before anything is recorded."""
+        if self.step:
+            self.step = self.step.model_copy(update={"outputs": (*self.step.outputs, *files)})
+
+    @cached_property
+    def writer(self) -> StepWriter:
+        if not self.step:
+            raise RefusedError("the step could not be described, so it is not recorded")
+        step = self.step.model_copy(update=self._times)
+        return StepWriter(step, self.inputs, self.workers, embed_iscc=self._embed_iscc)
+
+    @property
+    def _knows_inputs(self) -> bool:
+        return not any(item.snapshot.problem for item in self.inputs)
+
+    def _write(self, path: Path, store: Hierarchy, findings: list[Finding], **options: Any) -> None:
+        """Zarr that is not OME-Zarr gets no history."""
+        if findings or store_kind(store) == "plate" or may_hold_images(store.root):
+            self.writer.write(path, findings, root=store.root, on_root=is_node(store.root), **options)
+            self.recorded = True
+
+    def record_change(
+        self, scope: Scope, *, attributed: bool = True, identified: bool = True
+    ) -> list[Finding]:
+        """Record the step in a part of a store. Unless `attributed`, it goes on the scope's top alone."""
+        store, findings = open_store(scope.root), None
+        if identified:
+            with suppress(DataError):  # the step is then recorded without what it did
+                nodes = identify(store, scope.node, self.identifier)[1]
+                findings = compare(
+                    nodes, scope.root.name, Candidates([i.snapshot for i in self.inputs])
+                ).findings
+        self._write(
+            scope.path,
+            store,
+            findings or [],
+            attributed=attributed and findings is not None and self._knows_inputs,
+        )
+        return findings or []
+
+    def finish(
+        self,
+        path: Path,
+        normalizer: Normalizer,
+        request: Request,
+        *,
+        record: bool = True,
+        uri: str | None = None,
+        objection: Callable[[Examination], str | None] = lambda examination: None,
+    ) -> tuple[Normalized, list[Finding]]:
+        """Record the step in a store that it made, and normalize that. Never raises.
+
+        The store is examined once for both. `objection` may give a reason to keep it full.
+        """
+        root, examination, is_ours = real(path), None, False
+        findings: list[Finding] = []
+        location = request.location or place_of(path)
+        with self.guarded(location):
+            is_ours = (is_node(root) or is_zipped(root)) and not (
+                path.is_symlink() or normalizer.inputs.overlapping(root)
+            )
+            if is_ours and record and (outer := root_of(root) or root) != root:
+                self.record_change(Scope(outer, root.relative_to(outer).as_posix()))
+            elif is_ours and record:
+                store = open_store(root)
+                with suppress(DataError):  # `normalize` says what is wrong with it
+                    examination = normalizer.examine(store, location.name)
+                    findings = examination.comparison.findings
+                attributed = bool(examination) and self._knows_inputs
+                self._write(root, store, findings, location=location, uri=uri, attributed=attributed)
+            reason = request.keep_full or (objection(examination) if examination else None)
+            finished = normalizer.normalize(path, replace(request, keep_full=reason, examination=examination))
+            if finished.outcome.failed:
+                raise RefusedError(finished.outcome.reason)
+            return finished, findings
+        return Normalized(self._failed(root, location, is_ours)), []
+
+    def _failed(self, root: Path, location: Path, is_ours: bool) -> Outcome:
+        """Leave a store full, with the failure in its sidecar for a later report."""
+        with suppress(Exception):
+            if is_ours and is_shallow(root):
+                restore_in_place(root, self.workers)
+        outcome = failed_outcome(root, RefusedError(self.problems[-1].message))
+        outcome = outcome.model_copy(update={"path": str(location)})
+        if is_ours and root.is_dir() and not is_shallow(root):
+            with suppress(OSError), keeping_times([root]):
+                write_outcome(root, outcome)
+        return outcome

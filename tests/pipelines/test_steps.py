@@ -1,0 +1,137 @@
+"""A job's step holds enough to repeat it."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+from importlib.metadata import version
+
+import zarrtrail
+from snakefiles import label, store, target
+from zarrtrail.snakemake.describing import step_of
+from zarrtrail.snakemake.facts import Code, Execution, JobFacts
+from zarrtrail.snakemake.ledger import Ledger
+from zarrtrail.snakemake.notes import Notes
+from zarrtrail.snakemake.packages import imported_packages
+from zarrtrail.snakemake.settings import StepSettings
+
+
+def checksum(file):
+    return "sha256:" + hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def described(tmp_path, **how):
+    job, notes = JobFacts("a", {}, {}, (), {}, ()), Notes(Ledger(tmp_path), tmp_path / "results")
+    execution = Execution("9.0", Code(str(tmp_path / "Snakefile")), **how)
+    return step_of(job, execution, StepSettings(), {}, notes, tmp_path).to_dict()
+
+
+def test_the_code_the_commit_the_config_and_the_packages(any_pipeline):
+    p = any_pipeline
+    (p.folder / "helper.py").write_text("def later():\n    import yaml\n")
+    (p.folder / "s.py").write_text(
+        "import helper, step\nstep.label(snakemake.input[0], snakemake.output[0], 'b')\n"
+        "open(snakemake.output[1], 'w').write('1')"
+    )
+    (p.folder / "more.smk").write_text(
+        "rule b:\n    input: 'results/a.zarr'\n    output: directory('results/b.zarr'), 'results/b.csv'\n"
+        "    script: 's.py'\n"
+    )
+    p.write(
+        """
+        from jinja2 import Template
+        rule all:
+            input: "results/b.zarr"
+        rule a:
+            input: "data/raw.zarr"
+            output: directory("results/a.zarr")
+            run:
+                name = Template("t{{n}}").render(n=config["threshold"])
+                shell("python step.py label {input} {output} {name}")
+        include: "more.smk"
+        """
+    )
+
+    def git(*words):
+        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *words]
+        return subprocess.run(
+            command, cwd=p.folder, check=True, capture_output=True, text=True
+        ).stdout.strip()
+
+    for words in (["init"], ["add", "Snakefile", "s.py"], ["commit", "--no-gpg-sign", "-m", "Start"]):
+        git(*words)
+    p.run("--config", "threshold=47", "api_token=hunter2hunter2")
+    first, second = (step for step in zarrtrail.log(p["b"]) if "snakemake:rule" in step)
+    assert first["snakemake:snakefile"]["checksum"] == checksum(p.folder / "Snakefile")
+    assert second["snakemake:snakefile"]["checksum"] == checksum(p.folder / "more.smk")
+    assert first["zarrtrail:workflow"] == {"commit": git("rev-parse", "HEAD"), "dirty": False}
+    assert second["zarrtrail:workflow"]["dirty"]  # its Snakefile is in no commit
+    assert first["zarrtrail:config"] == second["zarrtrail:config"] == {"threshold": 47, "api_token": "***"}
+    assert (list(first["zarrtrail:packages"]), list(second["zarrtrail:packages"])) == (["jinja2"], ["PyYAML"])
+    assert p.program or second["zarrtrail:packages"]["PyYAML"] == version("PyYAML")
+    assert second["outputs"][-1]["checksum"] == checksum(p.folder / "results/b.csv")
+
+
+def test_a_large_config_is_kept_once_beside_the_results(tmp_path):
+    config = {"samples": list(range(500)), "password": "hunter2hunter2", "zarrtrail": {}}
+    step = described(tmp_path, config=config)
+    assert step == described(tmp_path, config=config)
+    (file,) = (tmp_path / "results/zarrtrail/config").iterdir()
+    assert json.loads(file.read_text()) == {"samples": list(range(500)), "password": "***"}
+    assert step["zarrtrail:config_file"]["checksum"] == checksum(file)
+    assert "zarrtrail:config" not in step
+
+
+def test_a_container_has_its_digest_where_that_is_known(tmp_path):
+    (image := tmp_path / "tool.sif").write_bytes(b"layers")
+    digest = "sha256:" + "ab" * 32
+    for name, file, expected in (
+        (f"docker://lab/tool@{digest}", str(image), digest),
+        ("docker://lab/tool:1", str(image), checksum(image)),
+        ("docker://lab/tool:1", "elsewhere.sif", None),
+    ):
+        assert (
+            described(tmp_path, container=name, container_file=file)["environment"].get("checksum")
+            == expected
+        )
+
+
+def test_versions_come_from_the_environment_that_the_step_runs_in(tmp_path):
+    site = tmp_path / "lib/python3.12/site-packages"
+    for name, module in (
+        ("scikit_image-0.1", "skimage"),
+        ("numpy-0.2", "numpy"),
+        ("cellpose-0.3", "cellpose"),
+    ):
+        (record := site / f"{name}.dist-info").mkdir(parents=True)
+        (record / "METADATA").write_text("Name: {}\nVersion: {}\n".format(*name.split("-")))
+        (record / "RECORD").write_text(f"{module}/__init__.py,,\n")
+    (tmp_path / "conda-meta").mkdir()
+    (tmp_path / "conda-meta/bioconductor-ebimage-4.4-r43_0.json").touch()
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python").touch(0o755)
+    cell = {"cells": [{"source": ["%time 1\n", "import numpy"]}]}
+    scripts = [
+        Code(str(tmp_path / "a.py"), b"import os, zarr\nfrom skimage.filters import gaussian"),
+        Code("b.ipynb", json.dumps(cell).encode()),
+        Code("c.R", b"library(EBImage)"),
+    ]
+    expected = {"bioconductor-ebimage": "4.4", "cellpose": "0.3", "numpy": "0.2", "scikit_image": "0.1"}
+    for how, found in (
+        ({"conda_address": str(tmp_path), "command": "cellpose --dir x"}, expected),
+        ({"command": f"{tmp_path}/bin/python -m cellpose"}, expected),
+        ({"conda_address": "by-name"}, {}),
+        ({"container": "docker://lab/tool"}, {}),
+    ):
+        assert imported_packages(Execution("9.0", Code("Snakefile"), **how), scripts) == found
+
+
+def test_a_failed_run_gets_its_report_and_the_next_one_a_clean_one(pipeline):
+    rules = target(store("b")) + label("a", "raw") + label("b", "a")
+    pipeline.write(rules.replace("{output} b", "{output} b; test -e mended"))
+    pipeline.run(fails=True)
+    assert [problem["path"] for problem in pipeline.summary()["problems"]] == ["rule b"]
+    shutil.rmtree(pipeline.folder / ".snakemake/zarrtrail")
+    (pipeline.folder / "mended").touch()
+    pipeline.run()
+    assert (pipeline.summary()["problems"], pipeline.shallow()) == ([], ["a", "b"])
