@@ -25,13 +25,6 @@ from stores import (
 )
 from zarrtrail import export
 from zarrtrail.exports.paths import Relocation
-from zarrtrail.identities.identifier import Identifier
-from zarrtrail.shallow.recorded import check_recorded
-from zarrtrail.shallow.store import ShallowStore
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.workers import Workers
-from zarrtrail.view.files import WholeFiles
-from zarrtrail.view.subset import write_part
 
 CRATE = "ro-crate-metadata.json"
 LICENSE = "https://creativecommons.org/licenses/by/4.0/"
@@ -40,7 +33,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:
 
 
 def recorded(store):
-    return check_recorded(ShallowStore(open_hierarchy(store), Identifier(Workers(1))))
+    (verdict,) = zarrtrail.verify(store, recorded=True).stores
+    return list(verdict.problems), list(verdict.notes)
 
 
 def segmented(folder, zarr_format, **plate):
@@ -110,6 +104,9 @@ def test_an_ozx_is_laid_out_as_rfc_9_asks_and_other_readers_open_it(tmp_path):
     assert {(member.compress_type, member.extract_version) for member in members} == {
         (zipfile.ZIP_STORED, 45)
     }
+    assert recorded(out) == ([], [])
+    again = export(out, tmp_path / "again.zarr")
+    assert steps(again) == zarrtrail.log(out)
     values = array(raw / "0")[:]
     assert np.array_equal(ngff_zarr.from_ngff_zarr(str(out)).images[0].data.compute(), values)
     assert np.array_equal(BioImage(out, reader=Reader).data.squeeze(), values)
@@ -121,6 +118,7 @@ def test_a_zip_takes_zarr_v2(tmp_path):
         export(result, tmp_path / "seg.ozx")
     with zarr.storage.ZipStore(export(result, tmp_path / "seg.zip")) as store:
         assert np.array_equal(zarr.open_group(store, mode="r")["0"][:], array(raw / "0")[:])
+    assert recorded(tmp_path / "seg.zip") == ([], [])
 
 
 def test_some_wells_make_a_valid_plate_whatever_became_of_the_others(tmp_path, zarr_format):
@@ -131,8 +129,8 @@ def test_some_wells_make_a_valid_plate_whatever_became_of_the_others(tmp_path, z
             export(result, tmp_path / "out" / name)
     assert not list((tmp_path / "out").iterdir())
     only = ["A/1/", "B/2/2"]
-    exported, restored = export(result, tmp_path / "exported.zarr", only=only), tmp_path / "restored.zarr"
-    write_part(WholeFiles(result, [], {}), only, restored, Workers(2))
+    exported = export(result, tmp_path / "exported.zarr", only=only)
+    restored = zarrtrail.restore(result, tmp_path / "restored.zarr", only=only)
     for out in (exported, restored):
         assert [well["path"] for well in ngff(out)["plate"]["wells"]] == ["A/1", "B/2"]
         assert [image["path"] for image in ngff(out / "B/2")["well"]["images"]] == ["2"]
@@ -144,7 +142,7 @@ def test_some_wells_make_a_valid_plate_whatever_became_of_the_others(tmp_path, z
     assert steps(restored) == steps(result)
     assert contents(restored / "B/2/2") == contents(raw / "B/2/2")
     array(exported / "B/2/2/0", "r+")[0, 0, 0] += 1
-    assert "B/2/2 has other pixels" in recorded(exported).problems[0]
+    assert "B/2/2 has other pixels" in recorded(exported)[0][0]
 
 
 def test_a_label_comes_with_its_image_alone(raw, tmp_path):

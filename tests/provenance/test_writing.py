@@ -1,5 +1,6 @@
 """What a step leaves in a store: its effects, its size, and what it inherits."""
 
+import json
 import os
 import shutil
 
@@ -29,6 +30,7 @@ from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.writing import StepWriter
+from zarrtrail.provenance.zipped import history_file
 from zarrtrail.shallow.recorded import check_recorded
 from zarrtrail.shallow.snapshots import snapshot_store
 from zarrtrail.shallow.store import ShallowStore
@@ -277,3 +279,39 @@ def test_a_lossless_conversion_is_told_from_a_lossy_one(tmp_path):
         store = write_image(tmp_path / f"{name}.zarr", written, levels=1)
         zarrtrail.record(store, "converter", "1", inputs=file)
         assert RecordedStep(steps(store)[0]).effects.images == {effect: 1}
+
+
+def test_a_zips_history_lies_beside_it_and_is_bound_to_its_content(tmp_path, caplog):
+    raw = write_image(tmp_path / "raw.zarr")
+    zarrtrail.record(raw, "tool", "1", name="acquire")
+    archive = tmp_path / "packed.zarr.zip"
+    shutil.make_archive(archive.with_suffix(""), "zip", raw)
+    packed, before = archive.read_bytes(), read_input(snapshot(raw))
+    findings = compare(snapshot(archive).nodes, archive.name, Candidates([before.snapshot])).findings
+    StepWriter(make_step("zip", "3", None, None, name="pack"), [before], Workers(1)).write(archive, findings)
+    assert archive.read_bytes() == packed
+    assert json.loads(history_file(archive).read_text())["schema"] == 1
+    assert [step["name"] for step in zarrtrail.log(archive)] == ["acquire", "pack"]
+    assert recorded(archive) == ([], [])
+    shutil.unpack_archive(archive, result := tmp_path / "result.zarr")
+    unpack = make_step("unzip", "6", None, None, name="unpack")
+    StepWriter(unpack, [read_input(snapshot(archive))], Workers(1)).write(result, ())
+    assert user_steps(result) == ["acquire", "pack", "unpack"]
+    add_label(raw)
+    shutil.make_archive(archive.with_suffix(""), "zip", raw)
+    assert [step["name"] for step in zarrtrail.log(archive)] == ["acquire"]
+    assert "describes other content" in caplog.text
+
+
+def test_writing_to_one_well_looks_at_no_other_and_keeps_the_consolidated_copy_true(plate, monkeypatch):
+    zarr.consolidate_metadata(plate)
+    before = read_input(snapshot(plate, "A/1"))
+    add_label(plate / "A/1/0")
+    findings = compare(snapshot(plate, "A/1").nodes, plate.name, Candidates([before.snapshot])).findings
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
+    writer = StepWriter(make_step("tool", "1", None, None), [before], Workers(1))
+    writer.write(plate / "A/1", findings, on_root=True)
+    assert str(plate / "A/1") in listed and not [path for path in listed if "A/2" in path]
+    consolidated = zarr.open_group(plate, mode="r", use_consolidated=True)
+    assert consolidated["A/1/0/labels/nuclei"].attrs["provenance:steps"] and consolidated["A/2/0/0"].shape

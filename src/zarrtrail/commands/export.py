@@ -7,7 +7,7 @@ from pathlib import Path
 from zarrtrail.exports.archive import write_zip
 from zarrtrail.exports.contents import prepare
 from zarrtrail.models.errors import InputError
-from zarrtrail.store.arguments import as_paths, as_roots, existing_folder
+from zarrtrail.store.arguments import as_roots, search_places
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.nodes import root_and_node
 from zarrtrail.store.workers import Workers
@@ -36,8 +36,8 @@ def export(
     destination, workers = Path(output), Workers(threads)
     root, node = root_and_node(store)
     if node != ".":
-        raise InputError(f"{store} is a part of a shallow store; export {root} with --only {node}")
-    files = WholeFiles(root, [existing_folder(folder) for folder in as_paths(source)], as_roots(roots))
+        raise InputError(f"{store} is a part of a shallow or zipped store; export {root} with --only {node}")
+    files = WholeFiles(root, search_places(source), as_roots(roots))
     for note in files.notes:
         logger.warning("%s", note)
     kind = destination.suffix.lower()

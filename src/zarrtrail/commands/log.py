@@ -4,7 +4,6 @@ from typing import Any, Literal, overload
 
 from zarrtrail.provenance.methods import methods as paragraph
 from zarrtrail.provenance.reading import node_steps, store_steps
-from zarrtrail.provenance.references import lies_in
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
@@ -25,5 +24,5 @@ def log(store: StrPath, *, methods: bool = False) -> list[dict[str, Any]] | str:
     require_node(opened, node)
     if not methods:
         return node_steps(opened, node)
-    below = (found.path for found in discover(opened) if lies_in(found.path, node))
+    below = (found.path for found in discover(opened, node))
     return paragraph(store_steps(opened, [node, *below], top=node))

@@ -14,7 +14,6 @@ from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.provenance import Step
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
-from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.writing import StepWriter, root_and_scope
 from zarrtrail.shallow.sources import SourceError
 from zarrtrail.shallow.store import ShallowStore
@@ -91,7 +90,7 @@ def _findings(root: Path, scope: str, inputs: list[StepInput], identifier: Ident
         store = open_hierarchy(root)
         identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
         try:
-            nodes = [node for node in discover(store) if lies_in(node.path, scope)]
+            nodes = discover(store, scope)
             identified = ShallowStore(store, identifier).identify(nodes)
         except (DataError, SourceError) as error:
             logger.warning("%s. The step is recorded without what it changed.", error)

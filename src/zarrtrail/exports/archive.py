@@ -14,13 +14,13 @@ from zarrtrail.view.subset import Subset
 def _order(path: str) -> tuple[bool, int, bool, str]:
     """Metadata first, breadth-first, so that a reader need not list the chunks."""
     is_metadata = (name := names.split(path)[1]) in names.METADATA
-    return not is_metadata, path.count("/") * is_metadata, name != "zarr.json", path
+    return not is_metadata, path.count("/") * is_metadata, name != names.V3, path
 
 
 def write_zip(subset: Subset, file: Path, *, as_ozx: bool) -> None:
     with (
         zipfile.ZipFile(file, "x") as archive,
-        progress.task(f"Zipping {subset.store.root.name}", len(subset.paths), "stores") as task,
+        progress.task(f"Zipping {subset.store.root.name}", len(subset.paths), "files") as task,
     ):
         for path in sorted(subset.paths, key=_order):
             if not path.isprintable():

@@ -34,7 +34,7 @@ def store_steps(store: Hierarchy, nodes: Iterable[str], top: str = ".") -> list[
     """The steps on `top`, on these nodes and on the groups between: each run once, in time order."""
     histories = [node_steps(store, node) for node in with_ancestors(nodes) if lies_in(node, top)]
     # A step of release 0.1.0 has no effects, and only its entries on the nodes say what it made.
-    made = defaultdict(list)
+    made: dict[str, list[Json]] = defaultdict(list)
     for step in (step for steps in histories[1:] for step in steps if history.EFFECTS not in step):
         made[history.execution(step)] += filter(None, [history.written_node(step)])
 

@@ -106,16 +106,15 @@ class Subset:
 
     def blocks(self, path: str) -> Iterator[bytes]:
         """A file's bytes, in pieces that bound memory. A changed or missing source is refused."""
+        folder, name = split(path)
         if path in self.added:
             yield self.added[path]
-            return
-        start = 0
-        while (block := self.files.read(path, slice(start, start + _BLOCK))) is not None:
-            yield block
-            if len(block) < _BLOCK:
-                return
-            start += _BLOCK
-        raise RefusedError(f"{self.store.root / path} vanished while it was being copied")
+        elif name in names.METADATA and self.store.is_array(folder):
+            yield self.store.read(path)  # the view would respell it for readers
+        elif file := self.files.open(path):
+            yield from (file.read(slice(start, start + _BLOCK)) for start in range(0, file.size, _BLOCK))
+        else:
+            raise RefusedError(f"{self.store.root / path} vanished while it was being copied")
 
     def document(self, path: str) -> Json:
         return parse(b"".join(self.blocks(path)), self.store.root / path)
@@ -126,22 +125,18 @@ class Subset:
         document = self.document(path) if path in self.paths else {}
         if (changed := change(node, old := attributes_in(path, document))) != old:
             self.add(path, serialize_readable(with_attributes(path, document, changed)))
+            if join(node, ".zgroup") in self.paths:  # perhaps beside v3 metadata, and they must agree
+                self.add(join(node, ".zattrs"), serialize_readable(changed))
 
     def consolidate(self) -> None:
         """Give back each consolidated copy that the store has, true to the files as they now are."""
-        documents = {}
-        for path in self.paths:
-            if split(path)[1] in names.METADATA:
-                with suppress(DataError):  # no reader could list such a file either
-                    documents[path] = self.document(path)
-        tree = self.store.tree
-        beside = (join(split(path)[0], name) for path in documents for name in (".zmetadata", "zmetadata"))
-        inline = (
-            path
-            for path in filter(tree.has_file, documents)
-            if tree.document(path).get("consolidated_metadata")
-        )
-        copies = list({*filter(tree.has_file, beside), *inline})
+        tree, documents = self.store.tree, {}
+        metadata = [path for path in self.paths if split(path)[1] in names.METADATA]
+        groups = {node for node, _ in map(split, metadata) if not self.store.is_array(node)}
+        copies = consolidated.find_copies(tree, groups)
+        for path in metadata if copies else ():
+            with suppress(DataError):  # no reader could list such a file either
+                documents[path] = self.document(path)
         for copy, below in consolidated.group_by_copy(copies, documents).items():
             stored = tree.document(copy)
             entries = consolidated.true_entries(copy, consolidated.entries_in(copy, stored), below)
@@ -151,7 +146,7 @@ class Subset:
     def write_folder(self, folder: Path, workers: Workers) -> None:
         for parent in with_ancestors(split(path)[0] for path in self.paths):
             (folder / parent).mkdir()
-        with progress.task(f"Copying {self.store.root.name}", len(self.paths), "stores") as task:
+        with progress.task(f"Copying {self.store.root.name}", len(self.paths), "files") as task:
 
             def write(path: str) -> None:
                 write_new(folder / path, self.blocks(path))
