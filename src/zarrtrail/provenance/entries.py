@@ -71,7 +71,7 @@ class Entries:
         sources = [finding.counterpart for finding in images if finding.counterpart]
         paths = {found.node.path for found in sources if found.store is item.snapshot}
         listed = item.snapshot.images or list(item.snapshot.nodes)
-        is_known = self.attributed and paths and len(sources) == len(images) and not self._removed
+        is_known = self.attributed and paths and len(sources) == len(images)
         return [image for image in listed if image.path in paths] if is_known else listed
 
     @cached_property
