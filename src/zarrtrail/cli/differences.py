@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from zarrtrail.cli.timeline import title
-
 if TYPE_CHECKING:
     from zarrtrail.models.difference import Difference, NodePair, Parting
     from zarrtrail.models.identity import PixelIdentity
@@ -38,6 +36,8 @@ def _pair_lines(pair: "NodePair") -> Iterator[str]:
 
 
 def _parting_lines(parting: "Parting") -> Iterator[str]:
+    from zarrtrail.cli.timeline import title  # it loads the models, which --help does without
+
     nodes = "" if parting.a == parting.b == "." else f" of {_paths(parting.a, parting.b)}"
     where = f"after step {parting.shared}" if parting.shared else "at the start"
     yield f"The histories{nodes} part {where}:"

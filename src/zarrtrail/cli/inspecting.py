@@ -1,6 +1,7 @@
 """The commands that only look at a store."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 import zarrtrail
 from zarrtrail.cli import options
 from zarrtrail.cli.differences import difference_lines, extent
-from zarrtrail.cli.output import print_json, say
+from zarrtrail.cli.output import print_json, say, tell
 
 
 @click.command()
@@ -25,7 +26,8 @@ from zarrtrail.cli.output import print_json, say
 def identity(store: Path, as_json: bool, **settings: Any) -> None:
     """Print the pixel identity of each image and label.
 
-    STORE may also be an OME-TIFF, CZI, LIF or ND2 file, which iscc-bio reads through an optional extra.
+    STORE may also be a zipped store, or an OME-TIFF, CZI, LIF or ND2 file, which iscc-bio reads
+    through an optional extra.
 
     \b
     Example:
@@ -49,8 +51,8 @@ def identity(store: Path, as_json: bool, **settings: Any) -> None:
 def diff(a: Path, b: Path, as_json: bool, **settings: Any) -> None:
     """Show which images and labels differ, and where the histories part.
 
-    A and B are stores, full or shallow, groups in them, or microscope files. The exit status is 0 if they
-    hold the same pixels at level 0, and 1 if they differ.
+    A and B are stores, full, shallow or zipped, groups in them, or microscope files. The exit status is 0 if
+    they hold the same pixels at level 0, and 1 if they differ.
 
     \b
     Examples:
@@ -66,4 +68,30 @@ def diff(a: Path, b: Path, as_json: bool, **settings: Any) -> None:
     sys.exit(0 if difference.same else 1)
 
 
-COMMANDS = [identity, diff]
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port.")
+@options.source
+@options.roots
+def serve(paths: tuple[Path, ...], **settings: Any) -> None:
+    """Show stores to viewers over HTTP, with all their pixels and read-only.
+
+    PATH is a store, full or shallow, a group in one, or a folder of stores. Each store's URL is printed on
+    standard output. Only this machine can connect, and only with the random token that the URLs hold.
+
+    \b
+    Example:
+      zarrtrail serve results/nuclei.zarr --port 8765
+    """
+    from zarrtrail.commands.serve import serve
+
+    with serve(paths, **settings) as server, suppress(KeyboardInterrupt):
+        for url in server.urls:
+            say(url)
+        tell(f"the stores are listed at {server.index_url}")
+        tell(f"to reach them from another computer, run there: {server.ssh_command}")
+        tell("press Ctrl-C to stop")
+        server.wait()
+
+
+COMMANDS = [identity, diff, serve]

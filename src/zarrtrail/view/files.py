@@ -123,12 +123,12 @@ class WholeFiles:
         return not _is_hidden(path) and (self.store.has(path) or path in self._strays)
 
     def is_folder(self, path: str) -> bool:
-        """Asks for no source, unless the path lies in a dropped array and is no chunk of it."""
         if path == "." or _is_hidden(path):
             return path == "."
-        if array := self._dropped_around(path):
-            return not self.store.layout(array).reads(path[len(array) + 1 :]) and bool(self.entries(path))
-        return path in self._recorded or self.store.tree.has_folder(path)
+        if path in self._recorded or not (array := self._dropped_around(path)):
+            return path in self._recorded or self.store.tree.has_folder(path)
+        layout, key = self.store.layout(array), path[len(array) + 1 :]
+        return any(layout.reads(key + "/0" * (more + 1)) for more in range(len(layout.shape)))
 
     def _document(self, path: str) -> bytes:
         node, name = split(path)

@@ -1,0 +1,160 @@
+"""The answers of `serve` to HTTP requests. Only what the full store lacks is a 404, which reads as fill."""
+
+import hashlib
+import hmac
+import html
+import os
+import re
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Protocol
+from urllib.parse import quote, unquote
+
+from zarrtrail.models.base import stays_inside
+from zarrtrail.models.errors import describe
+from zarrtrail.store import limits, names
+from zarrtrail.view.dropped import File
+from zarrtrail.view.served import Served
+
+_PIECE = limits.MIB
+_HTML = "text/html; charset=utf-8"
+_ALWAYS = {
+    "Cache-Control": "no-cache",
+    "Referrer-Policy": "no-referrer",  # the address holds the token
+    "X-Content-Type-Options": "nosniff",
+}
+_CORS = {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "*"}
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET, HEAD, OPTIONS",
+    "Access-Control-Allow-Headers": "*",
+    "Access-Control-Allow-Private-Network": "true",
+    "Access-Control-Max-Age": "86400",
+}
+
+
+class Site(Protocol):
+    """What a handler needs of its server."""
+
+    token: str
+    stores: dict[str, Served]
+
+    def index_page(self, host: str | None) -> str: ...
+
+    @property
+    def warn_once(self) -> Callable[[str], object]: ...
+
+
+def page(title: str, body: str) -> str:
+    head = f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{html.escape(title)}</title>'
+    return f"{head}\n<h1>{html.escape(title)}</h1>\n{body}\n</html>\n"
+
+
+def wanted_range(header: str, size: int) -> range | None:
+    """None for a header that is to be ignored, such as one with several ranges. Empty if out of reach."""
+    if not (found := re.fullmatch(r"bytes=([0-9]{0,20})-([0-9]{0,20})", header.strip())):
+        return None
+    first, last = found.groups()
+    if not first:
+        return range(max(0, size - int(last)), size) if last and size else None
+    if last and int(last) < int(first):
+        return None
+    return range(int(first), min(int(last) + 1, size) if last else size)
+
+
+class Handler(BaseHTTPRequestHandler):
+    """One client's connection."""
+
+    protocol_version = "HTTP/1.1"
+    server_version, sys_version = "zarrtrail", ""
+    disable_nagle_algorithm = True
+    timeout = 300
+
+    def __init__(self, site: Site, *arguments: Any) -> None:
+        self._site, self._answered = site, False
+        super().__init__(*arguments)
+
+    def log_message(self, *_: Any) -> None:
+        """A log of requests would hold the token."""
+
+    def do_GET(self) -> None:
+        self._answered, self._cors = False, {}
+        if "Content-Length" in self.headers or "Transfer-Encoding" in self.headers:
+            self.close_connection = True  # its body is never read
+        token, _, rest = self.path.partition("?")[0].removeprefix("/").partition("/")
+        if not hmac.compare_digest(token.encode(), self._site.token.encode()):
+            return self._text(
+                HTTPStatus.FORBIDDEN, "Use a URL that zarrtrail serve printed at its last start."
+            )
+        self._cors = _CORS
+        try:
+            self._answer(unquote(rest, errors="surrogateescape").removesuffix("/"))
+        except Exception as error:  # whatever it is, the client must not take it for a missing chunk
+            if not (self._answered and isinstance(error, ConnectionError | TimeoutError)):
+                self._site.warn_once(describe(error))
+            if self._answered:
+                self.close_connection = True  # so the client gets fewer bytes than it was promised
+            else:
+                self._text(HTTPStatus.INTERNAL_SERVER_ERROR, describe(error))
+
+    do_HEAD = do_OPTIONS = do_GET
+
+    def _answer(self, path: str) -> None:
+        name, _, inner = path.partition("/")
+        if self.command == "OPTIONS":
+            self._send(HTTPStatus.OK, _PREFLIGHT)
+        elif not path:
+            self._text(HTTPStatus.OK, self._site.index_page(self.headers["Host"]), _HTML)
+        elif not stays_inside(path):
+            self._text(HTTPStatus.BAD_REQUEST, "This path leads out of the stores.")
+        elif name not in self._site.stores:
+            self._text(HTTPStatus.NOT_FOUND, "There is no such store.")
+        elif (found := self._site.stores[name].find(os.path.normpath(inner.lstrip("/")))) is None:
+            self._text(HTTPStatus.NOT_FOUND, "There is no such file.")
+        elif isinstance(found, File):
+            self._file(found, names.split(path)[1] in names.METADATA)
+        else:
+            folder = f"/{self._site.token}/{path}/"
+            links = (f'<li><a href="{quote(os.fsencode(folder + e))}">{html.escape(e)}</a>\n' for e in found)
+            self._text(HTTPStatus.OK, page(path, f"<ul>\n{''.join(links)}</ul>"), _HTML)
+
+    def _file(self, file: File, is_json: bool) -> None:
+        tag = f'"{hashlib.blake2b(ascii(file.version).encode(), digest_size=16).hexdigest()}"'
+        headers = {"ETag": tag, "Accept-Ranges": "bytes"}
+
+        def matches(header: str) -> bool:
+            return self.headers[header].strip() == "*" or tag in self.headers[header]
+
+        if "If-Match" in self.headers and not matches("If-Match"):
+            return self._send(HTTPStatus.PRECONDITION_FAILED, headers)
+        if "If-None-Match" in self.headers and matches("If-None-Match"):
+            return self._send(HTTPStatus.NOT_MODIFIED, headers, None)
+        is_current = self.headers.get("If-Range", tag) == tag
+        status, span = HTTPStatus.OK, range(file.size)
+        if is_current and (part := wanted_range(self.headers.get("Range", ""), file.size)) is not None:
+            if not part:
+                headers["Content-Range"] = f"bytes */{file.size}"
+                return self._send(HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE, headers)
+            headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{file.size}"
+            status, span = HTTPStatus.PARTIAL_CONTENT, part
+        headers["Content-Type"] = "application/json" if is_json else "application/octet-stream"
+        starts = () if self.command == "HEAD" else span[::_PIECE]
+        pieces = (file.read(slice(start, min(start + _PIECE, span.stop))) for start in starts)
+        first = next(pieces, b"")  # while a failure can still be a 500
+        self._send(status, headers, len(span))
+        self.wfile.write(first)
+        return self.wfile.writelines(pieces)
+
+    def _text(self, status: HTTPStatus, text: str, kind: str = "text/plain; charset=utf-8") -> None:
+        self._send(status, {"Content-Type": kind}, len(body := text.encode(errors="backslashreplace")))
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def _send(self, status: HTTPStatus, headers: Mapping[str, str], length: int | None = 0) -> None:
+        self._answered = True
+        self.send_response(status)
+        for name, value in {**_ALWAYS, **self._cors, **headers}.items():
+            self.send_header(name, value)
+        if length is not None:
+            self.send_header("Content-Length", str(length))
+        self.end_headers()

@@ -1,0 +1,60 @@
+"""One store as `serve` shows it: full, up to date, and with no way out of its folder."""
+
+import os
+import re
+import threading
+from collections.abc import Container, Sequence
+from pathlib import Path
+
+from zarrtrail.models.errors import RefusedError
+from zarrtrail.store.arguments import Roots
+from zarrtrail.store.files import real
+from zarrtrail.store.names import join
+from zarrtrail.store.nodes import require_node, root_and_node
+from zarrtrail.store.volumes import FileInfo
+from zarrtrail.view.dropped import File
+from zarrtrail.view.files import WholeFiles
+
+
+class Served:
+    """A store, or a node in one. Paths are relative to it."""
+
+    def __init__(self, path: Path, search: Sequence[Path], roots: Roots) -> None:
+        root, self._top = root_and_node(path)
+        self.path, self._root, self._search, self._roots = path, real(root), search, roots
+        self._inside = os.path.join(self._root, "")
+        self._opening = threading.Lock()
+        self._opened: tuple[FileInfo, WholeFiles] | None = None
+        require_node(self.files().store, self._top)
+
+    def files(self) -> WholeFiles:
+        """Opened anew when the root has changed, as after a rerun and after any change by zarrtrail."""
+        with self._opening:
+            state = FileInfo.of(os.stat(self._root))
+            if not self._opened or self._opened[0] != state:
+                self._opened = state, WholeFiles(self._root, self._search, self._roots)
+            return self._opened[1]
+
+    def find(self, path: str) -> File | list[str] | None:
+        """A file, or the entries of a folder. Those that are folders end in a slash."""
+        files, inner = self.files(), self._top if path == "." else join(self._top, path)
+        if not os.path.join(os.path.realpath(files.on_disk(inner)), "").startswith(self._inside):
+            raise RefusedError(
+                f"{self._root / inner} lies behind a symbolic link that leads out of the store, so it is not "
+                "served; serve the store that the link leads to, or a copy made with restore -o"
+            )
+        if not files.is_folder(inner):
+            return files.open(inner)
+        return [name + "/" * files.is_folder(join(inner, name)) for name in files.entries(inner)]
+
+
+def url_name(path: Path, taken: Container[str]) -> str:
+    """A store's name in its URL. It needs no escaping, and ends in .zarr, by which readers know it."""
+    stem = re.sub(
+        r"(\.zarr)?(\.zip|\.ozx)?$", "", os.path.basename(os.path.abspath(path)), flags=re.IGNORECASE
+    )
+    name, number = f"{re.sub('[^A-Za-z0-9._-]', '_', stem).lstrip('.') or 'store'}.zarr", 1
+    unique = name
+    while unique in taken:
+        unique = f"{(number := number + 1)}-{name}"
+    return unique
