@@ -1,5 +1,6 @@
 """The data that the page's script shows for one store at a time, cut to fit a size."""
 
+import json
 import os
 import shlex
 from collections import defaultdict
@@ -7,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from zarrtrail.provenance.methods import methods
@@ -23,6 +23,7 @@ from zarrtrail.shallow.store import Need
 T = TypeVar("T")
 
 _BYTES = 4_500_000
+_JSON = json.JSONEncoder(separators=(",", ":"))
 
 
 class Limits(NamedTuple):
@@ -54,9 +55,9 @@ def clip(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def _encode(value: Any) -> Markup:
+def _encode(value: Any) -> str:
     """JSON that cannot end the element that it stands in."""
-    return htmlsafe_json_dumps(value, separators=(",", ":"))
+    return _JSON.encode(value).replace("<", "\\u003c")
 
 
 class _Packer:
@@ -137,9 +138,9 @@ class _Packer:
             notes.append("Its source lies in BIOMERO's storage, and was not checked for this report.")
         if facts.plate and not limits.maps:
             notes.append("The map of wells is left out to keep this page small.")
-        omitted = max(0, len(facts.history) - limits.steps)
-        paragraph = methods(facts.runs) if facts.runs and not omitted else ""
-        self.shortened |= bool(omitted) or not limits.maps
+        earlier = max(0, len(facts.history) - limits.steps)
+        paragraph = methods(facts.runs) if facts.runs and not earlier else ""
+        self.shortened |= bool(earlier) or not limits.maps
         # A staged link leads into a work folder, which may be gone when someone reads the page.
         staged, name = Path(facts.outcome.path) != facts.root, shown(facts.outcome.path, self._folder)
         last = (jobs for jobs in reversed(facts.history) if facts.makers and facts.makers[-1] in jobs.runs)
@@ -159,10 +160,10 @@ class _Packer:
             "images": self._share(self._images(facts)),
             "plate": self._share(facts.plate) if facts.plate and limits.maps else None,
             "pictures": list(self._gallery.of.get(facts, {}).items()),
-            "omitted": omitted,
-            "history": [self.step(jobs) for jobs in facts.history[omitted:]],
+            "earlier": earlier,
+            "history": [self.step(jobs) for jobs in facts.history[earlier:]],
             "maker": next(map(self.step, last), None),
-            "methods": self._share(paragraph),
+            "methods": self._share(paragraph if len(paragraph) <= 10 * limits.characters else ""),
         }
         self._stores.append(text := _encode(entry))
         self.size += len(text) + 1

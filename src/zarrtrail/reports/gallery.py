@@ -20,7 +20,7 @@ MOST_THUMBNAILS = 240
 _MOST_LARGE = 48
 _PAGE_BYTES = 3_000_000
 # Past its first picture and its changed images, a store gets more only while they are cheap to read.
-SPARE_BYTES = 128 * limits.MIB
+SPARE_BYTES = 64 * limits.MIB
 
 
 @dataclass

@@ -38,7 +38,7 @@ function copyable(purpose, content) {
   return element("div", content.matches("code") ? "command" : "methods", element("span", "", purpose), content, button);
 }
 
-// A step's record holds numbers of shared values.
+// A step holds the numbers of shared values.
 const headingOf = (number) => shared[shared[number].heading];
 const parametersOf = (number) => lookUp(shared[number].parameters).map((pair) => pair.join("="));
 const softwareOf = (number) => headingOf(number).slice(1, 3).join(" ").trim();

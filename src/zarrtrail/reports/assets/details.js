@@ -29,7 +29,7 @@ function labelList(store) {
   return items.length && [element("h3", "", "Labels, and the steps that made them"), element("ul", "labels", items)];
 }
 
-function historyList({ history, omitted, maker, methods }) {
+function historyList({ history, earlier, maker, methods }) {
   const items = history.map((number) => {
     const item = stepItem(number);
     item.open = number === maker;
@@ -37,8 +37,8 @@ function historyList({ history, omitted, maker, methods }) {
   });
   return [
     element("h3", "", "History"),
-    omitted && element("p", "hint", `${counted(omitted, "earlier step")} not shown, to keep this page small.`),
-    items.length + omitted ? element("ol", "history", items) : element("p", "hint", "No step is recorded."),
+    earlier && element("p", "hint", `${counted(earlier, "earlier step")} not shown, to keep this page small.`),
+    items.length + earlier ? element("ol", "history", items) : element("p", "hint", "No step is recorded."),
     shared[methods] && copyable("For the methods of a paper", element("p", "", shared[methods])),
   ];
 }
