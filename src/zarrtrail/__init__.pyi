@@ -25,6 +25,7 @@ from .commands.report import report as report
 from .commands.restore import restore as restore
 from .commands.run import run as run
 from .commands.schemas import schemas as schemas
+from .commands.serve import serve as serve
 from .commands.snapshot import snapshot as snapshot
 from .commands.status import status as status
 from .commands.verify import verify as verify
@@ -42,3 +43,4 @@ from .models.status import Deduplication as Deduplication
 from .models.status import Garbage as Garbage
 from .models.status import Relinking as Relinking
 from .models.status import Status as Status
+from .view.server import Server as Server

@@ -189,7 +189,7 @@ class Locator:
         if place.root and place.root not in self._roots:
             hint = f"give --root {place.root}=PATH"
         else:
-            hint = "if an intact copy exists, give its path to relink, restore or verify as --source"
+            hint = "if an intact copy exists, give its path as --source, which relink remembers"
         raise SourceError(f"{self._store.root / dropped.path}: {problem}; {hint}")
 
 
