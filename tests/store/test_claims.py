@@ -222,10 +222,9 @@ def test_a_holder_that_was_taken_for_dead_changes_nothing_more(tmp_path, name):
     assert pause > 5
 
 
-def test_a_lost_lease_stops_the_commit_that_it_protects(tmp_path, monkeypatch):
+def test_a_lost_lease_stops_the_commit_that_it_protects(tmp_path):
     (store := tmp_path / "a.zarr").mkdir()
     (store / "pixels").touch()
-    monkeypatch.setattr(claims.Claim, "check_if_due", claims.Claim.check)
     with pytest.raises(claims.LostClaimError), lock.lease(tmp_path / "pool"), journal.changing(store):
         change = journal.Transaction(Tree(store), Workers(1))
         change.remove("pixels")

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 class _Side(NamedTuple):
-    """Node paths are relative to `top`, the node that was named. A microscope file has no `store`."""
+    """One store or microscope file. Node paths are relative to `top`, the node that was named."""
 
     items: list[Item]
     store: Hierarchy | None = None

@@ -11,7 +11,7 @@ from zarrtrail.store.arguments import as_roots, search_places
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.nodes import root_and_node
 from zarrtrail.store.workers import Workers
-from zarrtrail.view.files import WholeFiles
+from zarrtrail.view.files import FullFiles
 from zarrtrail.view.subset import Subset, staged
 
 logger = logging.getLogger(__name__)
@@ -37,9 +37,9 @@ def export(
     root, node = root_and_node(store)
     if node != ".":
         raise InputError(f"{store} is a part of a shallow or zipped store; export {root} with --only {node}")
-    files = WholeFiles(root, search_places(source), as_roots(roots))
-    for note in files.notes:
-        logger.warning("%s", note)
+    files = FullFiles(root, search_places(source), as_roots(roots))
+    for warning in files.warnings:
+        logger.warning("%s", warning)
     kind = destination.suffix.lower()
     if kind == ".ozx" and files.store.zarr_format(".") != 3:
         raise InputError(f"an .ozx holds only Zarr v3, and {store} is v2; export it as a .zip or a folder")

@@ -29,7 +29,7 @@ def open(
     require_node(files.store, node)
     if files.store.is_array(node):
         raise InputError(f"{store} is an array; open the group that holds it")
-    for warning in files.notes:
+    for warning in files.warnings:
         logger.warning("%s", warning)
     try:
         return zarr.open_group(

@@ -122,11 +122,11 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
 def _restore_part(
     path: Path, only: list[str], output: Path, search: Search, roots: Roots, workers: Workers
 ) -> None:
-    from zarrtrail.view.files import WholeFiles  # it imports zarr, which costs 0.4 s
+    from zarrtrail.view.files import FullFiles  # it imports zarr, which costs 0.4 s
     from zarrtrail.view.subset import write_part
 
-    write_part(files := WholeFiles(real(path), search, roots), only, output, workers)
-    for warning in files.notes:
+    write_part(files := FullFiles(real(path), search, roots), only, output, workers)
+    for warning in files.warnings:
         logger.warning("%s", warning)
 
 

@@ -37,7 +37,7 @@ def serve(
     with progress.task("Opening the stores", len(found), "stores") as task:
         for path in dict.fromkeys(found):
             stores[url_name(path, stores)] = served = Served(path, search, storage)
-            for warning in served.files().notes:
+            for warning in served.files().warnings:
                 logger.warning("%s", warning)
             task.done += 1
     return Server(stores, port)

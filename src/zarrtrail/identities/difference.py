@@ -15,6 +15,8 @@ ACROSS_FORMATS = ("instanceCode", "shape", "dtype")
 
 
 class Item(NamedTuple):
+    """An image, label or scene on one side."""
+
     identity: PixelIdentity
     axes: Axes
     image: str | None = None  # the image that a label belongs to
@@ -42,7 +44,7 @@ def _by_path(items: Sequence[Item], top: str) -> dict[str, Item]:
 
 
 def pair_by_path(a: Sequence[Item], b: Sequence[Item]) -> list[NodePair]:
-    """For two stores. Two lone images, each with what lies in it, are a pair wherever they lie."""
+    """Pair the nodes of two stores. Two lone images, with what lies in them, pair wherever they lie."""
     paths = [[Path(item.identity.node_path) for item in side] for side in (a, b)]
     lone = all(path.is_relative_to(side[0]) for side in paths for path in side)
     ours, theirs = (_by_path(side, side[0].identity.node_path if lone else ".") for side in (a, b))
@@ -51,7 +53,7 @@ def pair_by_path(a: Sequence[Item], b: Sequence[Item]) -> list[NodePair]:
 
 
 def pair_by_content(a: Sequence[Item], b: Sequence[Item]) -> list[NodePair]:
-    """For a microscope file, whose scenes have no paths: equal images first, then the rest in order."""
+    """Pair images with a microscope file's scenes: equal ones first, then the rest in order."""
     ours, theirs = ([item for item in side if item.image is None] for side in (a, b))
     waiting: dict[Hashable, deque[int]] = defaultdict(deque)
     for index, item in enumerate(theirs):

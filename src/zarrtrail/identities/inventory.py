@@ -37,7 +37,7 @@ def every_node(store: Hierarchy, top: str) -> Iterator[Node]:
 
 
 def _entries(store: Hierarchy, group: str) -> Iterator[Node]:
-    """A later entry, such as a second position, is named after its level 0."""
+    """A group's nodes. A later entry, such as a second position, is named after its level 0."""
     above = node_above(store, group)
     image = above if above and group.startswith(join(above, "labels/")) else None
     first, taken = read_node(store, group, image), set()
@@ -59,7 +59,7 @@ def _entries(store: Hierarchy, group: str) -> Iterator[Node]:
 
 
 def _has_effect(transformation: Json) -> bool:
-    """Some writers give all levels a scale of 1, and others say nothing."""
+    """Whether it moves a pixel. Some writers give all levels a scale of 1, where others say nothing."""
     for kind, neutral in (("scale", 1), ("translation", 0)):
         values: Any = transformation.get(kind)
         if transformation.get("type") == kind and isinstance(values, list):

@@ -37,7 +37,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def _reader_module(path: Path, extra: str) -> str:
-    """BioIO reports a missing reader and a damaged file alike, so the reader is looked for first."""
+    """The name of an installed reader. BioIO would report a missing one like a damaged file."""
     module = "bioio_" + extra.replace("-", "_")
     if not find_spec(module):
         raise InputError(f"the reader for {path} is not installed; run: pip install 'zarrtrail[{extra}]'")
@@ -53,7 +53,7 @@ def open_image(path: Path, extra: str) -> Any:
 
 
 def first_scene_codes(image: Any) -> Codes:
-    """Of a path that BioIO opens, or of a lazy TCZYX array."""
+    """The codes of a path that BioIO opens, or of a lazy TCZYX array."""
     from iscc_bio.biocode import generate_biocode
     from iscc_bio.imagewalk import iter_planes_bioio
     from loguru import logger

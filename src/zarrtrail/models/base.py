@@ -1,4 +1,4 @@
-"""The behaviour and field types that all records share."""
+"""The behaviour and field types that all models share."""
 
 import re
 from collections.abc import Hashable, Iterable, Mapping

@@ -16,7 +16,7 @@ class NodePair(Model):
 
 
 class Parting(Model):
-    """The histories of the nodes `a` and `b` have `shared` steps in common, and then go on like this."""
+    """Where the histories of the nodes `a` and `b` part: after `shared` steps, each has its own."""
 
     a: str
     b: str
@@ -26,7 +26,7 @@ class Parting(Model):
 
 
 class Difference(Model):
-    """`same` is about pixels alone. `compared` names the equality keys that it rests on."""
+    """How two stores differ. `same` is about pixels alone, and rests on the equality keys in `compared`."""
 
     schema_version: Literal[1] = 1
     a: str

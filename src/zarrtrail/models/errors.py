@@ -10,7 +10,7 @@ class InputError(ZarrtrailError):
 
 
 class DataError(ZarrtrailError, ValueError):
-    """A store or record cannot be read as it is. Exit status 2."""
+    """A store or sidecar cannot be read as it is. Exit status 2."""
 
 
 class UnsupportedError(DataError):

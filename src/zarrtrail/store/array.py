@@ -64,7 +64,7 @@ class StoredArray:
         return data
 
     def digest(self, workers: Workers) -> str:
-        """Equal digests prove equal metadata and bytes, and so equal pixels."""
+        """The digest of the layout and every chunk. Equal digests prove equal pixels."""
         unread = [key for key in self.chunks if key not in self.chunk_digests]
         digests = workers.map(lambda key: blake3(self.blocks(key)), unread, self.size)
         self.chunk_digests.update(zip(unread, digests, strict=True))
@@ -104,6 +104,7 @@ class StoredArray:
 
 
 def list_array(tree: Tree, path: str) -> StoredArray:
+    """The array at a path of a tree. Files that a reader would misread or miss are refused."""
     where = tree.locate(path)
     document = tree.array_document(path)
     if not document:
@@ -120,12 +121,14 @@ def list_array(tree: Tree, path: str) -> StoredArray:
             key = names.join(parent, name)[start:]
             if layout.reads(key):
                 array.chunks[key] = folder.files[name]
+            elif key in names.METADATA:
+                continue
             elif layout.is_misnamed_chunk(key):
                 raise UnsupportedError(
                     f"{where}/{key} looks like a chunk, but readers skip it: "
                     f"{names.split(document)[1]} declares the separator {layout.separator!r}. Correct it"
                 )
-            elif key not in names.METADATA:
+            else:
                 array.strays.append(key)
     return array
 

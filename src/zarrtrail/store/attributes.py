@@ -19,7 +19,7 @@ def with_attributes(path: str, document: Json, attributes: Json) -> Json:
 
 
 def ngff_in(attributes: Json) -> Json:
-    """NGFF 0.5 and later keep their keys under `ome`."""
+    """The NGFF metadata among a node's attributes. NGFF 0.5 and later keep it under `ome`."""
     nested = attributes.get("ome")
     return (
         nested

@@ -1,5 +1,7 @@
 """From a node's axes to the order in which IMAGEWALK visits them."""
 
+import json
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 _WALK = "zctyx"
@@ -7,6 +9,8 @@ _SYNONYMS = {"time": "t", "channel": "c"}
 
 
 class Axes(NamedTuple):
+    """A node's axes, and what each dimension stands for."""
+
     names: tuple[str, ...]
     walk: tuple[int, ...]  # dimensions, outermost first
     custom: tuple[str, ...]  # those that IMAGEWALK does not define, which go outermost
@@ -14,7 +18,13 @@ class Axes(NamedTuple):
 
 
 def read_axes(declared: Any, dimensions: int) -> Axes:
-    """Axes map to Z, C, T, Y and X by name in any case, else by type and position."""
+    """Map axes to Z, C, T, Y and X: by name in any case, else by type and position."""
+    return _read(json.dumps(declared), dimensions)
+
+
+@lru_cache(maxsize=64)  # the fields of a plate have the same axes
+def _read(text: str, dimensions: int) -> Axes:
+    declared = json.loads(text)
     if declared is None and dimensions <= len(_WALK):  # before NGFF 0.3 the order was fixed
         declared = list("tczyx"[-dimensions:])
     if not isinstance(declared, list) or len(declared) != dimensions:

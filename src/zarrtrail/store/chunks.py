@@ -50,7 +50,7 @@ class ChunkReader:
             raise UnsupportedError(f"{array.folder} uses the pickle codec, which runs code when read")
 
     def refuse_if_hollow(self) -> None:
-        """Walking a huge array costs time even where nothing is stored."""
+        """Refuse a huge array that stores almost nothing, because walking it costs time all the same."""
         layout, stored = self.layout, self.array.size
         count = math.prod(-(-size // n) for size, n in zip(layout.shape, layout.chunk_shape, strict=True))
         too_large = layout.nbytes > max(limits.SPARSE_BYTES, stored * limits.SPARSE_RATIO)

@@ -41,7 +41,7 @@ class Claim:
         self._holder, self._held = Holder.new(self.path.parent), self.path / "held"
         self._inner = Path("shared" if shared else "", self._holder.name)
         self._token = self._held / self._inner
-        self._confirmed = 0.0
+        self.confirmed = 0.0  # when `check` last succeeded
         self._silent: dict[
             str, tuple[int, float]
         ] = {}  # rival -> its last beat, and how long we saw no other
@@ -63,14 +63,10 @@ class Claim:
                 f"this process has lost its claim {self.path}, because it stood still for minutes or the "
                 "claim was deleted; run the command again"
             ) from None
-        self._confirmed = now
-
-    def check_if_due(self) -> None:
-        if abs(time.time() - self._confirmed) > 2 * BEAT_SECONDS:
-            self.check()
+        self.confirmed = now
 
     def acquire(self, *, wait: bool) -> bool:
-        """Returns False only if a living rival is in the way and we are not to `wait`."""
+        """Take the claim. Returns False if a living rival is in the way and we are not to `wait`."""
         pause, waited, watched = 0.002, 0.0, 0.0
         while not (self._shared and self._join()):
             rivals = self._living_rivals(watched)
@@ -90,7 +86,7 @@ class Claim:
         return True
 
     def _join(self) -> bool:
-        """Succeeds only while others share the claim."""
+        """Join the holders of a shared claim, if there are any."""
         try:
             os.mkdir(self._token)
         except OSError as error:
@@ -191,7 +187,7 @@ def _discard(path: Path, *, strict: bool = False) -> None:
 
 
 def _remove_empty(*folders: Path) -> bool:
-    """Returns whether the last is gone."""
+    """Remove those of the folders that are empty. Returns whether the last is gone."""
     for folder in folders:
         try:
             os.rmdir(folder)

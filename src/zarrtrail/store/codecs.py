@@ -147,7 +147,7 @@ def _v3_decoder(codecs: list[Any], shape: Shape, dtype: np.dtype[Any]) -> Decode
 
 @lru_cache(maxsize=64)
 def native_decoding(layout: Layout) -> Decoding | None:
-    """None where only zarr-python can decode the array."""
+    """How we decode an array, or None where only zarr-python can."""
     if layout.zarr_format == 2:
         chunk = _v2_decoder(layout)
         return Decoding(chunk) if chunk else None

@@ -45,7 +45,7 @@ def parse(data: bytes, where: StrPath) -> Json:
 
 
 def serialize(value: object) -> bytes:
-    """Compact JSON. Python indents ten times slower, and records can be large."""
+    """Compact JSON. Python indents ten times slower, and sidecars can be large."""
     return json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
 
@@ -64,7 +64,7 @@ def as_bytes(text: str) -> bytes:
 
 
 def read_json(path: Path) -> Json:
-    """A record file's content."""
+    """The content of a sidecar, or of another JSON file of ours."""
     if not path.is_file():
         raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
     check_size(path.stat().st_size, path, limits.SIDECAR_BYTES)
@@ -82,6 +82,6 @@ def read_model(model: type[R], path: Path) -> R:
     return validate(model, read_json(path), path)
 
 
-def write_model(path: Path, record: Model) -> None:
+def write_model(path: Path, model: Model) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomic(path, serialize_readable(record.to_dict()))
+    write_atomic(path, serialize_readable(model.to_dict()))

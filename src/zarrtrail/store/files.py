@@ -61,7 +61,7 @@ def real(path: StrPath) -> Path:
 
 @contextmanager
 def keeping_times(paths: Iterable[Path]) -> Iterator[None]:
-    """An engine takes a newer path for a changed input, so our own bookkeeping must not show there."""
+    """Put the times of these paths back afterwards, as an engine takes a newer path for a changed input."""
     before = {path: path.stat() for path in paths if path.exists()}
     try:
         yield

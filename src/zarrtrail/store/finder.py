@@ -38,7 +38,7 @@ def is_pool(path: Path) -> bool:
 
 
 def is_store(path: Path) -> bool:
-    """Also what only claims to be one, so that it is reported and not overlooked."""
+    """Whether a path is a store or is named like one, so that a damaged store is not overlooked."""
     return is_node(path) or is_zipped(path) or (path.suffix.lower() == ".zarr" and path.is_dir())
 
 

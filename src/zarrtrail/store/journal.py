@@ -35,6 +35,8 @@ class Move(Model):
 
 
 class Journal(Model):
+    """The moves of a change that is not committed yet."""
+
     schema_version: Literal[1] = 1
     moves: tuple[Move, ...]
 
@@ -94,7 +96,7 @@ def recover(root: Path) -> None:
 
 
 def _prune_strays(root: Path) -> None:
-    """While a store is shallow, even a file manager's litter may be a file that it has to give back."""
+    """Remove the empty folders of strays, and a file manager's litter unless a restore may need it."""
     if (strays := root / names.STRAYS).is_dir() and not strays.is_symlink():
         litter = set() if (root / names.SHALLOW).exists() else _LITTER
         for folder, _, files in os.walk(strays, topdown=False):
@@ -115,7 +117,7 @@ def has_leftovers(root: Path) -> bool:
 
 
 def refuse_if_interrupted(root: Path) -> None:
-    """The check of a reader, which may not write a claim. It waits out another job's commit."""
+    """Refuse a store with an uncommitted change, after waiting a little if a living job is making it."""
     deadline = time.monotonic() + _COMMIT_SECONDS
     while (root / names.JOURNAL).exists():
         waiting = time.monotonic() < deadline and not _claim_on(root) and is_held(root / names.LOCK)
@@ -167,7 +169,7 @@ class Transaction:
         self._moves.append(Move(source=source, target=target))
 
     def remove(self, path: str) -> str:
-        """Returns where the path lies until the commit."""
+        """Remove a file or folder. Returns where it lies until the commit."""
         self.move(path, parked := self.scratch())
         return parked
 
@@ -187,7 +189,7 @@ class Transaction:
             self._moves.append(Move(source=staged, target=path, old=old, new=_checksum(data)))
 
     def commit(self, last_check: Callable[[], None] | None = None) -> None:
-        """`last_check` runs when every change is in place and can still be undone."""
+        """Make the changes. `last_check` runs when all are in place and can still be undone."""
         if not self._moves:
             return
         if not (claim := _claim_on(self._root)) and self._durable:
@@ -207,7 +209,7 @@ class Transaction:
             _prune_strays(root)
 
     def _rename(self, root: Path) -> set[str]:
-        """Returns the folders that changed."""
+        """Make the moves, and return the folders that changed."""
         folders = {names.WORK, "."}
         for move in self._moves:
             if (parent := names.split(move.target)[0]) not in folders:
@@ -227,8 +229,7 @@ class Transaction:
         if last_check:
             last_check()
         self._workers.wait_on(sync, list(filter(os.path.isdir, changed)))
-        for claim in lock.own_claims():  # such as the one that keeps `gc` away from our pins
-            claim.check_if_due()
+        lock.check_own_claims()  # such as the one that keeps `gc` away from our pins
         (root / names.JOURNAL).unlink()
         sync(root / names.WORK)
 

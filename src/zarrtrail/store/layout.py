@@ -59,6 +59,7 @@ class Layout:
     def key(self, position: Shape) -> str:
         return self.key_prefix + self.separator.join(map(str, position))
 
+    @lru_cache(maxsize=4096)  # noqa: B019 (the fields of a plate share their layouts and keys)
     def reads(self, key: str) -> bool:
         """Whether a reader would take this file as a chunk of the array."""
         match = self._key_pattern.fullmatch(key)

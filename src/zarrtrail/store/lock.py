@@ -4,13 +4,15 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
 from zarrtrail.store import claims
 from zarrtrail.store.claims import Claim, LostClaimError
+
+_CHECKED = 8
 
 _beating: set[Claim] = set()
 _own: ContextVar[tuple[Claim, ...]] = ContextVar("claims", default=())
@@ -42,11 +44,18 @@ def _holding(claim: Claim, *, wait: bool = True) -> Iterator[Claim | None]:
         _own.set((*_own.get(), claim))
         _start_beating()
         yield claim
-        claim.check_if_due()
+        claim.check()
     finally:
         _beating.discard(claim)
         _own.set(tuple(other for other in _own.get() if other is not claim))
         claim.release()
+
+
+def check_own_claims() -> None:
+    """Raise if one is lost. A job may hold thousands, so for all but the latest a recent beat will do."""
+    for number, claim in enumerate(reversed(own_claims())):
+        if number < _CHECKED or abs(time.time() - claim.confirmed) > 2 * claims.BEAT_SECONDS:
+            claim.check()
 
 
 def own_claims() -> list[Claim]:
@@ -71,7 +80,3 @@ def lease(path: Path, *, alone: bool = False, wait: bool = True) -> Iterator[boo
         path.touch()
     with _holding(Claim(path.with_name(f"{path.name}-claims"), shared=not alone), wait=wait) as claim:
         yield claim is not None
-
-
-def if_possible(lock: AbstractContextManager[object]) -> AbstractContextManager[object]:
-    return lock

@@ -1,101 +1,29 @@
 """Discovery of the images and labels in an OME-Zarr, NGFF 0.1 to 0.6."""
 
-import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zarrtrail.models.base import stays_inside
 from zarrtrail.models.errors import DataError, InputError, RefusedError, UnsupportedError, ZarrtrailError
-from zarrtrail.models.identity import Role
 from zarrtrail.models.snapshot import Profile, StoreKind
 from zarrtrail.store import names
 from zarrtrail.store.attributes import is_shallow_image, ngff_in
-from zarrtrail.store.axes import Axes, read_axes
 from zarrtrail.store.documents import Json
 from zarrtrail.store.finder import is_shallow
 from zarrtrail.store.formats import refuse_unknown_fields
 from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.multiscales import Node as Node
+from zarrtrail.store.multiscales import child_path
+from zarrtrail.store.multiscales import read_node as read_node
 from zarrtrail.store.names import join
 from zarrtrail.store.tree import Tree
-
-_PROFILES: dict[tuple[str, int], Profile] = {("0.4", 2): "ngff-0.4-zarr-v2", ("0.5", 3): "ngff-0.5-zarr-v3"}
-
-
-@dataclass(frozen=True)
-class Node:
-    """An image or a label."""
-
-    path: str
-    role: Role
-    image: str | None  # the image that a label belongs to
-    arrays: tuple[str, ...]  # every level that exists, level 0 first
-    axes: Axes
-    transformations: tuple[Json, ...]
-    profile: Profile | None  # None where BIOMERO's contracts cannot describe the node
-
-
-def _child(store: Hierarchy, parent: str, path: Any) -> str:
-    if not isinstance(path, str):
-        raise DataError(
-            f"{store.root / store.attributes_path(parent)} lists a path that is not text: {path!r}"
-        )
-    clean = posixpath.normpath(path)
-    if clean == "." or not stays_inside(clean):
-        where = store.root / store.attributes_path(parent)
-        raise DataError(f"{where} lists the path {path!r}, which does not lie below its group")
-    return join(parent, clean)
-
-
-def _declared_axes(multiscale: Json, transformations: list[Json]) -> Any:
-    systems = multiscale.get("coordinateSystems")
-    if "axes" in multiscale or not systems:
-        return multiscale.get("axes")
-    output = transformations[0].get("output") if transformations else None
-    name = output.get("name") if isinstance(output, dict) else output
-    return next((system for system in systems if system.get("name") == name), systems[0])["axes"]
-
-
-def _profile(store: Hierarchy, path: str, ngff: Json, axes: Axes) -> Profile | None:
-    first = ngff["multiscales"][0]
-    typed_axes = isinstance(first.get("axes"), list) and isinstance(first["axes"][0], dict)
-    if axes.custom or len(ngff["multiscales"]) > 1 or not typed_axes:
-        return None
-    zarr_format = store.zarr_format(path)
-    if (zarr_format == 3) != ("multiscales" not in store.attributes(path)):
-        return None
-    version = ngff.get("version") or first.get("version") or {2: "0.4", 3: "0.5"}[zarr_format]
-    return _PROFILES.get((str(version), zarr_format))
-
-
-def read_node(store: Hierarchy, path: str, image: str | None = None, entry: int = 0) -> Node:
-    """The image or label at a path, as this `entry` of its `multiscales` describes it."""
-    ngff = ngff_in(store.attributes(path))
-    try:
-        first, scales = ngff["multiscales"][entry], ngff["multiscales"][entry:]
-        declared = [_child(store, path, d["path"]) for scale in scales for d in scale["datasets"]]
-        transformations = first["datasets"][0].get("coordinateTransformations") or []
-        if not isinstance(transformations, list) or not all(isinstance(t, dict) for t in transformations):
-            raise ValueError("its coordinateTransformations are not a list of objects")
-        if not store.is_array(declared[0]):
-            raise DataError(f"{store.root / declared[0]} is missing: it is level 0 of its image")
-        axes = read_axes(_declared_axes(first, transformations), len(store.layout(declared[0]).shape))
-    except DataError:
-        raise
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        cause = error if isinstance(error, ValueError) else "its multiscales entry is incomplete"
-        raise DataError(f"{store.root / store.attributes_path(path)} is not valid NGFF: {cause}") from None
-    arrays = tuple(array for array in dict.fromkeys(declared) if store.is_array(array))
-    role: Role = "label" if image is not None or "image-label" in ngff else "image"
-    return Node(path, role, image, arrays, axes, tuple(transformations), _profile(store, path, ngff, axes))
 
 
 def _listed(store: Hierarchy, group: str, entries: Any) -> list[str]:
     """The listed children that were really written."""
     if not isinstance(entries, list):
         raise DataError(f"{store.root / store.attributes_path(group)} is not valid NGFF: a list is missing")
-    paths = (_child(store, group, e.get("path") if isinstance(e, dict) else e) for e in entries)
+    paths = (child_path(store, group, e.get("path") if isinstance(e, dict) else e) for e in entries)
     return [path for path in dict.fromkeys(paths) if store.is_node(path)]
 
 
@@ -124,7 +52,7 @@ def _labels(store: Hierarchy, image: str) -> Iterator[Node]:
 
 
 def has_pixels(store: Hierarchy, node: Node) -> bool:
-    """False for a node of length 0, which has no identity and is left alone."""
+    """Whether a node has any values. One of length 0 has no identity, and is left alone."""
     return store.layout(node.arrays[0]).nbytes > 0
 
 
@@ -167,7 +95,7 @@ def node_above(store: Hierarchy, path: str) -> str | None:
 
 
 def _search_from(store: Hierarchy, scope: str) -> list[Node]:
-    """A scope is taken at its word, even if the group above does not list it yet."""
+    """The nodes of a scope, even if the group above does not list it yet."""
     if (above := node_above(store, scope)) is None:
         return list(_search(store, scope))
     in_labels = f"{scope}/".startswith(join(above, "labels/"))
@@ -199,7 +127,7 @@ def discover(store: Hierarchy, scope: str = ".") -> list[Node]:
 
 
 def may_hold_images(path: Path) -> bool:
-    """False for Zarr that is plainly not OME-Zarr, such as a table. Damaged stores are reported later."""
+    """Whether a store holds an image, or is too damaged to tell. A table, for one, does not."""
     if is_shallow(path):
         return True
     try:

@@ -54,7 +54,7 @@ def count_read(size: int) -> None:
 
 @contextmanager
 def watched_by(watch: Callable[[Board], None]) -> Iterator[None]:
-    """`watch` returns once the board is finished."""
+    """Run `watch` on a thread, with the board of the work inside. It must return once that is finished."""
     board = Board()
     watcher = threading.Thread(target=watch, args=[board], daemon=True)
     watcher.start()

@@ -17,13 +17,13 @@ from zarrtrail.store.zips import volume_of
 
 
 def fingerprint(files: Iterable[tuple[str, FileInfo]], salt: str = "") -> str:
-    """Changes whenever one of the files does. It saves work, and is never evidence for a drop."""
+    """A digest of files' names, sizes and times. It saves work, and is never evidence for a drop."""
     listing = repr([(name, *info) for name, info in sorted(files)])
     return hashlib.blake2b(ascii(salt + listing).encode(), digest_size=16).hexdigest()
 
 
 class Tree:
-    """Paths are relative to the root, which is `.` and may lie in a zip. Make a new tree after a change."""
+    """The files below a root, which is `.` and may lie in a zip. Make a new tree after a change."""
 
     def __init__(self, root: Path) -> None:
         self.root, self.volume = root, volume_of(root)
@@ -87,7 +87,7 @@ class Tree:
         return sum(info.size for _, info in self.files())
 
     def fingerprint(self) -> str:
-        """Changes when a file is written, added or removed, but not when it is pinned."""
+        """A digest that changes when a file is written, added or removed, but not when it is pinned."""
         return fingerprint((path, info._replace(ctime=0)) for path, info in self.files())
 
     def blocks(self, path: str) -> Iterator[bytes]:

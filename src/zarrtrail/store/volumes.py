@@ -22,6 +22,8 @@ TRANSIENT = re.compile(rf"{re.escape(names.LOCK)}|{re.escape(names.WORK)}|\.zarr
 
 
 class FileInfo(NamedTuple):
+    """What a stat says of a file."""
+
     size: int
     mtime: int
     inode: int
@@ -32,7 +34,7 @@ class FileInfo(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
 
     def same_content(self, other: "FileInfo") -> bool:
-        """As far as a stat can tell. A new hard link changes the ctime alone."""
+        """Whether a stat shows the same unchanged file. A new hard link changes the ctime alone."""
         return self[:3] == other[:3]
 
 
@@ -71,6 +73,8 @@ class Files(Mapping[str, FileInfo]):
 
 
 class Folder(NamedTuple):
+    """The entries of one folder."""
+
     files: Files
     folders: set[str]
     links: set[str]  # also among the files or folders, if they lead to one
@@ -192,7 +196,7 @@ class Spool:
 
 
 def read_range(descriptor: int, length: int, offset: int) -> bytes:
-    """Fewer bytes only at the file's end. One call of the system reads at most 2 GiB."""
+    """A range of a file, cut short only by its end. One call of the system reads at most 2 GiB."""
     data = os.pread(descriptor, length, offset)
     while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
         data += more

@@ -26,7 +26,7 @@ def granted_cpus() -> int:
 
 
 class Workers:
-    """Work that a worker hands out runs in that worker, so nesting cannot deadlock."""
+    """A pool of threads. Work that a worker hands out runs in that worker, so nesting cannot deadlock."""
 
     def __init__(self, threads: int | None = None) -> None:
         if threads is not None and threads < 1:
@@ -54,7 +54,7 @@ class Workers:
         return self._start(self._pool, self.threads, work, listed)
 
     def wait_on(self, work: Callable[[T], object], items: Sequence[T]) -> None:
-        """For flushing and deleting, which wait for the disk and need no CPU of their own."""
+        """Run work that waits for the disk and needs no CPU, such as flushing, on threads of its own."""
         if not self.can_share or len(items) < 2:
             self.map(work, items)
             return

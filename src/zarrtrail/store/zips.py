@@ -45,7 +45,7 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _members(path: str) -> dict[str, zipfile.ZipInfo]:
-    """By their paths in the store. Of two with one name, as zarr-python writes them, the later counts."""
+    """A zip's files by their paths in the store. Of two with one name, the later counts."""
     with _reading(path), zipfile.ZipFile(path) as archive:
         listed = {info.filename.replace("\\", "/").removeprefix("./"): info for info in archive.infolist()}
     members = {
@@ -62,7 +62,7 @@ def _members(path: str) -> dict[str, zipfile.ZipInfo]:
 
 
 class Zip(Volume):
-    """It keeps no file open, so any thread or forked process may read it."""
+    """The files of one zip. It keeps none open, so any thread or forked process may read it."""
 
     def __init__(self, path: str, state: FileInfo) -> None:
         self.path, self._state = path, state
@@ -143,7 +143,7 @@ class Zip(Volume):
             yield self._unzipped(path).read
 
     def _unzip(self, path: str) -> Spool:
-        """A compressed member can be read from its start only."""
+        """Unpack a compressed member, which can be read from its start only."""
         copy = Spool()
         for block in self.blocks(path, self._members[path].file_size):
             copy.append(block)

@@ -51,7 +51,7 @@ def page(title: str, body: str) -> str:
 
 
 def wanted_range(header: str, size: int) -> range | None:
-    """None for a header that is to be ignored, such as one with several ranges. Empty if out of reach."""
+    """The bytes that a Range header asks for. None if it is to be ignored, as several ranges are."""
     if not (found := re.fullmatch(r"bytes=([0-9]{0,20})-([0-9]{0,20})", header.strip())):
         return None
     first, last = found.groups()

@@ -63,7 +63,7 @@ class Turns:
 
 
 class DroppedChunks:
-    """`check` finds the source. It is told how many earlier finds have gone stale during this read."""
+    """One dropped array. `check` finds its source, and is told how often that went stale during a read."""
 
     def __init__(
         self, where: str, layout: Layout, check: Callable[[int], Checked], shards: RecentShards, turns: Turns
@@ -91,7 +91,7 @@ class DroppedChunks:
         return map(self._layout.key, cells(self._extent, self._layout.file_shape))
 
     def open(self, key: str, version: object) -> File | None:
-        """None only for a chunk that the full store did not have either."""
+        """A chunk, or None if the full store did not have it either."""
 
         def copied(source: Checked, part: slice) -> bytes:
             if not source.same_bytes:
@@ -111,7 +111,7 @@ class DroppedChunks:
         return overlap(self._extent, tuple(map(int, re.findall("[0-9]+", key))), self._layout.file_shape)
 
     def _using(self, key: str, use: Callable[[Checked], T]) -> T:
-        """The source's files are looked at after their use, so that a change during it is noticed too."""
+        """Use a checked source, and look at its files afterwards, so that a change meanwhile is noticed."""
         source = None
         for failures in range(_ATTEMPTS):
             # A stat that differs may mean no more than a pin or a `touch`, so the hash decides.

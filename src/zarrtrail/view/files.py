@@ -26,20 +26,20 @@ _CHUNK_NAME = re.compile(r"(c\.)?[0-9]+(\.[0-9]+)*")
 
 
 def _is_hidden(path: str) -> bool:
-    """Consolidated metadata is hidden because it describes the shallow store."""
+    """Whether a path is left out, as a sidecar is. Consolidated metadata describes the shallow store."""
     top, name = path.partition("/")[0], split(path)[1]
     outside = not {"", ".", ".."}.isdisjoint(path.split("/"))
     return outside or name in names.CONSOLIDATED or top in names.SIDECARS or top.startswith(".zarrtrail")
 
 
-class WholeFiles:
+class FullFiles:
     """A full view of a store. Paths are relative to the root, which is `.`. Any thread may call it."""
 
     def __init__(self, root: Path, search: Sequence[Path], roots: Roots) -> None:
         # The reader brings the threads, and a pool of ours would not survive its fork.
         self._identifier, self._search, self._roots = Identifier(Workers(1)), search, roots
         self._shallow = ShallowStore.open(root, self._identifier, search, roots, adopt)
-        self.store, self.notes = self._shallow.hierarchy, self._shallow.warnings
+        self.store, self.warnings = self._shallow.hierarchy, self._shallow.warnings
         self._shards, self._turns = RecentShards(), Turns()
         self._dropped: dict[str, DroppedChunks] = {}
         self._strays = set(self.store.sidecar.strays if self.store.sidecar else ())
@@ -85,7 +85,7 @@ class WholeFiles:
         )
 
     def open(self, path: str) -> File | None:
-        """None where the full store has no such file."""
+        """A file, or None where the full store has none."""
         if _is_hidden(path):
             return None
         if split(path)[1] in names.METADATA:
@@ -151,7 +151,7 @@ class WholeFiles:
         )
 
     def _refuse_if_lost(self, path: str) -> None:
-        """A reader takes a missing chunk for fill, which is only true while its array is there."""
+        """Refuse a missing chunk whose array is gone, because a reader would take it for fill."""
         tree = self.store.tree
         if not _CHUNK_NAME.fullmatch(split(path)[1]) or self.is_folder(path):
             return

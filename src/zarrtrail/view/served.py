@@ -13,7 +13,7 @@ from zarrtrail.store.names import join
 from zarrtrail.store.nodes import require_node, root_and_node
 from zarrtrail.store.volumes import FileInfo
 from zarrtrail.view.dropped import File
-from zarrtrail.view.files import WholeFiles
+from zarrtrail.view.files import FullFiles
 
 
 class Served:
@@ -24,15 +24,15 @@ class Served:
         self.path, self._root, self._search, self._roots = path, real(root), search, roots
         self._inside = os.path.join(self._root, "")
         self._opening = threading.Lock()
-        self._opened: tuple[FileInfo, WholeFiles] | None = None
+        self._opened: tuple[FileInfo, FullFiles] | None = None
         require_node(self.files().store, self._top)
 
-    def files(self) -> WholeFiles:
-        """Opened anew when the root has changed, as after a rerun and after any change by zarrtrail."""
+    def files(self) -> FullFiles:
+        """The store's view. It is opened anew when the root has changed, as after a rerun or a restore."""
         with self._opening:
             state = FileInfo.of(os.stat(self._root))
             if not self._opened or self._opened[0] != state:
-                self._opened = state, WholeFiles(self._root, self._search, self._roots)
+                self._opened = state, FullFiles(self._root, self._search, self._roots)
             return self._opened[1]
 
     def find(self, path: str) -> File | list[str] | None:

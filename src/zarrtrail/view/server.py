@@ -35,7 +35,7 @@ class _Listener(ThreadingTCPServer):
         self.tunnel = f"ssh -L {self.port}:{_LOOPBACK}:{self.port} {socket.gethostname()}"
 
     def url(self, host: str | None = None) -> str:
-        """As the client spells the host, because a tunnel may have another port."""
+        """The index's URL, with the host as the client spells it, because a tunnel may have another port."""
         local = host and re.fullmatch(r"(localhost|127\.0\.0\.1):[0-9]+", host)
         return f"http://{host if local else f'{_LOOPBACK}:{self.port}'}/{self.token}/"
 

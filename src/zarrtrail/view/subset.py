@@ -21,7 +21,7 @@ from zarrtrail.store.finder import enclosing_store
 from zarrtrail.store.names import join, split
 from zarrtrail.store.ngff import read_node
 from zarrtrail.store.workers import Workers
-from zarrtrail.view.files import WholeFiles
+from zarrtrail.view.files import FullFiles
 
 _BLOCK = 8 * limits.MIB
 
@@ -32,7 +32,7 @@ class Subset:
     Nothing else is read. `added` holds the files that are not read from the store as they are.
     """
 
-    def __init__(self, files: WholeFiles, only: Sequence[str] = ()) -> None:
+    def __init__(self, files: FullFiles, only: Sequence[str] = ()) -> None:
         self.files, self.store = files, files.store
         self._tops = {self._chosen(node) for node in only} or {"."}
         self._on_the_way = set(with_ancestors(self._tops))
@@ -184,7 +184,7 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
-def write_part(files: WholeFiles, only: Sequence[str], destination: Path, workers: Workers) -> None:
+def write_part(files: FullFiles, only: Sequence[str], destination: Path, workers: Workers) -> None:
     """Write some wells or images as a full store of their own. It appears complete, or not at all."""
     with staged(destination, files.store.root) as partial:
         subset = Subset(files, only)

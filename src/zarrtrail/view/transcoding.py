@@ -59,7 +59,7 @@ def encode_file(source: StoredArray, layout: Layout, box: Box) -> Spool:
 
 
 class RecentShards:
-    """A reader asks for a shard in many ranges, so the latest encoded shards are kept."""
+    """The latest encoded shards, kept because a reader asks for a shard in many ranges."""
 
     def __init__(self) -> None:
         self._shards: dict[Hashable, Spool] = {}

@@ -1,4 +1,4 @@
-"""`WholeFiles` as a store for zarr-python."""
+"""`FullFiles` as a store for zarr-python."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from uuid import UUID
 
 from zarrtrail.models.errors import DataError, RefusedError, describe
 from zarrtrail.store.through_zarr import ReadOnlyStore
-from zarrtrail.view.files import WholeFiles
+from zarrtrail.view.files import FullFiles
 
 T = TypeVar("T")
 
@@ -25,8 +25,8 @@ class Opening(NamedTuple):
     search: tuple[Path, ...]
     roots: tuple[tuple[str, Path], ...]
 
-    def files(self) -> WholeFiles:
-        return WholeFiles(self.root, self.search, dict(self.roots))
+    def files(self) -> FullFiles:
+        return FullFiles(self.root, self.search, dict(self.roots))
 
 
 # A worker may unpickle the store for every task, and must not hash the sources each time.
@@ -36,7 +36,7 @@ _reopening = threading.Lock()
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    """Not zarr's own: transcoding waits for those, and would deadlock if it filled them."""
+    """The threads that read. Transcoding waits for zarr's own, and would deadlock if it filled those."""
     return ThreadPoolExecutor(thread_name_prefix="zarrtrail-open")
 
 
@@ -44,11 +44,11 @@ os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
 class FullStore(ReadOnlyStore):
-    """It is pickled as its `Opening`, so that other processes can read it."""
+    """A full view of a store. It is pickled as its `Opening`, so that other processes can read it."""
 
     supports_listing = True
 
-    def __init__(self, opening: Opening, files: WholeFiles | None = None) -> None:
+    def __init__(self, opening: Opening, files: FullFiles | None = None) -> None:
         super().__init__()
         self._opening, self._files = opening, files
 
@@ -64,13 +64,13 @@ class FullStore(ReadOnlyStore):
     def __repr__(self) -> str:
         return f"zarrtrail://{self._opening.root}"
 
-    def _view(self) -> WholeFiles:
+    def _view(self) -> FullFiles:
         if self._files is None:
             with _reopening:
                 self._files = _reopened(self._opening)
         return self._files
 
-    async def _ask(self, question: Callable[[WholeFiles], T]) -> T:
+    async def _ask(self, question: Callable[[FullFiles], T]) -> T:
         def answer() -> T:
             try:
                 return question(self._view())
