@@ -127,9 +127,21 @@ def test_when_only_a_pin_holds_the_pixels_one_result_becomes_full(pinned, tmp_pa
     assert make_one_full([b, a], Workers(1)) == [b]
     assert make_one_full([a, b], Workers(1)) == []
     assert contents(b) == full
+    assert all(chunk.stat().st_nlink == 2 and chunk.stat().st_mode & 0o200 for chunk in chunk_files(b))
     summary = zarrtrail.report(tmp_path / "results", tmp_path / "report.html")
     assert [found.result for found in summary.artifacts] == ["normalized", "kept-full"]
     assert summary.bytes_pinned < 5000 and not summary.problems
+
+
+def test_one_orphaned_well_is_not_worth_a_copy_but_a_vanishing_origin_is_linked(pinned):
+    plate, a, b = pinned
+    shutil.rmtree(plate / "A/1/0")
+    assert make_one_full([a, b], Workers(1)) == []
+    zarrtrail.restore(a, full := a.with_name("full.zarr"))
+    shutil.rmtree(plate / "A")
+    assert make_one_full([a, b], Workers(1), vanishing=lambda origin: origin == plate) == [a]
+    assert contents(a) == contents(full)
+    assert all(chunk.stat().st_nlink > 1 for chunk in chunk_files(a))
 
 
 def test_a_lost_pin_falls_back_on_its_origin(pinned, tmp_path):

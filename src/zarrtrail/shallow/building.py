@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache
 from pathlib import Path
 
@@ -22,14 +22,18 @@ from zarrtrail.store.zips import Zip
 
 
 class ArrayBuilder:
-    """`copied` gathers the sizes of what was not linked."""
+    """Builds the dropped arrays of one store. `copied` gathers the sizes of what was not linked.
 
-    def __init__(self, store: ShallowStore, *, link: bool) -> None:
+    `orphaned_pins` are linked to even without `link`, and as they are, because they share with no store.
+    """
+
+    def __init__(self, store: ShallowStore, link: bool, orphaned_pins: Container[str]) -> None:
         assert store.hierarchy.sidecar
         self._store, self._identifier, self._link = store, store.identifier, link
         self._plan = store.hierarchy.sidecar.plan
         self._current, self._is_result = relocator(self._plan, store.root), cache(self._is_result_nearby)
         self._reflinks = cache(lambda: has_reflinks(store.root / store.hierarchy.tree.metadata_files(".")[0]))
+        self._orphaned = orphaned_pins
         self.copied: list[int] = []
 
     def build(self, dropped: DroppedArray, target: str) -> None:
@@ -47,7 +51,8 @@ class ArrayBuilder:
     def _build_from(self, source: Source, target: str) -> bool:
         array, claim, _ = source
         workers, layout = self._identifier.workers, self._store.hierarchy.layout(claim.path)
-        if claim.source_digest == claim.digest and not self._link:
+        link = self._link or array.folder in self._orphaned
+        if claim.source_digest == claim.digest and not link:
             # A plain copy is checked as it is made, so the source is read once.
             same_layout = array.layout.canonical == layout.canonical and array.size == claim.source_size
             return same_layout and array.copy_chunks(target, workers) == claim.digest
@@ -60,7 +65,7 @@ class ArrayBuilder:
                 claim.values
                 and self._identifier.values(open_array(target), claim.values.walk) == claim.values.code
             )
-        if self._link and not isinstance(array.volume, Zip) and not array.has_links:
+        if link and not isinstance(array.volume, Zip) and not array.has_links:
             return self._link_chunks(source, target)
         self.copied.append(claim.size)
         return array.copy_chunks(target, workers) == claim.digest
@@ -71,7 +76,12 @@ class ArrayBuilder:
         array.make_folders(target)
         for key, info in array.chunks.items():
             chunk = Chunk(f"{array.folder}/{key}", info, own_names(info.inode))
-            if not links.link_new(chunk, f"{target}/{key}", try_reflink=self._reflinks()):
+            if not links.link_new(
+                chunk,
+                f"{target}/{key}",
+                try_reflink=self._reflinks(),
+                protected=array.folder not in self._orphaned,
+            ):
                 write_new(f"{target}/{key}", array.blocks(key), durable=False)
                 self.copied.append(info.size)
             if not chunk.is_untouched():

@@ -9,34 +9,44 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.shallow.outcomes import chunk_files, data_size, read_outcome, write_outcome
 from zarrtrail.shallow.reflinks import is_reflinked
-from zarrtrail.shallow.restore import keeping_engine_times, restore_in_place
+from zarrtrail.shallow.restore import keeping_engine_times, restore_arrays
 from zarrtrail.shallow.sources import Source, relocator
 from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.store import journal
 from zarrtrail.store.finder import is_pool, is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
+from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
 
-def _orphaned_pins(root: Path, workers: Workers, vanishing: Callable[[Path], bool]) -> set[str]:
-    """The pins that alone hold one of a store's images, with the bytes that the store had."""
-    hierarchy = open_hierarchy(root)
-    if not hierarchy.sidecar:
+def _orphaned_pins(store: ShallowStore, vanishing: Callable[[Path], bool]) -> set[str]:
+    """The pins that alone hold a store's arrays, with the bytes that the store had.
+
+    None unless an image is among them, and they hold more than a restore would have to copy.
+    """
+    if not (sidecar := store.hierarchy.sidecar):
         return set()
-    store, current = ShallowStore(hierarchy, Identifier(workers)), relocator(hierarchy.sidecar.plan, root)
-    found = set()
-    for node in hierarchy.sidecar.plan.nodes:
-        dropped = node.arrays[0] if node.arrays and node.identity.role == "image" else None
-        source = store.sources(False).get(dropped.path) if dropped and not dropped.values else None
-        if isinstance(source, Source) and source.array.chunks and is_pool(source.way[-1]):
-            files = [f"{source.array.folder}/{key}" for key in source.array.chunks]
-            origin = Path(current(node.origin).store) if node.origin else None
-            names_left = 1 + bool(origin and origin.exists() and vanishing(origin))
-            if all(os.lstat(file).st_nlink <= names_left for file in files) and not is_reflinked(files[0]):
-                found.add(source.array.folder)
-    return found
+    current, found, balance, has_image = relocator(sidecar.plan, store.root), set(), 0, False
+    for path, source in store.sources(False).items():
+        node, dropped = sidecar.plan.by_array[path], store.hierarchy.dropped[path]
+        origin = Path(current(node.origin).store) if node.origin else None
+        names_left = 1 + bool(origin and origin.exists() and vanishing(origin))
+        if isinstance(source, Source) and not dropped.values and _is_held_alone(source, names_left):
+            found.add(source.array.folder)
+            balance += dropped.size
+            has_image |= node.identity.role == "image"
+        elif node.identity.role == "image":
+            balance -= dropped.size
+    return found if has_image and balance >= 0 else set()
+
+
+def _is_held_alone(source: Source, names_left: int) -> bool:
+    files = [f"{source.array.folder}/{key}" for key in source.array.chunks]
+    if not (files and is_pool(source.way[-1])):
+        return False
+    return all(os.lstat(file).st_nlink <= names_left for file in files) and not is_reflinked(files[0])
 
 
 def make_one_full(
@@ -49,8 +59,9 @@ def make_one_full(
     restored, housed = [], set[str]()
     for root in filter(is_shallow, stores):
         try:
-            if pins := _orphaned_pins(root, workers, vanishing) - housed:
-                _make_full(root, workers)
+            store = ShallowStore(open_hierarchy(root), Identifier(workers))
+            if (pins := _orphaned_pins(store, vanishing)) and pins.isdisjoint(housed):
+                _make_full(store, pins)
                 restored.append(root)
                 housed |= pins
         except (ZarrtrailError, OSError) as error:
@@ -58,23 +69,25 @@ def make_one_full(
     return restored
 
 
-def _make_full(root: Path, workers: Workers) -> None:
-    outcome, sidecar = read_outcome(root), read_sidecar(root)
-    with keeping_engine_times(root, sidecar.plan if sidecar else None):
-        restore_in_place(root, workers, link=True)
+def _make_full(store: ShallowStore, pins: set[str]) -> None:
+    """The store becomes the pins' origin: its chunks stay writable, like those of any pinned source."""
+    root, outcome, sidecar = store.root, read_outcome(store.root), store.hierarchy.sidecar
+    with keeping_engine_times(root, sidecar.plan if sidecar else None), journal.changing(root):
+        if (now := open_hierarchy(root)).sidecar:
+            restore_arrays(ShallowStore(now, store.identifier), orphaned_pins=pins)
         size = data_size(tree := Tree(root))
-        now = {
+        form = {
             "result": "kept-full",
             "decision": "keep-full",
             "contract": None,
             "sources": (),
             "unprotected": (),
         }
-        reason = "the store that its pixels came from is gone, so they now live here"
+        reason = "only a pin still held its pixels, so they now live here"
         sizes = {
             "bytes_before": size,
             "bytes_after": size,
             "bytes_linked": 0,
             "chunk_files": chunk_files(tree),
         }
-        write_outcome(root, outcome.model_copy(update={**now, **sizes, "reason": reason}))
+        write_outcome(root, outcome.model_copy(update={**form, **sizes, "reason": reason}))

@@ -35,12 +35,12 @@ def _protect(chunk: Chunk) -> bool:
     return allowed
 
 
-def link_new(source: Chunk, target: str, *, try_reflink: bool) -> bool:
-    """Create `target` as a reflink, or else as a hard link to a read-only file. Returns whether it did."""
+def link_new(source: Chunk, target: str, *, try_reflink: bool, protected: bool = True) -> bool:
+    """Create `target` as a reflink, or else a hard link, `protected` by being read-only, if possible."""
     with suppress(OSError):  # another file system, another user's file, or too many links
         if try_reflink and reflinks.clone(source.path, target):
             return True
-        if _protect(source):
+        if not protected or _protect(source):
             hard_link(source.path, target)
             return True
     return False

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import shutil
+from collections.abc import Container
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
@@ -30,7 +31,9 @@ from zarrtrail.store.workers import Workers
 logger = logging.getLogger(__name__)
 
 
-def restore_arrays(shallow: ShallowStore, copy: Tree | None = None, *, link: bool = False) -> None:
+def restore_arrays(
+    shallow: ShallowStore, copy: Tree | None = None, *, link: bool = False, orphaned_pins: Container[str] = ()
+) -> None:
     """Make a shallow store full, or else a private `copy` of it. The caller holds the claim."""
     store, workers = shallow.hierarchy, shallow.identifier.workers
     assert store.sidecar
@@ -51,7 +54,7 @@ def restore_arrays(shallow: ShallowStore, copy: Tree | None = None, *, link: boo
     for path, data in store.absent.items():
         os.makedirs(os.path.dirname(staged_at(path)), exist_ok=True)
         write_new(staged_at(path), [data], durable=False)
-    builder, lacking = ArrayBuilder(shallow, link=link), set[str]()
+    builder, lacking = ArrayBuilder(shallow, link, orphaned_pins), set[str]()
 
     def build(dropped: DroppedArray) -> None:
         try:
@@ -119,12 +122,12 @@ def restore_copy(shallow: ShallowStore, destination: Path, *, link: bool = False
             raise InputError(f"{destination} exists already, with other contents; choose a new path")
 
 
-def restore_in_place(root: Path, workers: Workers, *, link: bool = False) -> None:
+def restore_in_place(root: Path, workers: Workers) -> None:
     """Make a store full, if zarrtrail made it shallow. An interrupted change is undone first."""
     if is_shallow(root) or journal.has_leftovers(root):
         with journal.changing(root):
             if (store := open_hierarchy(root)).sidecar:
-                restore_arrays(ShallowStore(store, Identifier(workers)), link=link)
+                restore_arrays(ShallowStore(store, Identifier(workers)))
             else:
                 discover(store)  # refuses a shallow image that no sidecar of ours describes
 
