@@ -4,18 +4,21 @@ import subprocess
 import zipfile
 from importlib.resources import files as resources
 
+import jsonschema
 import numpy as np
 import pytest
 import zarr
 
 import zarrtrail
 from stores import (
+    SHARED,
     add_label,
     array,
     attributes,
     contents,
     copy_of,
     files,
+    needs_shared,
     ngff,
     normalized,
     steps,
@@ -186,6 +189,17 @@ def test_what_a_killed_export_left_is_cleared(raw, tmp_path):
 )
 def test_paths_become_relative_or_bare(given, expected):
     assert Relocation(["/p"], []).text(given) == (expected or given)
+
+
+@needs_shared
+def test_the_exported_steps_fit_the_conventions_schema(tmp_path):
+    _, result, _ = segmented(tmp_path, 2, fields=5)
+    zarrtrail.record(later := export(result, tmp_path / "later.zarr"), "tool", "1", inputs=result)
+    out = export(later, tmp_path / "out.zarr")
+    schema = json.loads((SHARED / "provenance/schema.json").read_text())
+    validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
+    for node in (later, out, out / "A/1/0/labels/nuclei"):
+        validator.validate(attributes(node))
 
 
 def test_a_moved_project_keeps_its_relative_paths(tmp_path):

@@ -241,7 +241,7 @@ def test_the_methods_paragraph(plate, tmp_path, command):
     normalized(result, plate)
     zarrtrail.restore(result)
     for well, size in zip(WELLS, (1, 1, 40), strict=True):
-        parameters = {"size": size, "place": str(result / well), "c": well[-1]}
+        parameters = {"size": size, "place": str(result / well), "c": well[-1], "password": "secret"}
         job(result, well, lambda well=well: add_label(result / well / "0"), "segment", parameters=parameters)
     zarrtrail.record(result / "A/1/0/labels/nuclei", "napari", "0.6", name="proofread")
     assert command("log", result, "--methods").stdout == (

@@ -16,13 +16,11 @@ from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.provenance.writing import StepWriter, root_and_scope
 from zarrtrail.shallow.sources import SourceError
-from zarrtrail.shallow.store import ShallowStore
-from zarrtrail.step.inputs import read_inputs
+from zarrtrail.step.inputs import identify, read_inputs
 from zarrtrail.store import journal
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import is_node, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -88,10 +86,8 @@ def _findings(root: Path, scope: str, inputs: list[StepInput], identifier: Ident
     identifier.learn(node for snapshot in snapshots for node in snapshot.nodes)
     with journal.changing(root):  # which undoes an interrupted change
         store = open_hierarchy(root)
-        identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
         try:
-            nodes = discover(store, scope)
-            identified = ShallowStore(store, identifier).identify(nodes)
+            identified = identify(store, scope, identifier)[1]
         except (DataError, SourceError) as error:
             logger.warning("%s. The step is recorded without what it changed.", error)
             return []

@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from zarrtrail.provenance.secrets import MASK
 from zarrtrail.provenance.steps import RecordedStep, Rows
 
 _SHOWN = 4
@@ -99,7 +100,7 @@ def _sentences(runs: Sequence[RecordedStep], parameters: Rows, opening: str) -> 
     files = (found for found in read if found.images == 1 and not found.location.endswith(".zarr"))
     if named := list(dict.fromkeys(posixpath.basename(found.location) for found in files)):
         text += f" It read {_listed(named, _SHOWN)}."
-    pairs = [f"{name} = {_value(value)}" for name, value in parameters]
+    pairs = [f"{name} = {_value(value)}" for name, value in parameters if value != MASK]
     return f"{text[0].upper()}{text[1:]} Parameters: {_listed(pairs) or _gap('parameters, if any')}."
 
 
