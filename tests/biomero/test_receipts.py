@@ -153,7 +153,7 @@ def test_an_unverified_source_is_refused(site, store, trusted):
         (lambda store: (store / REPORT).unlink(), f"{REPORT} is missing"),
         (lambda store: (store / SHALLOW).unlink(), f"{SHALLOW} does not exist"),
         (lambda store: shutil.rmtree(store / "labels/spots"), "labels/spots is missing"),
-        (lambda store: add_label(store, "nuclei", seed=1), "listed as omitted, but is there"),
+        (lambda store: add_label(store, "nuclei", seed=1), "listed as dropped, but is there"),
         (lambda store: edit_ngff(store, lambda meta: meta.pop("biomero")), "not marked as shallow"),
         (shutil.rmtree, "the store is missing"),
     ],

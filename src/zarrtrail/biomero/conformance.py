@@ -28,7 +28,7 @@ def _is_inherited(label: ZarrLabelComponent, among: Sequence[ZarrLabelComponent]
 
 
 def snapshot_problems(references: References, manifest: CanonicalInputManifest) -> Iterator[str]:
-    """Every omitted node must be one that the snapshot vouches for."""
+    """Every dropped node must be one that the snapshot vouches for."""
     if len(found := authorities(references, manifest)) != 1:
         yield f"its images' sources are those of {len(found)} inputs of the snapshot, not of exactly one"
         return
@@ -43,11 +43,11 @@ def snapshot_problems(references: References, manifest: CanonicalInputManifest) 
             yield f"the labels of image {path} have no identities"
         for label in image.label_components:
             if label.source and not _is_inherited(label, input_labels[source.node_path]):
-                yield f"the omitted label {label.logical_node_path} is not one of its input's"
+                yield f"the dropped label {label.logical_node_path} is not one of its input's"
 
 
 def structure_problems(references: References, tree: Tree) -> Iterator[str]:
-    """What the collection omits must be absent, and what it retains present."""
+    """What the collection drops must be absent, and what it retains present."""
     on_disk = Hierarchy(tree, None)
     for image in references:
         if not is_shallow_image(on_disk.attributes(image.image_node_path)):
@@ -55,13 +55,13 @@ def structure_problems(references: References, tree: Tree) -> Iterator[str]:
         for label in image.label_components:
             path = label.logical_node_path
             if label.source and tree.has_folder(path):
-                yield f"the label {path} is listed as omitted, but is there"
+                yield f"the label {path} is listed as dropped, but is there"
             elif not label.source and not on_disk.is_node(path):
                 yield f"the label {path} is missing"
 
 
 def plan_problems(references: References, plan: Plan) -> Iterator[str]:
-    """A restore follows our own record, which no receipt covers, so it must say the same."""
+    """A restore follows our own sidecar, which no receipt covers, so it must say the same."""
     listed = {image.image_node_path: (image.returned_pixel_identity, True) for image in references} | {
         label.logical_node_path: (label.pixel_identity, bool(label.source))
         for image in references

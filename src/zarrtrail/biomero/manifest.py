@@ -64,13 +64,13 @@ def _local_number(store: str) -> int:
 def as_canonical(store: StoreSnapshot, ordinal: int, roots: Roots) -> CanonicalInput | None:
     """None where an input is not one whole image or plate of a profile that BIOMERO knows."""
     places = {node.path: node.origin or Place(store=store.path, path=node.path) for node in store.nodes}
-    homes = {(places[image.path].root, places[image.path].store) for image in store.images}
+    origins = {(places[image.path].root, places[image.path].store) for image in store.images}
     renamed = any(places[image.path].path != image.path for image in store.images)
-    if store.kind == "other" or not store.profile or len(homes) != 1 or renamed:
+    if store.kind == "other" or not store.profile or len(origins) != 1 or renamed:
         return None
-    home = places[store.images[0].path]
-    number = _local_number(home.store)
-    shared = _locator(home, roots) | {
+    origin = places[store.images[0].path]
+    number = _local_number(origin.store)
+    shared = _locator(origin, roots) | {
         "source_object_id": number,
         "source_generation": 1,
         "interchange_profile": store.profile,

@@ -142,17 +142,19 @@ def _collection_problems(store: Hierarchy, report: Report) -> Iterator[str]:
 
 
 def _by_store(
-    receipts: Sequence[RemoteShallowReceipt], results: Path, home: Path
+    receipts: Sequence[RemoteShallowReceipt], results: Path, anchor: Path
 ) -> dict[Path, list[RemoteShallowReceipt]]:
     by_path = defaultdict(list)
     for receipt in receipts:
         by_path[PurePosixPath(receipt.artifact_path)].append(receipt)
     if not is_store(results):
         return {results / path: found for path, found in by_path.items()}
-    # One store, without its results folder: take the path that leads to it from `home`, else the longest.
+    # One store, without its results folder: take the path that leads to it from `anchor`, else the longest.
     parts = Path(os.path.abspath(results)).parts
     endings = [path for path in by_path if parts[-len(path.parts) :] == path.parts]
-    best = max(endings, key=lambda path: (real(home / path) == real(results), len(path.parts)), default=None)
+    best = max(
+        endings, key=lambda path: (real(anchor / path) == real(results), len(path.parts)), default=None
+    )
     return {results: by_path[best]} if best else {}
 
 

@@ -79,7 +79,7 @@ def batch_report(
     workflow: UUID | None = None,
     manifest: CanonicalInputManifest | None = None,
 ) -> ShallowBatchReport:
-    """Over stores whose records are known to be their own. `manifest` is BIOMERO's, embedded whole."""
+    """Over stores whose sidecars are known to be their own. `manifest` is BIOMERO's, embedded whole."""
     receipts = []
     embedded: list[CanonicalInputManifest] = []
     for store in stores:

@@ -76,7 +76,7 @@ def envelope(batch: Path, output: Path | None) -> None:
     help="Write NAME.schema.json files into DIR. Default: print one object of all, by name.",
 )
 def schemas(output: Path | None) -> None:
-    """Give the JSON Schemas of zarrtrail's and BIOMERO's records.
+    """Give the JSON Schemas of zarrtrail's and BIOMERO's formats.
 
     \b
     Example:

@@ -64,8 +64,8 @@ def normalizing(command: F) -> F:
     decorate: Callable[[F], F] = together(
         click.option(
             "--contract",
-            type=click.IntRange(1, 2),
-            metavar="1|2",
+            type=int,
+            metavar="N",
             help="BIOMERO's contract; what it cannot describe stays full. Default: the lowest that fits.",
         ),
         click.option("--image", metavar="REF", help="The helper image to name in BIOMERO's reports."),

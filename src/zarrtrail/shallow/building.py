@@ -49,26 +49,26 @@ class ArrayBuilder:
         self._store.locator.find(dropped, attempt)
 
     def _build_from(self, source: Source, target: str) -> bool:
-        array, claim, _ = source
-        workers, layout = self._identifier.workers, self._store.hierarchy.layout(claim.path)
+        array, expected, _ = source
+        workers, layout = self._identifier.workers, self._store.hierarchy.layout(expected.path)
         link = self._link or array.folder in self._orphaned
-        if claim.source_digest == claim.digest and not link:
+        if expected.source_digest == expected.digest and not link:
             # A plain copy is checked as it is made, so the source is read once.
-            same_layout = array.layout.canonical == layout.canonical and array.size == claim.source_size
-            return same_layout and array.copy_chunks(target, workers) == claim.digest
+            same_layout = array.layout.canonical == layout.canonical and array.size == expected.source_size
+            return same_layout and array.copy_chunks(target, workers) == expected.digest
         if not self._store.locator.holds(source):
             return False
-        if self._identifier.digest(array) != claim.digest:
+        if self._identifier.digest(array) != expected.digest:
             rewrite(array, target, layout, workers)
-            self.copied.append(claim.size)
+            self.copied.append(expected.size)
             return bool(
-                claim.values
-                and self._identifier.values(open_array(target), claim.values.walk) == claim.values.code
+                expected.values
+                and self._identifier.values(open_array(target), expected.values.walk) == expected.values.code
             )
         if link and not isinstance(array.volume, Zip) and not array.has_links:
             return self._link_chunks(source, target)
-        self.copied.append(claim.size)
-        return array.copy_chunks(target, workers) == claim.digest
+        self.copied.append(expected.size)
+        return array.copy_chunks(target, workers) == expected.digest
 
     def _link_chunks(self, source: Source, target: str) -> bool:
         """The source has just been hashed, so it is enough that its files are still those that were."""
@@ -90,7 +90,7 @@ class ArrayBuilder:
 
     def _own_names(self, source: Source) -> Callable[[int], int]:
         """How many names a source's file has in a pool or in a result of this pipeline, by its inode."""
-        store, origin = source.way[-1], self._plan.by_array[source.claim.path].origin
+        store, origin = source.way[-1], self._plan.by_array[source.expected.path].origin
         if not is_pool(store):
             return lambda inode: int(self._is_result(store))
         if not origin or not self._is_result(first := Path(self._current(origin).store)):

@@ -60,7 +60,7 @@ def relink_store(store: ShallowStore, searching: ShallowStore) -> tuple[list[str
         for folder in sorted(pools | ({pool.folder} if pool else set())):
             leases.enter_context(Pool(folder).held())
         arrays = {}
-        for path, (array, claim, _) in found.items():
+        for path, (array, expected, _) in found.items():
             digest, place = identifier.digest(array), places[path]
             with suppress(OSError):  # it is then referred to
                 if pool and not isinstance(array.volume, Zip):
@@ -70,7 +70,7 @@ def relink_store(store: ShallowStore, searching: ShallowStore) -> tuple[list[str
                 "source": place,
                 "source_digest": digest,
                 "source_size": array.size,
-                "values": claim.values,
+                "values": expected.values,
             }
             arrays[path] = sidecar.plan.arrays[path].model_copy(update=now)
         stores = {place.store for place in (*places.values(), *(array.source for array in arrays.values()))}

@@ -26,7 +26,7 @@ class Source(NamedTuple):
     """An array that may hold the data of a dropped one."""
 
     array: StoredArray
-    claim: DroppedArray  # what it must hold
+    expected: DroppedArray  # what it must hold
     way: tuple[Path, ...]  # the shallow stores that led to it, and last the store or pool that it is in
 
 
@@ -107,12 +107,12 @@ class Locator:
         """A results folder may have been moved after its stores were published into it."""
         return list(filter(is_pool, (folder / names.DEFAULT_POOL for folder in self._store.root.parents)))
 
-    def _by_content(self, store: Path, path: str, claim: DroppedArray, layout: Layout) -> Iterator[Source]:
-        alike = self._index(store / path).get((layout.shape, layout.dtype.name, claim.source_size), [])
-        likely = (f"/{claim.source.path}", f"/{claim.path}")
+    def _by_content(self, store: Path, path: str, expected: DroppedArray, layout: Layout) -> Iterator[Source]:
+        alike = self._index(store / path).get((layout.shape, layout.dtype.name, expected.source_size), [])
+        likely = (f"/{expected.source.path}", f"/{expected.path}")
         for array in sorted(alike, key=lambda array: not array.folder.endswith(likely)):
-            if claim.source_digest is None or claim.source_digest == self._identifier.digest(array):
-                yield Source(array, claim, (store,))
+            if expected.source_digest is None or expected.source_digest == self._identifier.digest(array):
+                yield Source(array, expected, (store,))
 
     def _stores(self, place: Place, plan: Plan, root: Path) -> list[Path]:
         if place.root is None:
@@ -120,33 +120,33 @@ class Locator:
         return [self._roots[place.root] / place.store] if place.root in self._roots else []
 
     def _recorded(
-        self, claim: DroppedArray, layout: Layout, plan: Plan, root: Path, seen: set[Path]
+        self, expected: DroppedArray, layout: Layout, plan: Plan, root: Path, seen: set[Path]
     ) -> Iterator[Source]:
-        for store in self._stores(claim.source, plan, root):
-            if (folder := store / claim.source.path) in seen:
+        for store in self._stores(expected.source, plan, root):
+            if (folder := store / expected.source.path) in seen:
                 continue
             seen.add(folder)
-            if claim.source_digest is None:
-                yield from self._by_content(store, claim.source.path, claim, layout)
+            if expected.source_digest is None:
+                yield from self._by_content(store, expected.source.path, expected, layout)
             elif array := _array_at(folder):
-                yield Source(array, claim, (store,))
+                yield Source(array, expected, (store,))
             elif shallow := self._plan_of(store):
                 # The source has become shallow itself, and knows where its data is.
                 onward = shallow[1].arrays.get(os.path.relpath(folder, shallow[0]))
-                if onward and onward.digest == claim.source_digest:
+                if onward and onward.digest == expected.source_digest:
                     kept = {
-                        "path": claim.path,
-                        "digest": claim.digest,
-                        "values": claim.values or onward.values,
+                        "path": expected.path,
+                        "digest": expected.digest,
+                        "values": expected.values or onward.values,
                     }
                     for found in self._recorded(
                         onward.model_copy(update=kept), layout, shallow[1], shallow[0], seen
                     ):
                         yield found._replace(way=(store, *found.way))
-        for pool in self.nearby_pools if claim.source_digest else ():
-            if (folder := pool / str(claim.source_digest)) not in seen and (array := _array_at(folder)):
+        for pool in self.nearby_pools if expected.source_digest else ():
+            if (folder := pool / str(expected.source_digest)) not in seen and (array := _array_at(folder)):
                 seen.add(folder)
-                yield Source(array, claim, (pool,))
+                yield Source(array, expected, (pool,))
 
     def candidates(self, dropped: DroppedArray) -> Iterator[Source]:
         """Arrays that may be the source. None has been checked."""
@@ -161,18 +161,18 @@ class Locator:
 
     def looks_intact(self, source: Source) -> bool:
         """As far as metadata and file sizes tell."""
-        array, claim, _ = source
-        return array.layout.holds_like(self._store.layout(claim.path)) and claim.source_size in (
+        array, expected, _ = source
+        return array.layout.holds_like(self._store.layout(expected.path)) and expected.source_size in (
             None,
             array.size,
         )
 
     def holds(self, source: Source) -> bool:
         """Whether a source has the right data, which takes reading all of it."""
-        array, claim, _ = source
-        if self._identifier.digest(array) in (claim.digest, claim.source_digest):
+        array, expected, _ = source
+        if self._identifier.digest(array) in (expected.digest, expected.source_digest):
             return True
-        by_values = claim.values if claim.source_digest is None else None
+        by_values = expected.values if expected.source_digest is None else None
         return bool(by_values and self._identifier.values(array, by_values.walk) == by_values.code)
 
     def find(self, dropped: DroppedArray, accept: Callable[[Source], bool] | None = None) -> Source:

@@ -36,7 +36,7 @@ class ShallowImageReference(Model):
 
 
 class ShallowCollection(Model):
-    """Contract 1's list of omitted images and their sources."""
+    """Contract 1's list of dropped images and their sources."""
 
     schema_version: Literal[1] = 1
     model: Literal["rfc8-shallow-copy"] = "rfc8-shallow-copy"
