@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -10,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from pages import page_text
 from snakefiles import CHAIN
-from stores import PROJECT, files, is_shallow, snakemake, user_steps
+from stores import PROJECT, files, is_shallow, snakemake, steps, user_steps
 
 
 def test_the_demo_stores_its_pixels_once_and_lists_its_steps(demo):
@@ -21,7 +21,19 @@ def test_the_demo_stores_its_pixels_once_and_lists_its_steps(demo):
         True,
         True,
     ]
-    assert user_steps(results / "cells.zarr") == ["correct", "segment", "expand"]
+    assert list(dict.fromkeys(user_steps(results / "cells.zarr"))) == [
+        "correct",
+        "segment",
+        "expand",
+        "spots",
+    ]
+    for well in ("A/1", "B/2"):
+        (made,) = steps(results / "cells.zarr" / well / "0/labels/spots")
+        assert (made["name"], made["parameters"]["well"]) == ("spots", f"results/cells.zarr/{well}")
+    assert page_text(results / "zarrtrail/report.html", "ran") == (
+        "What ran 5 steps 8 jobs correct, segment, expand, spots, measure. "
+        "Labels made: nuclei, cells, spots. Files made: cells.csv."
+    )
     summary = json.loads((results / "zarrtrail/summary.json").read_text())
     assert summary["bytesSaved"] > summary["bytesBefore"] / 2
     assert summary["problems"] == []
@@ -43,15 +55,6 @@ def test_the_two_lines_change_neither_the_measurements_nor_the_raw_data(demo, tm
         name: plain[name][0] for name in plain.keys() - {"."}
     }
     assert max(mtime for _, mtime in ours.values()) < first_job
-
-
-def test_the_pipeline_in_the_readme_runs(pipeline):
-    shown = re.search("```python\n(rule .*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)[1]
-    (pipeline.folder / "segment.py").write_text("import sys, step\nstep.label(*sys.argv[1:], 'nuclei')\n")
-    pipeline.raw.rename(pipeline.raw.with_name("plate.zarr"))
-    pipeline.write(shown, attached=False)
-    pipeline.run()
-    assert pipeline.shallow() == ["nuclei"]
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

@@ -11,11 +11,22 @@ import sys
 
 import numpy as np
 import zarr
+from ome_zarr.format import FormatV04
 from ome_zarr.writer import write_multiscale, write_plate_metadata, write_well_metadata
-from plates import FORMAT, pyramid, scales
+from plates import pyramid, scales
 from skimage import color, data, exposure
 
+FORMAT = FormatV04()
 SIZE = 512
+CHANNELS = [
+    {
+        "label": label,
+        "color": colour,
+        "active": True,
+        "window": {"min": 0, "max": 65535, "start": 0, "end": end},
+    }
+    for label, colour, end in (("structure", "5078FF", 1300), ("stain", "00B040", 700))
+]
 
 
 def micrographs():
@@ -48,6 +59,7 @@ def main(path):
             coordinate_transformations=scales(3),
             storage_options={"chunks": (1, 256, 256)},
         )
+        well["0"].attrs["omero"] = {"channels": CHANNELS}
     os.rename(partial, path)
 
 

@@ -3,10 +3,7 @@
 import shutil
 
 import zarr
-from ome_zarr.format import FormatV04
-from ome_zarr.writer import write_multiscale_labels
 
-FORMAT = FormatV04()
 PIXEL_SIZE = 0.5
 LEVELS = 2
 
@@ -20,13 +17,16 @@ def scales(dimensions):
     return [[{"type": "scale", "scale": [1.0] * (dimensions - 2) + [size, size]}] for size in sizes]
 
 
+def fields_of_well(well):
+    return [(image["path"], well[image["path"]]) for image in well.attrs["well"]["images"]]
+
+
 def fields(path, mode="r"):
     """Each field of a plate, with its path."""
     plate = zarr.open_group(path, mode=mode)
     for well in plate.attrs["plate"]["wells"]:
-        for image in plate[well["path"]].attrs["well"]["images"]:
-            name = f"{well['path']}/{image['path']}"
-            yield name, plate[name]
+        for name, field in fields_of_well(plate[well["path"]]):
+            yield f"{well['path']}/{name}", field
 
 
 def fields_of_copy(source, target):
@@ -40,11 +40,15 @@ def levels(image):
 
 
 def add_label(field, name, label):
+    # ome-zarr takes seconds to import, so only the steps that write with it do.
+    from ome_zarr.format import FormatV04
+    from ome_zarr.writer import write_multiscale_labels
+
     write_multiscale_labels(
         pyramid(label.astype("uint32")),
         field,
         name,
-        fmt=FORMAT,
+        fmt=FormatV04(),
         axes="yx",
         coordinate_transformations=scales(2),
     )
