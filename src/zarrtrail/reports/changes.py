@@ -21,8 +21,6 @@ WORDS = {
 OTHER_PIXELS = ("changed-values", "changed", "new")
 CHANGES = (*OTHER_PIXELS, "changed-geometry", "removed")
 
-_VALUES_NAMED = 3
-
 
 def notable(effects: Iterable[str]) -> list[str]:
     """The effects in order. "Unchanged" stands only where nothing else happened."""
@@ -41,11 +39,7 @@ def _common(lists: list[Rows]) -> Rows:
 
 
 def _varying(values: list[str]) -> str:
-    if len(values) == 1:
-        return values[0]
-    if len(values) <= _VALUES_NAMED and sum(map(len, values)) < 80:
-        return f"by job: {' | '.join(values)}"
-    return f"{len(values):,} values, such as {values[0]}"
+    return values[0] if len(values) == 1 else f"({len(values):,} values, such as {min(values)})"
 
 
 @dataclass(eq=False)

@@ -36,7 +36,7 @@ function figure(picture) {
 
 function imageFacts({ path, kind, changes, labels }) {
   const lines = [
-    ...changes.map(([words, step]) => element("li", "", element("span", "tag", words), stepItem(step, true))),
+    ...changes.map(([words, step]) => element("li", "", element("b", "", `${words[0].toUpperCase()}${words.slice(1)} by`), stepItem(step, true))),
     ...labels.map(([name, status, made]) => labelItem(name, status, made)),
   ];
   return [element("p", "", element("b", "", `${path}: `), `${STATES[kind]}.`), element("ul", "labels", lines)];
