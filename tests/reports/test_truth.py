@@ -7,7 +7,7 @@ import pytest
 import tifffile
 
 import zarrtrail
-from pages import page_text, show, step, three_steps
+from pages import brighten, page_text, show, step, three_steps
 from stores import add_label, array, copy_of, edit_ngff, normalized, pixels, write_image, write_plate
 from zarrtrail.models.sizes import format_size
 from zarrtrail.reports.writing import write_reports
@@ -120,6 +120,25 @@ def test_one_missing_source_is_one_problem_whose_command_mends_it(browser, tmp_p
     command(*arguments, moved)
     command(*shlex.split(browser.text("#refresh code"))[1:])
     assert "No problems" in page_text(tmp_path / "report.html", "attention")
+
+
+def test_a_deleted_pool_is_one_problem_too(tmp_path, command):
+    results, page = three_steps(tmp_path, pinned=True), tmp_path / "report.html"
+    shutil.rmtree(results / "zarrtrail")
+    moved = (results / "work").rename(tmp_path / "elsewhere")
+    (problem,) = zarrtrail.report(results, page).problems
+    assert "(cells.zarr, nuclei.zarr) are in pins in zarrtrail/sources, which are missing" in problem.message
+    command(*shlex.split(problem.message.partition("run: zarrtrail")[2])[:-1], moved)
+    assert zarrtrail.report(results, page).problems == ()
+
+
+def test_a_partly_shallow_plate_shows_every_field(browser, tmp_path):
+    raw = write_plate(tmp_path / "raw.zarr", shape=(2, 160, 200))
+    step("correct", raw, tmp_path / "results/a.zarr", brighten, {"mode": "smallest"})
+    assert show(browser, tmp_path / "results", tmp_path).problems == ()
+    assert browser.texts("tbody .tag") == ["shallow", "pixel values changed"]
+    assert browser.text(".chosen > p") == "B/2/1: pixels changed."
+    assert len(browser.texts(".well.pictured")) == 2
 
 
 def test_savings_are_those_after_the_engines_clean_up(tmp_path):

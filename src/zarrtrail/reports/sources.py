@@ -14,11 +14,11 @@ _NAMED = 3
 
 
 def by_source(stores: Sequence[StoreFacts], test: Callable[[Need], object]) -> dict[str, list[StoreFacts]]:
-    """The stores with a need that passes the test, by the store that people know as its source."""
+    """The stores with a need that passes the test, by the store or pool that they need."""
     found: dict[str, dict[StoreFacts, None]] = defaultdict(dict)
     for facts in stores:
         for need in filter(test, facts.needs):
-            found[(need.pinned and need.origin) or need.source][facts] = None
+            found[need.source][facts] = None
     return {source: list(needing) for source, needing in found.items()}
 
 
@@ -29,11 +29,12 @@ def missing_sources(stores: Sequence[StoreFacts], folder: Path) -> dict[str, lis
         names = [shown(facts.outcome.path, folder) for facts in needing]
         listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
         who = "its pixels are" if len(names) == 1 else f"the pixels of {len(names):,} stores ({listed}) are"
-        state = "has changed" if os.path.exists(source) else "is missing"
-        target = shlex.quote(os.path.commonpath([facts.root for facts in needing]))
-        message = (
-            f"{who} in {shown(source, folder)}, which {state}. Put it back as it was. If it has moved to "
-            f"FOLDER, or a copy lies there, run: zarrtrail relink {target} --source FOLDER"
-        )
-        found[message] = needing
+        where, relink = shown(source, folder), shlex.quote(os.path.commonpath([f.root for f in needing]))
+        if any(need.pinned for need in needing[0].needs if need.source == source):
+            what = f"in pins in {where}, which are missing or have changed. If the pinned stores have moved"
+        else:
+            state = "has changed" if os.path.exists(source) else "is missing"
+            what = f"in {where}, which {state}. Put it back as it was. If it has moved"
+        advice = f"to FOLDER, or a copy lies there, run: zarrtrail relink {relink} --source FOLDER"
+        found[f"{who} {what} {advice}"] = needing
     return found
