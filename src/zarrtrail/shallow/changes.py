@@ -121,8 +121,11 @@ def _add_check(edits: Edits, plan: ProvenPlan, drops: Plan, started: datetime) -
     images, labels = (sum(node.status == s for node in drops.nodes) for s in ("unchanged", "inherited"))
     total = sum(node.identity.role == "image" for node in drops.nodes)
     trusted = any(not array.theirs for array in plan.proven)
+    pairs = zip(drops.nodes, plan.examination.nodes, strict=True)
+    equal = ((ours, node) for ours, node in pairs if ours.status in ("unchanged", "inherited"))
+    levels = not trusted and all(len(ours.arrays) == len(node.arrays) for ours, node in equal)
     check = history.check_step(
-        plan.location, started, images, labels, trusted=trusted, of_images=total if total > images else None
+        plan.location, started, images, labels, trusted=trusted, of_images=total, levels=levels
     )
     steps = history.steps_in(attributes, root)
     last = steps[-1] if steps and history.is_check(steps[-1]) else None

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection
-from contextlib import suppress
 
 from zarrtrail.models.errors import DataError, RefusedError
 from zarrtrail.store import names
@@ -26,11 +25,13 @@ def restored_documents(store: Hierarchy, tree: Tree, lacking: Collection[str] = 
         edits.set_attributes(group, reveal_image(edits.attributes(group), taken))
     returning: dict[str, Json] = {}
     for path, data in store.absent.items():
-        with suppress(
-            DataError
-        ):  # 0.1.0 took such a document; it comes back as it was, in no consolidated copy
+        try:
             if names.split(path)[0] not in lacking:
-                returning[path] = parse(data, path)
+                returning[path] = parse(data, f"{path} in {store.root / names.SHALLOW}")
+        except DataError:
+            # Release 0.1.0, which wrote no README, took such documents. They come back as they were.
+            if store.tree.has_file(names.README):
+                raise
     for node in plan.nodes if lacking else ():
         if gone := {os.path.relpath(array.path, node.path) for array in node.arrays if array.path in lacking}:
             if node.path in store.hidden:
