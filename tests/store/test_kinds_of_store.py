@@ -35,7 +35,9 @@ from stores import (
     write_plate,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(Consolidated|Numcodecs|sharding_indexed|not recognized)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(Consolidated|class Scaler|Numcodecs|sharding_indexed|not recognized)"
+)
 
 
 def round_trip(source, name="result.zarr"):

@@ -27,6 +27,7 @@ from stores import (
     write_image,
     write_plate,
 )
+from zarrtrail.store import volumes
 from zarrtrail.store.array import StoredArray
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -119,7 +120,7 @@ def test_a_plate_shows_labels_tables_and_other_files(tmp_path, zarr_format, cons
     assert np.array_equal(inner["0"][...], pixels((16, 20), "uint32", 100))
 
 
-def test_listings_inside_an_omitted_array(tmp_path):
+def test_listings_inside_a_dropped_array(tmp_path):
     raw, result = shallow_pair(tmp_path, *ENCODINGS["v3 copy"])
     ours, theirs = zarrtrail.open(result).store, group(raw).store
     for prefix in ("0", "0/c/", "0/c/1", "nothing"):
@@ -276,6 +277,15 @@ def test_many_chunks_of_a_codec_that_only_zarr_decodes(tmp_path):
     _, result = shallow_pair(tmp_path, source, {"zarr_format": 3, "chunks": (1, 4, 4), "levels": 1})
     with zarr.config.set({"async.concurrency": 64}):
         assert np.array_equal(zarrtrail.open(result)["0"][...], pixels())
+
+
+@pytest.mark.parametrize("index_location", ["start", "end"])
+def test_shards_are_encoded_chunk_by_chunk_up_to_a_ragged_edge(tmp_path, monkeypatch, index_location):
+    monkeypatch.setattr(volumes, "BLOCK", 100)  # so that they go through a temporary file
+    shards = {"shape": (2, 12, 12), "index_location": index_location}
+    result = write_image(tmp_path / "result.zarr", zarr_format=3, chunks=(1, 3, 4), shards=shards, levels=1)
+    assert normalized(result, write_image(tmp_path / "raw.zarr")).result == "normalized"
+    assert (zarrtrail.open(result)["0"][...] == pixels()).all()
 
 
 def test_shards_that_do_not_fit_the_memory_budget(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ import zarrtrail
 from stores import add_label, contents, copy_of, files, normalized, pixels, write_image, write_plate
 from zarrtrail.shallow import changes
 from zarrtrail.store.array import StoredArray
-from zarrtrail.view import answers
+from zarrtrail.view import answers, dropped
 
 
 def ask(url, method="GET", **headers):
@@ -97,8 +97,10 @@ def test_nothing_is_served_without_the_token_or_from_outside(url, shallow, tmp_p
     (tmp_path / "secret.txt").write_text("private")
     (tmp_path / "outer").mkdir()
     (tmp_path / "outer/.zattrs").write_text('{"a": "private"}')
+    (tmp_path / "outer/.zgroup").write_text('{"a": "private"}')
     (shallow / "file").symlink_to(tmp_path / "secret.txt")
     (shallow / "folder").symlink_to("../../outer")
+    (shallow / "0").symlink_to("../../outer")  # in the place of a dropped array
     (shallow / "inner").symlink_to(".zgroup")
     host, token, _ = url.rsplit("/", 2)
     assert urlsplit(url).hostname == "127.0.0.1" and len(token) >= 32
@@ -108,19 +110,22 @@ def test_nothing_is_served_without_the_token_or_from_outside(url, shallow, tmp_p
     for status, paths in {
         400: ["../../secret.txt", "%2e%2e/%2E%2E/secret.txt", "..%2f..%2fsecret.txt", "0/%00"],
         404: [f"/{tmp_path}/secret.txt", "%252e%252e/secret.txt", ".zarrtrail-shallow.json", "%ff"],
-        500: ["file", "folder", "folder/.zattrs"],
-        200: ["inner"],
+        500: ["file", "folder", "folder/.zattrs", "0"],
+        200: ["inner", "0/.zattrs"],
     }.items():
         for got in (ask(f"{url}/{path}") for path in paths):
             assert got.status == status and b"private" not in got.body
+    assert ask(f"{url}/0/.zgroup").status != 200
 
 
-@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("large", [None, "array", "chunk"])
 @pytest.mark.parametrize("read_before", [False, True])
 @pytest.mark.parametrize("harm", ["changed", "chunk lost", "gone"])
 def test_a_changed_or_missing_source_is_a_500(tmp_path, monkeypatch, caplog, harm, read_before, large):
     if large:
         monkeypatch.setattr(changes, "_QUICK_TO_CHECK", 0)
+    if large == "chunk":
+        monkeypatch.setattr(dropped, "_SMALL", 0)
     raw = write_image(tmp_path / "raw.zarr", compressors=None)
     normalized(result := copy_of(raw, tmp_path / "a.zarr"), raw)
     with zarrtrail.serve(result) as server:
@@ -144,7 +149,7 @@ def test_one_chunk_of_a_large_array_is_checked_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(StoredArray, "blocks", lambda self, key: hashed.append(key) or blocks(self, key))
     with zarrtrail.serve(result) as server, ThreadPoolExecutor(64) as clients:
         bodies = set(clients.map(lambda _: ask(f"{server.urls[0]}/0/0.1.1").body, range(64)))
-        assert (bodies, hashed) == ({(raw / "0/0.1.1").read_bytes()}, ["0.1.1"])
+        assert (bodies, set(hashed)) == ({(raw / "0/0.1.1").read_bytes()}, {"0.1.1"})
         assert ask(f"{server.urls[0]}/0/1.0.0").status == 404  # the step never wrote it
 
 

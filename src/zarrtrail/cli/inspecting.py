@@ -83,9 +83,7 @@ def serve(paths: tuple[Path, ...], **settings: Any) -> None:
     Example:
       zarrtrail serve results/nuclei.zarr --port 8765
     """
-    from zarrtrail.commands.serve import serve
-
-    with serve(paths, **settings) as server, suppress(KeyboardInterrupt):
+    with zarrtrail.serve(paths, **settings) as server, suppress(KeyboardInterrupt):
         for url in server.urls:
             say(url)
         tell(f"the stores are listed at {server.index_url}")

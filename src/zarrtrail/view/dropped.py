@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -11,12 +12,14 @@ from zarrtrail.shallow.sources import SourceError
 from zarrtrail.store.array import StoredArray, blake3
 from zarrtrail.store.chunks import Box, cells, overlap
 from zarrtrail.store.layout import Layout
+from zarrtrail.store.limits import MIB
 from zarrtrail.view.transcoding import RecentShards, encode_file
 
 T = TypeVar("T")
 
 _ATTEMPTS = 3
 _TURNS = 8
+_SMALL = 4 * MIB
 
 
 class File(NamedTuple):
@@ -33,9 +36,8 @@ class Checked:
 
     array: StoredArray
     same_bytes: bool
-    unread: dict[str, str] = field(
-        default_factory=dict
-    )  # the digests of the chunks that are yet to be checked
+    # The digests of the chunks that are yet to be checked.
+    unread: dict[str, str] = field(default_factory=dict)
 
     def holds(self, key: str) -> bool:
         if expected := self.unread.get(key):
@@ -43,6 +45,15 @@ class Checked:
                 return False
             self.unread.pop(key, None)
         return True
+
+    def read_and_check(self, key: str) -> bytes | None:
+        """A small chunk at its first use, in one read. None if that does not apply, or fails."""
+        if self.same_bytes and (expected := self.unread.get(key)) and self.array.chunks[key].size <= _SMALL:
+            with suppress(OSError, DataError):
+                if blake3([data := b"".join(self.array.blocks(key))]) == expected:
+                    self.unread.pop(key, None)
+                    return data
+        return None
 
     def is_untouched(self, keys: Iterable[str]) -> bool:
         array = self.array
@@ -105,7 +116,11 @@ class DroppedChunks:
                 return None
             return File(info.size, version, lambda part: self._using(key, lambda now: copied(now, part)))
 
-        return self._using(key, opened) if self._layout.reads(key) else None
+        if not self._layout.reads(key):
+            return None
+        if data := self._source().read_and_check(key):
+            return File(len(data), version, data.__getitem__)
+        return self._using(key, opened)
 
     def _box(self, key: str) -> Box:
         return overlap(self._extent, tuple(map(int, re.findall("[0-9]+", key))), self._layout.file_shape)

@@ -16,6 +16,7 @@ from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.attributes import attributes_in, is_shallow_image
 from zarrtrail.store.documents import serialize
+from zarrtrail.store.files import real
 from zarrtrail.store.layout import in_standard_spelling
 from zarrtrail.store.names import join, split
 from zarrtrail.store.workers import Workers
@@ -77,7 +78,15 @@ class FullFiles:
         array = self._array_around(split(path)[0])
         return array if array in self.store.dropped and path not in self._strays else None
 
-    def on_disk(self, path: str) -> str:
+    def leads_outside(self, path: str) -> bool:
+        """Whether the way to a file or folder leaves the store by a symbolic link."""
+        tree = self.store.tree
+        only_dropped = self._dropped_around(path) and not (tree.has_file(path) or tree.has_folder(path))
+        if only_dropped or path in self.store.absent:
+            return False
+        return not real(self._on_disk(path)).is_relative_to(tree.root)
+
+    def _on_disk(self, path: str) -> str:
         """Where a file that is not dropped lies."""
         kept = join(names.STRAYS, path)
         return self.store.tree.locate(
@@ -95,7 +104,7 @@ class FullFiles:
             return self._chunks_of(array).open(
                 path[len(array) + 1 :], (self.store.dropped[array].digest, path)
             )
-        volume, where = self.store.tree.volume, self.on_disk(path)
+        volume, where = self.store.tree.volume, self._on_disk(path)
         try:
             info = volume.stat(where)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):

@@ -22,7 +22,6 @@ class Served:
     def __init__(self, path: Path, search: Sequence[Path], roots: Roots) -> None:
         root, self._top = root_and_node(path)
         self.path, self._root, self._search, self._roots = path, real(root), search, roots
-        self._inside = os.path.join(self._root, "")
         self._opening = threading.Lock()
         self._opened: tuple[FileInfo, FullFiles] | None = None
         require_node(self.files().store, self._top)
@@ -38,7 +37,7 @@ class Served:
     def find(self, path: str) -> File | list[str] | None:
         """A file, or the entries of a folder. Those that are folders end in a slash."""
         files, inner = self.files(), self._top if path == "." else join(self._top, path)
-        if not os.path.join(os.path.realpath(files.on_disk(inner)), "").startswith(self._inside):
+        if files.leads_outside(inner):
             raise RefusedError(
                 f"{self._root / inner} lies behind a symbolic link that leads out of the store, so it is not "
                 "served; serve the store that the link leads to, or a copy made with restore -o"
