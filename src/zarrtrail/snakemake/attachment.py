@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zarrtrail._paths import ASSETS
-from zarrtrail.models.errors import InputError, RefusedError, describe
+from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
 from zarrtrail.snakemake import internals
 from zarrtrail.snakemake.announcing import Dag, as_texts
@@ -112,6 +112,8 @@ class Attachment:
             self._dag = dag = Dag(list(self._jobs.values()), self.settings, self._ledger.workdir)
             self._run = run = self._run or self._ledger.start_run()
             run.set_undecided(True)
+            for problem in _problems({job.rule for job in readers} - self._tracked, _LATE):
+                run.mark(problem.path, problem.message)  # it is in the log already
             self._workspace.survey(dag.produced)
             if any(map(dag.modifies_foreign_store, readers)) and run.mark("searched"):
                 # Anyone may have made a store that refers to raw data.
@@ -144,7 +146,9 @@ class Attachment:
 
     def _brief_last_job(self, run: Run, problems: list[Problem]) -> None:
         copies, are_kept = internals.local_copies(self._workflow)
-        ran = [self._jobs[job] for job in self._hooks.finished() if job in self._jobs]
+        ran, left = [self._jobs[job] for job in self._hooks.finished() if job in self._jobs], run.unfinished()
+        for job in (job for job in ran if job.key in left):
+            run.remove_reader(job, run.briefing(job))
         uploaded = (file.remote for job in self._jobs.values() for file in job.outputs if file.remote)
         briefing = Briefing(
             produced=as_texts([*self._dag.produced, *map(self._ledger.resolve, uploaded)]),
@@ -189,9 +193,12 @@ class Attachment:
             tracked = TrackedJob(self._workspace, facts, threads, held, recorded=name in self._tracked)
             try:
                 tracked.prepare(lambda: internals.execution(job, arguments, snakefile))
-            except (InputError, RefusedError) as error:
-                internals.stop(str(error))
-            tracked.run(action)
+            except (ZarrtrailError, OSError) as error:
+                internals.stop(describe(error))
+            if internals.will_repeat(job, arguments):
+                action()
+            else:
+                tracked.run(action)
 
     def finish(self, targets: Iterable[str], output: Any, log: str, threads: int) -> None:
         """The action of the last rule."""

@@ -8,7 +8,7 @@ from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.models.sizes import format_advice, format_saving
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.shallow.election import make_one_full
-from zarrtrail.shallow.outcomes import full_outcome, write_outcome
+from zarrtrail.shallow.outcomes import chunk_files, full_outcome, write_outcome
 from zarrtrail.snakemake.facts import JobFacts, Reports
 from zarrtrail.snakemake.ledger import Run
 from zarrtrail.snakemake.notes import Written
@@ -17,6 +17,7 @@ from zarrtrail.step.jobs import RULE, job_notes, read_jobs
 from zarrtrail.store import journal, names
 from zarrtrail.store.files import keeping_times
 from zarrtrail.store.finder import is_node, is_shallow
+from zarrtrail.store.tree import Tree
 
 _NO_STORES = (
     "no job has written an OME-Zarr store. A rule must name its stores in its input, output or params"
@@ -35,7 +36,8 @@ def _bring_to_its_form(project: Project, store: Path, note: Written | None) -> N
         and not (is_shallow(store) or (store / names.OUTCOME).exists())
     ):
         with keeping_times([store]):
-            write_outcome(store, full_outcome(store, f"rule {note.modifier} modifies it in place"))
+            outcome = full_outcome(store, f"rule {note.modifier} modifies it in place")
+            write_outcome(store, outcome.model_copy(update={"chunk_files": chunk_files(Tree(store))}))
 
 
 def _unnamed(project: Project, stores: list[Path]) -> Iterator[Problem]:
@@ -103,7 +105,9 @@ def close_run(project: Project, targets: Sequence[Path], reports: Reports, log: 
         *briefing.problems,
         *_unnamed(project, [store for store in stores if not stores[store]]),
     ]
-    for store in filter(Path.is_dir, ours):
+    for store in (
+        store for store in ours if store.is_dir() and not project.ledger.has_readers(store, certain=True)
+    ):
         with life.guarded(store):
             _bring_to_its_form(project, store, stores[store])
     with life.guarded(project.workspace.results):
@@ -114,6 +118,12 @@ def close_run(project: Project, targets: Sequence[Path], reports: Reports, log: 
     totals = _report(project, list(stores), reports, life.problems)
     shallow = sum(artifact.result == "normalized" for artifact in totals.artifacts)
     lines = [f"{problem.path}: {problem.message}" for problem in totals.problems]
+    # A rule is named once in a run's output.
+    said = {
+        line
+        for line, p in zip(lines, totals.problems, strict=True)
+        if p.path.startswith(RULE) and project.run.has_mark(p.path, p.message)
+    }
     lines += format_advice(totals.could_save, "the setting `mode: {}`")
     linked = sum(
         artifact.bytes_linked > 0 and artifact.result != "normalized" for artifact in totals.artifacts
@@ -121,6 +131,5 @@ def close_run(project: Project, targets: Sequence[Path], reports: Reports, log: 
     saving = f"{shallow} of {len(stores)} stores are shallow{f' and {linked} linked' * bool(linked)}, which "
     saving += format_saving(totals.bytes_saved, totals.bytes_before)
     lines.append(f"{saving if stores else _NO_STORES}. Report: {reports.page}")
-    text = "".join(f"zarrtrail: {line}\n" for line in lines)
-    log.write_text(text, errors="backslashreplace")
-    sys.stderr.write(text)
+    log.write_text("".join(f"zarrtrail: {line}\n" for line in lines), errors="backslashreplace")
+    sys.stderr.writelines(f"zarrtrail: {line}\n" for line in lines if line not in said)

@@ -22,7 +22,15 @@ Rule: TypeAlias = Any
 Job: TypeAlias = Any
 
 _OLDEST, _RULE_CACHES, _TOO_NEW = (8, 30), (9, 17), (10, 0)
-_RUN_ARGUMENTS = {"threads", "jobid", "conda_env", "container_img", "use_singularity", "env_modules"}
+_RUN_ARGUMENTS = {
+    "threads",
+    "jobid",
+    "bench_iteration",
+    "conda_env",
+    "container_img",
+    "use_singularity",
+    "env_modules",
+}
 _STAYS_FULL = {
     "protected": "its rule declares it protected()",
     "storage_object": "it goes to remote storage, where its source is not",
@@ -220,6 +228,13 @@ def _modules_used(code: CodeType, scope: dict[str, Any], seen: set[CodeType]) ->
             yield module.__name__ if (module := inspect.getmodule(value)) else ""
 
 
+def will_repeat(job: Job, arguments: dict[str, Any]) -> bool:
+    """Whether `benchmark: repeat()` will run this job's action again."""
+    return (
+        arguments["bench_iteration"] is not None and arguments["bench_iteration"] + 1 < job.benchmark_repeats
+    )
+
+
 def execution(job: Job, arguments: dict[str, Any], snakefile: Code) -> Execution:
     """From the arguments, because the job also names containers and environments that are not used."""
     rule, action = job.rule, inspect.unwrap(job.rule.run_func)
@@ -264,7 +279,7 @@ class Hooks:
     def __init__(self, workflow: Workflow, listener: Listener) -> None:
         self._workflow, self._listener = workflow, listener
         self._running: dict[int, Job] = {}
-        self._reports: set[str] = set()
+        self._last: Rule | None = None
         # The original, so that of several includes (in a module and its user) the last one alone counts.
         prepare = functools.partial(type(workflow)._prepare_dag, workflow)
         first, onstart = [self._parsed], workflow._onstart
@@ -275,9 +290,8 @@ class Hooks:
                 first.pop()()
             prepare(*args, **kwargs)
             self._watch(workflow.dag)
-            # Snakemake's locks on our reports would refuse a second run in this folder.
-            locked = workflow.persistence.all_outputfiles
-            workflow.persistence.all_outputfiles = lambda: (f for f in locked() if f not in self._reports)
+            if self._last:
+                _share_outputs(workflow.persistence, self._last)
 
         def check_then_start(log: Any) -> None:
             if "register_running" not in vars(workflow.dag):
@@ -299,7 +313,7 @@ class Hooks:
         workflow._onsuccess = then_ended(workflow._onsuccess, True)
         workflow._onerror = then_ended(workflow._onerror, False)
         if last := self._listener.parsed():
-            self._reports = set(map(str, last.output))
+            self._last = last
             _run_last(workflow, last)
 
     def _watch(self, dag: Any) -> None:
@@ -356,6 +370,21 @@ class Hooks:
 
     def jobs_are_local(self) -> bool:
         return bool(self._workflow.local_exec)
+
+
+def _share_outputs(persistence: Any, last: Rule) -> None:
+    """A lock on our reports, or a mark that they are being written, would refuse another run in this folder."""
+    locked, incomplete, shared = (
+        persistence.all_outputfiles,
+        persistence.incomplete,
+        set(map(str, last.output)),
+    )
+
+    async def is_incomplete(job: Job) -> Any:
+        return [] if job.rule is last else await incomplete(job)
+
+    persistence.incomplete = is_incomplete
+    persistence.all_outputfiles = lambda: (file for file in locked() if file not in shared)
 
 
 def _run_last(workflow: Workflow, last: Rule) -> None:

@@ -42,15 +42,23 @@ class TrackedJob:
         self._watches: list[Watch] = []
 
     def prepare(self, execution: Callable[[], Execution]) -> None:
-        life, job, workspace = self._life, self._job, self._workspace
-        self._before = before = Preparation(self._project, job, life, self._leases, self._marks)
+        life = self._life
+        self._before = before = Preparation(self._project, self._job, life, self._leases, self._marks)
         for scope, company in before.make_safe().items():
             with life.guarded(scope.root):
                 self._watches.append(before.watch(scope, company))
-        if self._recorded and (self._watches or before.scoping.may_make):
+        self._execution = execution
+        if life.inputs or before.scoping.names_output:  # else its files are hashed only if a store appears
+            self._describe()
+
+    def _describe(self) -> None:
+        life, job, workspace = self._life, self._job, self._workspace
+        if self._recorded and not life.step:
             with life.guarded(self._subject):
-                settings, workdir = workspace.settings.step(job.rule), workspace.ledger.workdir
-                life.step = step_of(job, execution(), settings, before.scoping.files, self._notes, workdir)
+                settings, files = workspace.settings.step(job.rule), self._before.scoping.files
+                life.step = step_of(
+                    job, self._execution(), settings, files, self._notes, workspace.ledger.workdir
+                )
 
     def run(self, action: Callable[[], None]) -> None:
         life, project, job = self._life, self._project, self._job
@@ -80,18 +88,29 @@ class TrackedJob:
         for watch in (watch for watch in self._watches if watch.may_write):
             watch.company.end()
         life, products = self._life, dict(self._products())
+        changed = []
+        for watch in self._watches:
+            with life.guarded(watch.scope.root):
+                if (watch.listed or lies_in(watch.scope.root, last_reader_of)) and life.has_changed(
+                    watch.scope
+                ):
+                    changed.append(watch)
+        if products or changed:
+            self._describe()
         with life.guarded(self._subject):
             life.add_outputs(list(self._plain_outputs()) if life.step else [])
-        for path in (Path(file.path).absolute() for file in self._job.outputs):
-            self._note_links(path)
-        for watch in self._watches:
+        for path in {
+            *(Path(file.path).absolute() for file in self._job.outputs),
+            *(w.scope.path for w in changed),
+        }:
+            with life.guarded(self._subject):
+                self._note_links(path)
+        for watch in changed:
             with life.guarded(root := watch.scope.root):
-                if (watch.listed or lies_in(root, last_reader_of)) and life.has_changed(watch.scope):
-                    self._note_links(watch.scope.path)
-                    if watch.makes_store and not watch.company.writers:
-                        products |= dict.fromkeys(stores_in(root), (root, File(str(root))))
-                    else:
-                        self._changed(watch)
+                if watch.makes_store and not watch.company.writers:
+                    products |= dict.fromkeys(stores_in(root), (root, File(str(root))))
+                else:
+                    self._changed(watch)
         self._marks.close()
         if products and self._recorded:
             with ExitStack() as leases:

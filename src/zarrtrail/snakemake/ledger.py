@@ -196,10 +196,12 @@ class Ledger:
         run.set_undecided(True)
         return run
 
-    def has_readers(self, store: Path) -> bool:
+    def has_readers(self, store: Path, *, certain: bool = False) -> bool:
+        """Whether a job has yet to read or write a store. Unless `certain`, also whether one may be added."""
         places = [key(place) for place in (store, *store.parents)]
         return any(
-            (run.folder / "undecided").exists() or any(_names(run.folder / "readers" / p) for p in places)
+            (not certain and (run.folder / "undecided").exists())
+            or any(_names(run.folder / "readers" / p) for p in places)
             for run in self._runs()
         )
 

@@ -159,7 +159,7 @@ class Project:
 
     def drop(self, store: Path, *, last: bool = False) -> Outcome | None:
         """Carry out a store's held plan if no job needs its pixels. Everything is proved again."""
-        if not self.notes.has_plan(store) or (not last and self.ledger.has_readers(store)):
+        if not self.notes.has_plan(store) or self.ledger.has_readers(store, certain=last):
             return None
         with self.ledger.lease("reading", store, alone=True, wait=False) as unread, ExitStack() as leases:
             if not (unread and is_node(store) and (plan := self.notes.plan(store))):

@@ -1,5 +1,7 @@
 """Which stores a job works on, and on which part of each."""
 
+import os
+import stat
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -29,7 +31,7 @@ class Scoping:
         self.files: dict[Path, str | None] = {}  # the inputs that are no stores -> their remote URL
         self.remote: dict[Path, str] = {}  # a storage plugin's copy of a store -> its URL
         self.folders: list[File] = []  # the outputs that are stores, or may hold some
-        self.may_make = False  # whether one of them is likely to
+        self.names_output = False  # whether an output is a store, or lies in one
         self.reads: list[Scope] = []
         self.writes: list[Scope] = []
         self.widest: dict[Path, Scope] = {}  # where it may write, if its scope is only a guess
@@ -59,9 +61,9 @@ class Scoping:
     def _add_outputs(self) -> None:
         for file, path in self._outputs.items():
             root = root_of(path, self._roots)
+            self.names_output |= bool(root)
             if root == path or (not root and file.path not in self._job.flags):
                 self.folders.append(file)
-                self.may_make |= file.directory or root == path or path.suffix == ".zip"
             elif root:
                 scope = scope_of(path, root, will_be_node=file.directory)
                 # The job that makes a store may name any one file of it.
@@ -93,6 +95,7 @@ class Scoping:
             self.held.update(map(real, stores_in(folder)))
 
     def _add_inputs(self) -> None:
+        named = {root: list(scopes) for root, scopes in self._named.items()}
         for file in self._job.inputs:
             scopes = self._scopes_at(path := self._resolve(file.path))
             is_plain = path.is_file() and not (path.name in names.METADATA or is_zipped(path))
@@ -100,7 +103,7 @@ class Scoping:
                 self.files[path] = file.remote
             for scope in scopes:
                 # Such an input only says when the job may start, if the job also names the store around it.
-                around = any(other.holds(scope) for other in self._named.get(scope.root, ()))
+                around = any(other.holds(scope) for other in named.get(scope.root, ()))
                 self._name([] if around and not self._is_specific(scope) else [scope])
                 self.required.setdefault(scope.root, file.path)
                 if file.remote:
@@ -137,17 +140,20 @@ class Scoping:
         for root in (
             hinted | (awaited if names_none and not any(map(is_node, hinted)) else set())
         ) - self._named.keys():
-            if not root.exists() or (job.only_flags and self._project.is_produced(root)):
+            if not os.path.exists(root) or self._may_write_unasked(root):
                 self._name([Scope(root)])
+
+    def _may_write_unasked(self, root: Path) -> bool:
+        """A job with only flags as outputs has its results elsewhere, though not in a protected store."""
+        writable = os.access(root, os.W_OK) and root.stat().st_mode & stat.S_IWUSR
+        return bool(self._job.only_flags and writable and self._project.is_produced(root))
 
     def _choose(self, root: Path, scopes: list[Scope]) -> None:
         project, chosen = self._project, deepest(scopes)
-        if not root.exists():  # the job may make it, unless another job does
+        if not os.path.exists(root):  # the job may make it, unless another job does
             if root in self._written or not lies_in(root, project.briefing.produced):
                 self.writes += chosen if root in self._written else [Scope(root)]
-        elif not is_zipped(root) and (
-            root in self._written or (self._job.only_flags and project.is_produced(root))
-        ):
+        elif not is_zipped(root) and (root in self._written or self._may_write_unasked(root)):
             self.writes += chosen
             if not all(map(self._is_specific, chosen)) and not project.settings.step(self._job.rule).scope:
                 self.widest[root] = min(scopes, key=lambda scope: len(scope.path.parts))

@@ -69,5 +69,5 @@ def deepest(scopes: Iterable[Scope]) -> list[Scope]:
 
 def stores_in(path: Path) -> list[Path]:
     """The readable stores at or below a path, links to stores included."""
-    found = find_stores(path) if path.exists() else []
+    found = find_stores(path) if os.access(path, os.R_OK) else []
     return [store for store in found if is_node(store) or is_zipped(store)]
