@@ -308,3 +308,16 @@ def test_python_may_be_installed_under_a_name_with_a_space(any_pipeline, tmp_pat
     any_pipeline.run()
     assert [artifact["result"] for artifact in any_pipeline.summary()["artifacts"]] == ["normalized"] * 2
     assert "Nothing to be done" in any_pipeline.run()
+
+
+def test_a_repeated_benchmark_records_one_step(pipeline):
+    copy = rule(
+        "a",
+        repr(store("raw")),
+        f"directory({store('a')!r})",
+        "cp -rT {input} {output}",
+        "benchmark: repeat('t.tsv', 2)",
+    )
+    pipeline.write(copy)
+    pipeline.run()
+    assert (pipeline.shallow(), user_steps(pipeline["a"])) == (["a"], ["a"])

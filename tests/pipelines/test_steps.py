@@ -10,10 +10,10 @@ import zarrtrail
 from snakefiles import label, store, target
 from zarrtrail.snakemake.describing import step_of
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
-from zarrtrail.snakemake.ledger import Ledger
-from zarrtrail.snakemake.notes import Notes
 from zarrtrail.snakemake.packages import imported_packages
 from zarrtrail.snakemake.settings import StepSettings
+from zarrtrail.step.ledger import Ledger
+from zarrtrail.step.notes import Notes
 
 
 def checksum(file):
@@ -21,9 +21,9 @@ def checksum(file):
 
 
 def described(tmp_path, **how):
-    job, notes = JobFacts("a", {}, {}, (), {}, ()), Notes(Ledger(tmp_path), tmp_path / "results")
+    job, notes = JobFacts("a", {}, {}, (), {}, ()), Notes(Ledger(tmp_path, "ledger"), tmp_path / "results")
     execution = Execution("9.0", Code(str(tmp_path / "Snakefile")), **how)
-    return step_of(job, execution, StepSettings(), {}, notes, tmp_path).to_dict()
+    return step_of(job, execution, StepSettings(), {}, notes).to_dict()
 
 
 def test_the_code_the_commit_the_config_and_the_packages(any_pipeline):

@@ -9,28 +9,25 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
-from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
-from zarrtrail.shallow.inputs import Inputs
 from zarrtrail.shallow.links import unshare
 from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Options, Request, source_policy
+from zarrtrail.shallow.options import Request, source_policy
 from zarrtrail.shallow.outcomes import pins_of, summarize
 from zarrtrail.shallow.restore import restore_in_place
 from zarrtrail.step.inputs import read_inputs
-from zarrtrail.step.life import Life, plain_output
+from zarrtrail.step.life import Life
 from zarrtrail.step.links import linked_stores, replace_links
 from zarrtrail.step.process import Supervisor
 from zarrtrail.step.scopes import Scope, stores_in
 from zarrtrail.step.staging import StagedInput
-from zarrtrail.store.arguments import as_paths, as_uuid
+from zarrtrail.store.arguments import as_paths
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import find_stores, is_shallow
-from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +71,8 @@ def _prepare_outputs(outputs: list[Path], life: Life) -> None:
 
 
 def _finish(life: Life, outputs: list[Path], normalizer: Normalizer) -> Iterator[Outcome]:
-    life.add_outputs(list(filter(None, map(plain_output, outputs))))
+    for path in outputs:
+        life.add_output(path)
     linkers = {store: holder for path in outputs for store, holder in linked_stores(path.absolute())}
     for store in filter(is_shallow, linkers):
         life.complain(linkers[store], f"it links into {store}, which is shallow; restore that store")
@@ -114,11 +112,9 @@ def run(
     """Run a step. If it succeeds, record it in its outputs and normalize them against its inputs."""
     if isinstance(command, str) or not command:
         raise InputError("give the command as a list of words; on the command line, after --")
-    words, task = [os.fspath(word) for word in command], as_uuid(task_id)
-    check_contract(contract)
-    modified: set[Path] = set()
+    words, modified = [os.fspath(word) for word in command], set[Path]()
+    life = Life(threads, mode=mode, embed_iscc=embed_iscc, contract=contract, image=image, task_id=task_id)
     policy = replace(source_policy(volatile, pool), is_modified=modified.__contains__)
-    options = Options(mode, embed_iscc, policy=policy)
     step = make_step(
         software or Path(words[0]).name,
         software_version or "unknown",
@@ -134,16 +130,15 @@ def run(
     if "" in given:
         raise InputError("an input's path is empty")
     results, supervisor = as_paths(outputs), Supervisor()
-    life = Life(workers := Workers(threads), embed_iscc=embed_iscc)
     with supervisor.watching(), ExitStack() as cleanup:
         # Sorted, so that two runs take their locks in one order.
         staged = [StagedInput(path, cleanup) for path in sorted(_outermost(given))]
-        life.step, life.inputs = read_inputs(step, _with_their_stores(given), Identifier(workers))
+        life.step, life.inputs = read_inputs(step, _with_their_stores(given), Identifier(life.workers))
         _check_places(given, life.inputs, results)
         for item in life.inputs:
             life.watch(Scope(Path(item.snapshot.path)), item.store)
         for stage in staged:
-            words = stage.restore(words, results, Identifier(workers))
+            words = stage.restore(words, results, Identifier(life.workers))
         _prepare_outputs(results, life)
         life.run(lambda: supervisor.execute(words))
         for path in results if any(stage.copies for stage in staged) else ():
@@ -155,12 +150,11 @@ def run(
         raise InputError(f"the command succeeded, but did not write the output {missing}")
     outcomes: list[Outcome] = []
     with life.guarded(real(results[0] if results else ".")):
-        read = Inputs([item.snapshot for item in life.inputs], uuid4())
-        modified.update(root for store in read.stores if life.has_changed(Scope(root := Path(store.path))))
+        read = [item.snapshot for item in life.inputs]
+        modified.update(root for store in read if life.has_changed(Scope(root := Path(store.path))))
         for path in sorted(modified):
             life.complain(path, "the command modified this input")
-        partner = Biomero(read, contract=contract, image=image, task_id=task)
-        outcomes.extend(_finish(life, results, Normalizer(read, options, life.identifier, partner=partner)))
+        outcomes.extend(_finish(life, results, life.normalizer(read, uuid4(), policy)))
     with life.guarded(real(".")):
         return RunResult(0, summarize(outcomes, real("."), life.problems, pins=pins_of(outcomes)))
     return RunResult(0, summarize([], real("."), life.problems, pins=()))

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from zarrtrail.snakemake.facts import File, JobFacts
-from zarrtrail.snakemake.ledger import Briefing
 from zarrtrail.snakemake.settings import Settings
+from zarrtrail.step.ledger import Briefing
 from zarrtrail.step.scopes import place_of, root_of
 from zarrtrail.store import names
 from zarrtrail.store.files import real

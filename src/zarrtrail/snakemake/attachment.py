@@ -4,7 +4,8 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,12 @@ from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
 from zarrtrail.snakemake import internals
 from zarrtrail.snakemake.announcing import Dag, as_texts
-from zarrtrail.snakemake.facts import Code, JobFacts, Reports
+from zarrtrail.snakemake.facts import Code, JobFacts
 from zarrtrail.snakemake.internals import Job, Rule
-from zarrtrail.snakemake.ledger import Briefing, Ledger, Run
 from zarrtrail.snakemake.outputs import Patterns, RuleOutputs, home_of
 from zarrtrail.snakemake.settings import Settings
 from zarrtrail.step.jobs import RULE
+from zarrtrail.step.ledger import Briefing, Ledger, Run
 from zarrtrail.store import progress
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ class Attachment:
             self.settings = Settings.read(config.get("zarrtrail"), self._tracked)
         except InputError as error:
             internals.stop(str(error))
-        self._ledger, self._home = Ledger(Path.cwd()), home_of(self.settings.results, self._patterns())
+        self._ledger = Ledger(Path.cwd(), ".snakemake/zarrtrail")
+        self._home = home_of(self.settings.results, self._patterns())
         self._snakefiles: dict[str, Code] = {}
         self._last: Rule | None = None
         # In the main process, once a job starts:
@@ -113,11 +115,12 @@ class Attachment:
             self._run = run = self._run or self._ledger.start_run()
             run.set_undecided(True)
             for problem in _problems({job.rule for job in readers} - self._tracked, _LATE):
-                run.mark(problem.path, problem.message)  # it is in the log already
-            self._workspace.survey(dag.produced)
+                run.is_news(problem)  # it is in the log already
+            space = self._workspace
+            space.notes.survey(chain([space.results], dag.produced, space.outputs.existing()))
             if any(map(dag.modifies_foreign_store, readers)) and run.mark("searched"):
                 # Anyone may have made a store that refers to raw data.
-                self._workspace.register_dependents(self._ledger.workdir)
+                space.notes.register_dependents(self._ledger.workdir)
             for job, briefing in dag.briefings(readers):
                 if briefing != self._briefed.get(job.key):
                     run.brief(job, briefing)
@@ -166,6 +169,7 @@ class Attachment:
 
     def ended(self, success: bool) -> None:
         from zarrtrail.snakemake.closing import report_failure
+        from zarrtrail.snakemake.project import Project
 
         untracked = self._untracked() if self._run else []
         for problem in (problem for problem in untracked if problem not in self._reported):
@@ -173,11 +177,7 @@ class Attachment:
         failed = [job.rule.name for job in self._hooks.failed() if job in self._jobs]
         if self._run and failed and self._will_report:
             self._brief_last_job(self._run, [*untracked, *_problems(failed, _FAILED)])
-            page, summary = (
-                self._ledger.resolve(f"{self._home}/zarrtrail/{name}")
-                for name in ("report.html", "summary.json")
-            )
-            report_failure(self._workspace, self._run, _LAST_JOB, Reports(page, summary))
+            report_failure(Project(self._workspace, _LAST_JOB, 1))
         self._ledger.end_run()
         if success and self._hooks.jobs_are_local() and any(p.message == _BYPASSED for p in untracked):
             internals.unrecognised(
@@ -186,13 +186,15 @@ class Attachment:
 
     def _run_job(self, job: Job, arguments: dict[str, Any], action: Callable[[], None]) -> None:
         from zarrtrail.snakemake.job import TrackedJob
+        from zarrtrail.snakemake.project import Project
 
         name, snakefile = job.rule.name, self._snakefiles[internals.snakefile_of(job.rule)]
-        facts, threads = internals.facts(job), arguments["threads"]
+        facts = internals.facts(job)
         with progress.as_lines(lambda line: internals.inform(f"rule {name}: {line}")), ExitStack() as held:
-            tracked = TrackedJob(self._workspace, facts, threads, held, recorded=name in self._tracked)
             try:
-                tracked.prepare(lambda: internals.execution(job, arguments, snakefile))
+                project = Project(self._workspace, facts, arguments["threads"])
+                execution = partial(internals.execution, job, arguments, snakefile)
+                tracked = TrackedJob(project, execution, held, recorded=name in self._tracked)
             except (ZarrtrailError, OSError) as error:
                 internals.stop(describe(error))
             if internals.will_repeat(job, arguments):
@@ -205,10 +207,8 @@ class Attachment:
         from zarrtrail.snakemake.closing import close_run
         from zarrtrail.snakemake.project import Project
 
-        project = Project(
-            self._workspace, run := self._run or self._ledger.run_of(_LAST_JOB), _LAST_JOB, threads
-        )
-        run.remove_job(_LAST_JOB)
-        reports = Reports(Path(output.page), Path(output.summary), Path(output.batch))
+        project = Project(self._workspace, _LAST_JOB, threads)
+        project.run.remove_job(_LAST_JOB)
+        files = {name: Path(path) for name, path in output.items()}
         with progress.as_lines(internals.inform):
-            close_run(project, list(map(self._ledger.resolve, targets)), reports, Path(log))
+            close_run(project, list(map(self._ledger.resolve, targets)), files, Path(log))

@@ -15,9 +15,9 @@ from zarrtrail.models.provenance import DataReference, Software, Step
 from zarrtrail.provenance import references, secrets
 from zarrtrail.provenance.jsonable import jsonable
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
-from zarrtrail.snakemake.notes import Notes
 from zarrtrail.snakemake.packages import environment_of, imported_packages
 from zarrtrail.snakemake.settings import StepSettings
+from zarrtrail.step.notes import Notes
 from zarrtrail.store.documents import Json, serialize
 
 logger = logging.getLogger(__name__)
@@ -94,15 +94,11 @@ def _config(how: Execution, notes: Notes) -> Json:
 
 
 def step_of(
-    job: JobFacts,
-    how: Execution,
-    settings: StepSettings,
-    files: dict[Path, str | None],
-    notes: Notes,
-    workdir: Path,
+    job: JobFacts, how: Execution, settings: StepSettings, files: dict[Path, str | None], notes: Notes
 ) -> Step:
     """`files` are the inputs that are not stores, each with its URL if it is a storage plugin's copy."""
-    files = dict.fromkeys(files) | dict.fromkeys(_scripts_in(how.command, workdir)) | files
+    workdir = notes.ledger.workdir
+    files = files | {script: files.get(script) for script in _scripts_in(how.command, workdir)}
     read = [notes.reference(path, remote) for path, remote in files.items()]
     read += [_reference(how.script, "script", workdir)] if how.script else []
     scripts = [Code(str(path), path.read_bytes()) for path in files if path.suffix.lower() in (".py", ".r")]

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from zarrtrail.models.errors import InputError
@@ -142,12 +141,3 @@ class Execution:
     container: str | None = None
     container_file: str | None = None
     env_modules: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Reports:
-    """The files that the last rule writes."""
-
-    page: Path
-    summary: Path
-    batch: Path | None = None

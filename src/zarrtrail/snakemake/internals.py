@@ -373,7 +373,7 @@ class Hooks:
 
 
 def _share_outputs(persistence: Any, last: Rule) -> None:
-    """A lock on our reports, or a mark that they are being written, would refuse another run in this folder."""
+    """A lock on our reports, or a mark that they are being written, would refuse a second run."""
     locked, incomplete, shared = (
         persistence.all_outputfiles,
         persistence.incomplete,

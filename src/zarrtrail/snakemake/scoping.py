@@ -8,33 +8,29 @@ from pathlib import Path
 from urllib.parse import quote
 
 from zarrtrail.models.errors import InputError
-from zarrtrail.snakemake.facts import File, JobFacts
-from zarrtrail.snakemake.notes import remote_uri
-from zarrtrail.snakemake.project import Project, lies_in
-from zarrtrail.step.scopes import Scope, deepest, place_of, root_of, scope_of, stores_in
+from zarrtrail.provenance.references import is_uri, uri_reference
+from zarrtrail.snakemake.facts import File
+from zarrtrail.snakemake.project import Project
+from zarrtrail.step.preparing import Work
+from zarrtrail.step.scopes import Scope, deepest, lies_in, place_of, root_of, scope_of, stores_in
 from zarrtrail.store import names
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_node, is_zipped
 
 
-class Scoping:
+class Scoping(Work):
     """A job's paths, sorted by what they are, before it runs."""
 
-    def __init__(self, project: Project, job: JobFacts) -> None:
-        self._project, self._job, self._resolve = project, job, project.ledger.resolve
+    def __init__(self, project: Project) -> None:
+        super().__init__()
+        self._project, self._job, self._resolve = project, project.job, project.ledger.resolve
         self._roots = set(map(Path, project.briefing.roots))
         self._named: dict[Path, list[Scope]] = defaultdict(list)
-        self._outputs = {file: place_of(project.ledger.workdir / file.path) for file in job.outputs}
+        self._outputs = {file: place_of(project.ledger.workdir / file.path) for file in self._job.outputs}
         self._written: set[Path] = set()
-        self.required: dict[Path, str] = {}  # each store that it names itself -> how it spells that
-        self.held: set[Path] = set()  # every store that it may read
-        self.files: dict[Path, str | None] = {}  # the inputs that are no stores -> their remote URL
-        self.remote: dict[Path, str] = {}  # a storage plugin's copy of a store -> its URL
+        self.files: dict[Path, str | None] = {}  # the inputs that are no stores -> their remote URI
         self.folders: list[File] = []  # the outputs that are stores, or may hold some
         self.names_output = False  # whether an output is a store, or lies in one
-        self.reads: list[Scope] = []
-        self.writes: list[Scope] = []
-        self.widest: dict[Path, Scope] = {}  # where it may write, if its scope is only a guess
         self._add_outputs()
         self._add_params()
         self._add_inputs()
@@ -100,14 +96,16 @@ class Scoping:
             scopes = self._scopes_at(path := self._resolve(file.path))
             is_plain = path.is_file() and not (path.name in names.METADATA or is_zipped(path))
             if (is_plain and path.stat().st_size) or (not scopes and path.is_dir()):
-                self.files[path] = file.remote
+                self.files[path] = remote_of(file, path, path)
             for scope in scopes:
                 # Such an input only says when the job may start, if the job also names the store around it.
                 around = any(other.holds(scope) for other in named.get(scope.root, ()))
                 self._name([] if around and not self._is_specific(scope) else [scope])
                 self.required.setdefault(scope.root, file.path)
-                if file.remote:
-                    self.remote[scope.root] = remote_of(file, path, scope.root)
+                if scope.root.is_relative_to(self._project.workspace.copies) and (
+                    uri := remote_of(file, path, scope.root)
+                ):
+                    self.fetched[scope.root] = uri
 
     def _add_declared(self) -> None:
         job = self._job
@@ -137,9 +135,8 @@ class Scoping:
             real(store) for place in self._project.briefing.awaited for store in stores_in(Path(place))
         }
         self.held |= hinted | awaited
-        for root in (
-            hinted | (awaited if names_none and not any(map(is_node, hinted)) else set())
-        ) - self._named.keys():
+        guessed = hinted | awaited if names_none and not any(map(is_node, hinted)) else hinted
+        for root in guessed - self._named.keys():
             if not os.path.exists(root) or self._may_write_unasked(root):
                 self._name([Scope(root)])
 
@@ -161,9 +158,16 @@ class Scoping:
             self.reads += chosen
 
 
-def remote_of(file: File, path: Path, store: Path) -> str:
-    """The URL of a store that is, holds or lies in a storage plugin's copy of a file."""
-    uri = remote_uri(file.remote or "").rstrip("/")
-    if store.is_relative_to(path):
-        return "/".join((uri, *map(quote, store.relative_to(path).parts)))
-    return uri.rsplit("/", len(path.relative_to(store).parts))[0]
+def remote_of(file: File, copy: Path, path: Path) -> str | None:
+    """The URI of a path that is, holds or lies in a storage plugin's copy of a file."""
+    if not file.remote:
+        return None
+    # The `fs` plugin's queries are plain paths.
+    uri = (
+        str(uri_reference(file.remote).uri)
+        if is_uri(file.remote)
+        else Path(os.path.abspath(file.remote)).as_uri()
+    )
+    if path.is_relative_to(copy):
+        return "/".join((uri.rstrip("/"), *map(quote, path.relative_to(copy).parts)))
+    return uri.rstrip("/").rsplit("/", len(copy.relative_to(path).parts))[0]

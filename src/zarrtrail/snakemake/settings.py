@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from zarrtrail.models.base import Text, explain
 from zarrtrail.models.errors import InputError
-from zarrtrail.models.outcome import Mode
+from zarrtrail.models.outcome import Contract, Mode
 
 
 def _as_list(value: Any) -> Any:
@@ -23,10 +23,10 @@ def _as_list(value: Any) -> Any:
     return [os.fspath(item).strip() if isinstance(item, str | Path) else item for item in values]
 
 
-def _not_yes_or_no(value: Any) -> Any:
+def _as_number(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("expected 1 or 2")
-    return value
+        raise ValueError("expected a number, not yes or no")
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
 def _as_version(value: Any) -> Any:
@@ -85,7 +85,7 @@ class Settings(_Section):
     keep_full: Patterns = ()
     stable: Patterns = ()
     steps: dict[str, StepSettings] = Field(default_factory=dict)
-    contract: Annotated[int, Field(ge=1, le=2), BeforeValidator(_not_yes_or_no)] | None = None
+    contract: Annotated[Contract, BeforeValidator(_as_number)] | None = None
     image: Text | None = None
     task_id: UUID | None = None
     embed_iscc: bool = False

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import ZarrtrailError
@@ -13,6 +13,16 @@ from zarrtrail.store.files import real
 
 LEDGER = "zarrtrail/ledger"
 RULE = "rule "  # starts the path of a problem that is a rule's, not a store's
+
+
+class Job(Protocol):
+    """A rule with its wildcards filled in. Its key is the same in every process and run."""
+
+    @property
+    def rule(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
 
 
 class JobNote(Model):

@@ -1,30 +1,36 @@
 """The life of a step, for `run` and Snakemake alike: watch what it reads, run it, record it, normalize."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
+from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, Finding, compare
 from zarrtrail.models.errors import DataError, RefusedError, describe
-from zarrtrail.models.outcome import Outcome, Problem
-from zarrtrail.models.provenance import DataReference, Step
+from zarrtrail.models.outcome import Contract, Mode, Outcome, Problem
+from zarrtrail.models.provenance import Step
+from zarrtrail.models.shallow import Plan
+from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.provenance import history
 from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.provenance.references import file_reference
 from zarrtrail.provenance.writing import StepWriter
+from zarrtrail.shallow.inputs import Inputs
 from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Examination, Normalized, Request
+from zarrtrail.shallow.options import Examination, Normalized, Options, Request, SourcePolicy
 from zarrtrail.shallow.outcomes import failed_outcome, write_outcome
 from zarrtrail.shallow.restore import restore_in_place
 from zarrtrail.step.inputs import identify, open_store, state_of
 from zarrtrail.step.scopes import Scope, place_of, root_of, stores_in
 from zarrtrail.store import names
+from zarrtrail.store.arguments import as_uuid
 from zarrtrail.store.files import keeping_times, real
 from zarrtrail.store.finder import is_node, is_shallow, is_zipped
 from zarrtrail.store.hierarchy import Hierarchy
@@ -34,28 +40,27 @@ from zarrtrail.store.workers import Workers
 logger = logging.getLogger(__name__)
 
 
-def plain_output(path: Path, uri: str | None = None) -> DataReference | None:
-    """An output that is no store, no metadata file and not empty. `uri` is its final address."""
-    if path.is_dir():
-        is_plain = not stores_in(path)
-    else:
-        is_plain = (
-            path.is_file()
-            and path.stat().st_size > 0
-            and not (is_zipped(path) or path.name in names.METADATA)
-        )
-    return file_reference(path).model_copy(update={"uri": uri} if uri else {}) if is_plain else None
-
-
 class Life:
     """One run of a step. Its front end fills in `step` and `inputs` before `run`.
 
     What comes after a step belongs under `guarded`, so that no failure of ours costs the step's output.
     """
 
-    def __init__(self, workers: Workers, *, embed_iscc: bool = False, where: str = "") -> None:
-        self.workers, self._embed_iscc, self._where = workers, embed_iscc, where
-        self.identifier = Identifier(workers)  # for afterwards: nothing read before a step is evidence
+    def __init__(
+        self,
+        threads: int | None,
+        *,
+        mode: Mode = "shallow",
+        embed_iscc: bool = False,
+        contract: Contract | None = None,
+        image: str | None = None,
+        task_id: UUID | str | None = None,
+        where: str = "",
+    ) -> None:
+        check_contract(contract)
+        self._partner = partial(Biomero, contract=contract, image=image, task_id=as_uuid(task_id))
+        self.workers, self._options, self._where = Workers(threads), Options(mode, embed_iscc), where
+        self.identifier = Identifier(self.workers)  # for afterwards: nothing read before a step is evidence
         self.step: Step | None = None
         self.inputs: list[StepInput] = []
         self.problems: list[Problem] = []
@@ -93,17 +98,32 @@ class Life:
         action()
         self._times = {"started": started, "ended": max(started, history.now())}
 
-    def add_outputs(self, files: Sequence[DataReference]) -> None:
-        """Name the plain files that the step wrote, before anything is recorded."""
-        if self.step:
-            self.step = self.step.model_copy(update={"outputs": (*self.step.outputs, *files)})
+    def add_output(self, path: Path, uri: str | None = None) -> None:
+        """Name an output in the step, unless it is a store, metadata or empty. `uri` is its final address."""
+        if not self.step or path.name in names.METADATA or stores_in(path):
+            return
+        if path.is_dir() or (path.is_file() and path.stat().st_size):
+            found = file_reference(path).model_copy(update={"uri": uri} if uri else {})
+            self.step = self.step.model_copy(update={"outputs": (*self.step.outputs, found)})
+
+    def normalizer(
+        self,
+        inputs: Sequence[StoreSnapshot],
+        workflow: UUID,
+        policy: SourcePolicy,
+        pending: Mapping[Path, Plan] | None = None,
+    ) -> Normalizer:
+        given = Inputs(inputs, workflow)
+        return Normalizer(
+            given, replace(self._options, policy=policy), self.identifier, pending, self._partner(given)
+        )
 
     @cached_property
     def writer(self) -> StepWriter:
         if not self.step:
             raise RefusedError("the step could not be described, so it is not recorded")
         step = self.step.model_copy(update=self._times)
-        return StepWriter(step, self.inputs, self.workers, embed_iscc=self._embed_iscc)
+        return StepWriter(step, self.inputs, self.workers, embed_iscc=self._options.embed_iscc)
 
     @property
     def _knows_inputs(self) -> bool:
@@ -123,15 +143,10 @@ class Life:
         if identified:
             with suppress(DataError):  # the step is then recorded without what it did
                 nodes = identify(store, scope.node, self.identifier)[1]
-                findings = compare(
-                    nodes, scope.root.name, Candidates([i.snapshot for i in self.inputs])
-                ).findings
-        self._write(
-            scope.path,
-            store,
-            findings or [],
-            attributed=attributed and findings is not None and self._knows_inputs,
-        )
+                candidates = Candidates([item.snapshot for item in self.inputs])
+                findings = compare(nodes, scope.root.name, candidates).findings
+        attributed = attributed and findings is not None and self._knows_inputs
+        self._write(scope.path, store, findings or [], attributed=attributed)
         return findings or []
 
     def finish(

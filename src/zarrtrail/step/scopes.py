@@ -27,6 +27,10 @@ class Scope(NamedTuple):
         return other.path.is_relative_to(self.path)
 
 
+def lies_in(path: Path, folders: Iterable[Path | str]) -> bool:
+    return not {*map(str, (path, *path.parents))}.isdisjoint(map(str, folders))
+
+
 def place_of(path: Path) -> Path:
     """Absolute, without following the path itself if it is a link."""
     return real(path.parent) / path.name if os.path.islink(path) else real(path)

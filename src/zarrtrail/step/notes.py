@@ -1,30 +1,34 @@
 """What jobs note for later jobs and runs.
 
-What decides a store's form lies in the results folder, and so outlives `.snakemake/`. Identities and
+What decides a store's form lies in the results folder, and so outlives the ledger. Identities and
 checksums only save work, and lie in the ledger.
 """
 
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from zarrtrail.identities.matching import Finding
 from zarrtrail.identities.microscope import microscope_extra
 from zarrtrail.models.base import Model
+from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.provenance import DataReference
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import StoreSnapshot
-from zarrtrail.provenance.references import file_reference, is_uri, uri_reference
-from zarrtrail.snakemake.facts import JobFacts
-from zarrtrail.snakemake.ledger import Ledger, key, recall
-from zarrtrail.step.jobs import LEDGER, RULE, JobNote
+from zarrtrail.provenance.references import file_reference
+from zarrtrail.shallow.pins import Pool
+from zarrtrail.step.jobs import LEDGER, RULE, Job, JobNote
+from zarrtrail.step.ledger import Ledger, key, recall
 from zarrtrail.step.links import linked_stores
-from zarrtrail.step.scopes import Scope
+from zarrtrail.step.scopes import Scope, root_of, stores_in
+from zarrtrail.store import names
 from zarrtrail.store.documents import Json, write_model
 from zarrtrail.store.files import real, write_atomic
+from zarrtrail.store.finder import is_shallow
 from zarrtrail.store.limits import MIB
 from zarrtrail.store.tree import FileInfo, fingerprint
 
@@ -67,11 +71,12 @@ def _keep(path: Path, note: Model | None) -> None:
 class Notes:
     """Paths in notes are relative to the results folder, so the project can move."""
 
-    def __init__(self, ledger: Ledger, results: Path) -> None:
-        self._ledger, self._results, self.folder = ledger, results, results / LEDGER
+    def __init__(self, ledger: Ledger, home: Path) -> None:
+        self.ledger, self.home, self.folder = ledger, home, home / LEDGER
+        self.pool = Pool(home / names.DEFAULT_POOL)
 
     def _relative(self, path: Path | str) -> str:
-        return os.path.relpath(self._ledger.workdir / path, self._results)
+        return os.path.relpath(self.ledger.workdir / path, self.home)
 
     def _file(self, kind: str, store: Path) -> Path:
         return self.folder / kind / key(self._relative(store))
@@ -79,11 +84,11 @@ class Notes:
     def written(self, store: Path) -> Written | None:
         return recall(Written, self._file("stores", store))
 
-    def all_written(self) -> dict[Path, Written]:
+    def all_written(self) -> list[Path]:
         found = (recall(Written, file) for file in self.folder.glob("stores/[0-9a-f]*"))
-        return {real(self._results / note.path): note for note in found if note}
+        return [real(self.home / note.path) for note in found if note]
 
-    def set_written(self, store: Path, job: JobFacts, *, made: bool) -> None:
+    def set_written(self, store: Path, job: Job, *, made: bool) -> None:
         note = earlier = self.written(store)
         if made or not note:
             note = Written(path=self._relative(store), rule=job.rule, maker=job.key if made else None)
@@ -110,23 +115,38 @@ class Notes:
     def linker(self, store: Path) -> Path | None:
         """An output that still holds a link into this store."""
         for file in self._file("links", store).glob("[0-9a-f]*"):
-            holder = (
-                Path(os.path.normpath(self._results / note.path)) if (note := recall(Linker, file)) else None
-            )
+            holder = Path(os.path.normpath(self.home / note.path)) if (note := recall(Linker, file)) else None
             if holder and any(store == found for found, _ in linked_stores(holder)):
                 return holder
         return None
 
-    def set_job(self, job: JobFacts, step: Json | None, problems: Iterable[Problem]) -> None:
+    def register_dependents(self, folder: Path, *, every: bool = False) -> None:
+        """Enter a folder's shallow stores in the pool's index. Those that a job made are in it already."""
+        for store in filter(is_shallow, stores_in(folder)):
+            if every or not self.written(store):
+                with suppress(ZarrtrailError):  # it cannot be restored, and the report says so
+                    self.pool.register(store)
+
+    def survey(self, outputs: Iterable[Path]) -> None:
+        """Once for each project, note the dependents and links among the outputs that were there before."""
+        if not (done := self.folder / "surveyed").exists():
+            found = set(outputs)
+            for place in (path for path in found if found.isdisjoint(path.parents) and os.path.lexists(path)):
+                self.add_links(place)
+                self.register_dependents(root_of(place) or place, every=True)
+            done.parent.mkdir(parents=True, exist_ok=True)
+            done.touch()
+
+    def set_job(
+        self, job: Job, outputs: Iterable[str], step: Json | None, problems: Iterable[Problem]
+    ) -> None:
         placed = tuple(
             found
             if found.path.startswith(RULE)
             else found.model_copy(update={"path": self._relative(found.path)})
             for found in problems
         )
-        note = JobNote(
-            outputs=tuple(self._relative(file.path) for file in job.outputs), step=step, problems=placed
-        )
+        note = JobNote(outputs=tuple(map(self._relative, outputs)), step=step, problems=placed)
         _keep(self.folder / "jobs" / job.key, note if step or placed else None)
 
     def keep_config(self, data: bytes) -> DataReference:
@@ -139,35 +159,33 @@ class Notes:
 
     def identities(self, scope: Scope) -> StoreSnapshot | None:
         """What a scope held when it was last identified."""
-        known = recall(Identities, self._ledger.file("identities", scope.path))
+        known = recall(Identities, self.ledger.file("identities", scope.path))
         return known.snapshot.model_copy(update={"path": str(scope.root)}) if known else None
 
     def set_identities(self, scope: Scope, snapshot: StoreSnapshot) -> None:
-        _keep(self._ledger.file("identities", scope.path), Identities(snapshot=snapshot))
+        _keep(self.ledger.file("identities", scope.path), Identities(snapshot=snapshot))
 
     def set_nodes(self, scope: Scope, findings: Sequence[Finding]) -> None:
         """Spare the next job the hashing of what this one has just identified."""
         if nodes := tuple(finding.node for finding in findings):
             self.set_identities(scope, StoreSnapshot(path=str(scope.root), name=scope.root.name, nodes=nodes))
 
-    def reference(self, file: Path, remote: str | None = None) -> DataReference:
-        """To a file that is no store. A large scan may feed hundreds of jobs, so it is read once."""
+    def reference(self, file: Path, uri: str | None = None) -> DataReference:
+        """To a file that is no store. A large scan may feed hundreds of jobs, so it is read once.
+
+        `uri` is its remote address, if it is a local copy.
+        """
         if not file.is_file() or (file.stat().st_size < MIB and not microscope_extra(file.name)):
             found = file_reference(file)
         else:
             cache, state = (
-                self._ledger.file("files", file),
+                self.ledger.file("files", file),
                 fingerprint([(str(file), FileInfo.of(file.stat()))]),
             )
-            with self._ledger.lease("hashing", file, alone=True):
+            with self.ledger.lease("hashing", file, alone=True):
                 if not (known := recall(KnownFile, cache)) or known.fingerprint != state:
                     _keep(
                         cache, known := KnownFile(fingerprint=state, reference=file_reference(file).to_dict())
                     )
             found = DataReference.from_dict(known.reference)
-        return found.model_copy(update={"uri": remote_uri(remote)}) if remote else found
-
-
-def remote_uri(query: str) -> str:
-    """A storage plugin's query as a URI. That of the `fs` plugin is a plain path."""
-    return uri_reference(query).uri or query if is_uri(query) else Path(os.path.abspath(query)).as_uri()
+        return found.model_copy(update={"uri": uri}) if uri else found

@@ -1,4 +1,4 @@
-"""What the jobs of a run tell each other, under `.snakemake/zarrtrail/`. It may be deleted between runs.
+"""What the jobs of a run tell each other, in a folder that may be deleted between runs.
 
 A job on a cluster does not see the whole DAG, so the main process briefs each job and marks the readers.
 """
@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple, TypeVar
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import Problem
-from zarrtrail.snakemake.facts import JobFacts
+from zarrtrail.step.jobs import Job
 from zarrtrail.step.scopes import Scope
 from zarrtrail.store import lock
 from zarrtrail.store.documents import read_model, serialize
@@ -36,7 +36,7 @@ class Briefing(Model):
     declared: tuple[str, ...] = ()  # those that a job is declared to modify
     inner: tuple[str, ...] = ()  # the inputs and outputs of any job that lie inside the stores that it makes
     jobs: tuple[str, ...] = ()  # for the last job: the keys of all jobs
-    doomed: tuple[str, ...] = ()  # for the last job: what Snakemake deletes afterwards
+    doomed: tuple[str, ...] = ()  # for the last job: what the engine deletes afterwards
     unnamed: tuple[str, ...] = ()  # for the last job: the rules that ran, and have no store as an output
     problems: tuple[Problem, ...] = ()  # for the last job
 
@@ -83,7 +83,7 @@ class Company(NamedTuple):
 
 
 class Run:
-    """The marks of one call of Snakemake."""
+    """The marks of one call of the engine."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -95,22 +95,22 @@ class Run:
         else:
             (self.folder / "undecided").unlink(missing_ok=True)
 
-    def brief(self, job: JobFacts, briefing: Briefing) -> None:
+    def brief(self, job: Job, briefing: Briefing) -> None:
         _write(self.folder / "jobs" / job.key, serialize(briefing.to_dict()))
         for place in briefing.places:
             _write(self.folder / "readers" / key(place) / job.rule / job.key)
 
-    def briefing(self, job: JobFacts) -> Briefing:
+    def briefing(self, job: Job) -> Briefing:
         return recall(Briefing, self.folder / "jobs" / job.key) or Briefing()
 
     def unfinished(self) -> set[str]:
         """The keys of the jobs that were briefed, and have not called `remove_job`."""
         return set(_names(self.folder / "jobs"))
 
-    def remove_job(self, job: JobFacts) -> None:
+    def remove_job(self, job: Job) -> None:
         (self.folder / "jobs" / job.key).unlink(missing_ok=True)
 
-    def remove_reader(self, job: JobFacts, briefing: Briefing) -> list[Path]:
+    def remove_reader(self, job: Job, briefing: Briefing) -> list[Path]:
         """Returns the places that no other job of its rule has yet to read."""
         last = []
         for place in briefing.places:
@@ -127,6 +127,12 @@ class Run:
             _write(self.folder / "marks" / key(*what), mode="xb")
             return True
         return False
+
+    def is_news(self, problem: Problem) -> bool:
+        """Whether no job of this run has logged a problem yet."""
+        with suppress(OSError):
+            return self.mark(problem.path, problem.message)
+        return True
 
     def has_mark(self, *what: object) -> bool:
         return (self.folder / "marks" / key(*what)).exists()
@@ -151,13 +157,17 @@ class Run:
 class Ledger:
     """All runs in one working directory, of which several may be alive."""
 
-    def __init__(self, workdir: Path) -> None:
+    def __init__(self, workdir: Path, folder: str) -> None:
         self.workdir = real(workdir)
-        self.folder = self.workdir / ".snakemake" / "zarrtrail"
+        self.folder = self.workdir / folder
         self._alive = ExitStack()
+        self._own: Run | None = None
 
     def resolve(self, path: str) -> Path:
         return real(self.workdir / path)
+
+    def shown(self, path: Path | str) -> str:
+        return os.path.relpath(path, self.workdir) if os.path.isabs(path) else str(path)
 
     def file(self, kind: str, path: Path) -> Path:
         """Where something of this kind is kept about a path. It stays the same when the project moves."""
@@ -182,14 +192,15 @@ class Ledger:
         run = Run(self.folder / "runs" / secrets.token_hex(8))
         self._alive.enter_context(self.lease("runs", run.folder))
         run.mark("started")
+        self._own = run
         return run
 
     def end_run(self) -> None:
         self._alive.close()
 
-    def run_of(self, job: JobFacts) -> Run:
+    def run_of(self, job: Job) -> Run:
         """A job that nobody has briefed cannot know a store's readers, so its run stays undecided."""
-        for run in self._runs():
+        for run in [self._own] if self._own else self._runs():
             if (run.folder / "jobs" / job.key).exists():
                 return run
         run = Run(self.folder / "runs" / "unknown")
@@ -228,7 +239,7 @@ class Ledger:
         )
 
     @contextmanager
-    def working(self, run: Run, job: JobFacts, scope: Scope, *, writes: bool) -> Iterator[Company]:
+    def working(self, run: Run, job: Job, scope: Scope, *, writes: bool) -> Iterator[Company]:
         """Mark a job as at work, and tell it and the jobs whose scopes overlap of each other."""
         kind = "w" if writes else "r"
         own = run.folder / "working" / key(scope.root) / f"{kind}{job.key}{secrets.token_hex(4)}"
