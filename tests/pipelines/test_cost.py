@@ -71,6 +71,7 @@ def test_four_times_the_wells_cost_each_job_no_more(pipeline, output):
     assert sizes[1] < 1.3 * sizes[0]
 
 
+@pytest.mark.slow
 def test_a_job_costs_the_same_among_more_samples(pipeline):
     pipeline.write(
         """

@@ -1,5 +1,7 @@
 """The setting `mode`, and where the pixels live once their first store has gone."""
 
+import pytest
+
 import zarrtrail
 from snakefiles import brighten, label, reader, rule, store, target
 from stores import contents
@@ -30,6 +32,7 @@ def test_linked_stores_need_no_restoring_and_a_writer_gets_private_files(pipelin
     assert (p["a"] / "0/0.0").stat().st_mode & 0o200
 
 
+@pytest.mark.slow
 def test_the_closing_lines_name_the_mode_that_saves_more_and_that_mode_does(pipeline):
     p = pipeline
     rules = """

@@ -251,4 +251,5 @@ def test_a_change_without_private_files_is_reported_with_its_victims(pipeline):
     assert "zarrtrail.steps.sneaky.in_place" in pipeline.run()
     problems = {problem["path"]: problem["message"] for problem in pipeline.summary()["problems"]}
     assert user_steps(pipeline["fixed"]) == ["fixed", "sneaky"]
+    assert "which is a hard link" in problems["fixed.zarr"]
     assert "cannot be restored" in problems["a.zarr"]

@@ -47,6 +47,7 @@ def test_raw_data_is_pinned_unless_it_is_stable(pipeline):
     assert contents(p.restored("a"))["0/0.0"] == chunk
 
 
+@pytest.mark.slow
 def test_without_links_only_a_source_that_no_engine_made_is_referred_to(pipeline):
     p = pipeline
     (p.add_sample("theirs", seed=1) / ".snakemake_timestamp").touch()
@@ -68,6 +69,7 @@ def test_without_links_only_a_source_that_no_engine_made_is_referred_to(pipeline
     assert all("cannot be pinned" in p.reason(name) for name in "bc")
 
 
+@pytest.mark.slow
 def test_a_storage_plugins_copies_are_no_stores_and_the_history_names_the_remote(pipeline, tmp_path):
     p = pipeline
     (tmp_path / "snakemake_storage_plugin_demo").mkdir()
@@ -139,6 +141,40 @@ def test_parallel_jobs_that_write_through_links_do_not_reach_a_pin(pipeline):
     p.run()
     assert [(p["plate"] / f"A/{c}/0/0/0.0").read_bytes()[0] for c in "123"] == [209, 209, 203]
     assert contents(p.restored("copy")) == before
+
+
+WRITERS = """
+rule all:
+    input: "results/copy.zarr", "results/made.zarr/labels/m1"
+rule MAKER:
+    input: "data/raw.zarr"
+    output: "made.csv"
+    params: store="results/made.zarr", amount=config["amount"]
+    shell: "cp -rT {input} {params.store}; python step.py brighten {params.store} {params}; echo 1 > {output}"
+rule copy:
+    input: "made.csv"
+    output: directory("results/copy.zarr")
+    params: "results/made.zarr"
+    shell: "cp -r {params} {output}"
+rule label:
+    input: "results/copy.zarr"
+    output: directory("results/made.zarr/labels/m{n}")
+    params: "results/made.zarr"
+    shell: "python step.py add {params} m1; python step.py brighten {params} {params} 9"
+"""
+
+
+@pytest.mark.parametrize(
+    "rerun", [["--forcerun", "renamed", "--until", "renamed"], []], ids=["maker", "label"]
+)
+@pytest.mark.slow
+def test_a_maker_that_runs_again_and_a_labelling_job_do_not_reach_a_pin(pipeline, rerun):
+    pipeline.write(WRITERS.replace("MAKER", "first"))
+    pipeline.run(store("copy"), "--config", "amount=1")
+    pipeline.write(WRITERS.replace("MAKER", "renamed"))
+    pipeline.run(*rerun, "--config", f"amount={9 if rerun else 1}")
+    assert (pipeline["made"] / "0/0.0").read_bytes()[0] == 209
+    assert contents(pipeline.restored("copy"))["0/0.0"][0] == 201
 
 
 def test_a_store_stays_full_while_a_link_leads_into_it(pipeline):
@@ -252,6 +288,7 @@ class TestThePipelineBehavesAsBefore:
         assert "restoring" not in first.result() + second
         assert pipeline.shallow() == ["raw", "second"]
 
+    @pytest.mark.slow
     def test_with_the_results_folder_as_an_output(self, pipeline):
         copy = rule(
             "a", repr(store("raw")), "directory('results')", "mkdir results; cp -r {input} results/a.zarr"
@@ -262,6 +299,7 @@ class TestThePipelineBehavesAsBefore:
         assert (pipeline.folder / "results-zarrtrail/zarrtrail/report.html").exists()
         assert "Nothing to be done" in pipeline.run()
 
+    @pytest.mark.slow
     def test_with_a_cache_that_only_some_rules_use(self, any_pipeline, tmp_path):
         p = any_pipeline
         (tmp_path / "cache").mkdir()
@@ -270,6 +308,7 @@ class TestThePipelineBehavesAsBefore:
         p.run("--cache", env={"SNAKEMAKE_OUTPUT_CACHE": str(tmp_path / "cache")})
         assert (p.shallow(), user_steps(p["b"])) == (["a"], ["b"])
 
+    @pytest.mark.slow
     def test_in_a_copy_without_snakemakes_files(self, pipeline, tmp_path):
         pipeline.write(target(store("a")) + label("a", "raw") + reader("c", "a"))
         pipeline.run()

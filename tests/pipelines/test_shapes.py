@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+import pytest
+
 import zarrtrail
 from snakefiles import rule, target
 from stores import files, steps, user_steps
@@ -151,6 +153,7 @@ def test_batch_jobs_that_fill_one_array_at_the_same_time(pipeline):
     assert "Nothing to be done" in pipeline.run()
 
 
+@pytest.mark.slow
 def test_conversion_alone_and_a_store_that_no_rule_names(pipeline):
     """As vitessce's demos. The second store is hidden in a script."""
     (pipeline.folder / "scan.tif").write_bytes(b"pixels")

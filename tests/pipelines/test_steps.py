@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from importlib.metadata import version
 
+import pytest
+
 import zarrtrail
 from snakefiles import label, store, target
 from zarrtrail.snakemake.describing import step_of
@@ -126,6 +128,7 @@ def test_versions_come_from_the_environment_that_the_step_runs_in(tmp_path):
         assert imported_packages(Execution("9.0", Code("Snakefile"), **how), scripts) == found
 
 
+@pytest.mark.slow
 def test_a_failed_run_gets_its_report_and_the_next_one_a_clean_one(pipeline):
     rules = target(store("b")) + label("a", "raw") + label("b", "a")
     pipeline.write(rules.replace("{output} b", "{output} b; test -e mended"))

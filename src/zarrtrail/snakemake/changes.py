@@ -10,10 +10,19 @@ from zarrtrail.step.scopes import scope_of
 logger = logging.getLogger(__name__)
 
 
-def _report_victims(project: Project, store: Path) -> None:
+def _report_victims(project: Project, watch: Watch, *, changed_pixels: bool) -> None:
     """The job had no private files, so it may have written to what other stores need."""
-    rule = project.job.rule
-    for other, problem in project.harmed_by(store, project.workspace.stores()):
+    rule, store = project.job.rule, watch.scope.root
+    if shared := watch.written_through():
+        project.life.complain(
+            store,
+            f"rule {rule} overwrote {project.ledger.shown(shared)}, which is a hard link. Its other "
+            "names have changed too, and may lie in raw data, a pin or a linked result; `find -samefile` "
+            f"lists them. Name this store in the setting zarrtrail.steps.{rule}.in_place",
+        )
+    for other, problem in project.harmed_by(
+        store, project.workspace.stores() if shared or changed_pixels else ()
+    ):
         project.life.complain(
             other,
             f"it cannot be restored since rule {rule} modified {store.name}: {problem}. Name that store in "
@@ -29,10 +38,10 @@ def _report(project: Project, store: Path) -> None:
         f"this input was modified while rule {rule} ran, and its history does not say so. If the rule "
         f"is meant to modify it, name it in the setting zarrtrail.steps.{rule}.in_place",
     )
-    _report_victims(project, store)
 
 
-def _record(project: Project, watch: Watch) -> None:
+def _record(project: Project, watch: Watch) -> bool:
+    """Returns whether the step changed an image or label that was there before."""
     scope, rule, overlapped = watch.scope, project.job.rule, watch.company.writers
     if overlapped and project.run.mark("overlap", rule):
         logger.warning(
@@ -47,8 +56,7 @@ def _record(project: Project, watch: Watch) -> None:
     )
     project.notes.set_written(scope.root, project.job, made=False)
     project.notes.set_nodes(scope, findings)
-    if not watch.may_write and any(finding.status == "changed" for finding in findings):
-        _report_victims(project, scope.root)
+    return any(finding.status == "changed" for finding in findings)
 
 
 def after_change(project: Project, watch: Watch, *, recorded: bool) -> None:
@@ -59,5 +67,8 @@ def after_change(project: Project, watch: Watch, *, recorded: bool) -> None:
         return
     if not (watch.may_write or (watch.listed and not company.readers and project.is_produced(root))):
         _report(project, root)
-    elif recorded:
-        _record(project, watch)
+        _report_victims(project, watch, changed_pixels=True)
+    else:
+        changed_pixels = _record(project, watch) if recorded else True
+        if not watch.may_write:
+            _report_victims(project, watch, changed_pixels=changed_pixels)

@@ -54,8 +54,8 @@ class Project(Keeper):
     def is_produced(self, store: Path) -> bool:
         if not self._produced.isdisjoint(map(str, (store, *store.parents))):
             return True
-        note, outputs = self.notes.written(store), self.workspace.outputs
-        return bool(note and note.maker and outputs.has_rule(note.rule)) or outputs.made(store)
+        note = self.notes.written(store)
+        return bool(note and note.maker) or self.workspace.outputs.made(store)
 
     def is_volatile(self, store: Path) -> bool:
         space, cached = self.workspace, os.environ.get("SNAKEMAKE_OUTPUT_CACHE")

@@ -141,9 +141,18 @@ class Scoping(Work):
                 self._name([Scope(root)])
 
     def _may_write_unasked(self, root: Path) -> bool:
-        """A job with only flags as outputs has its results elsewhere, though not in a protected store."""
-        writable = os.access(root, os.W_OK) and root.stat().st_mode & stat.S_IWUSR
-        return bool(self._job.only_flags and writable and self._project.is_produced(root))
+        """A job with only flags as outputs has its results elsewhere. So has a store's maker, run again."""
+        project, job = self._project, self._job
+        if not (os.access(root, os.W_OK) and root.stat().st_mode & stat.S_IWUSR):
+            return False
+        if job.only_flags:
+            return project.is_produced(root)
+        note = None if lies_in(root, project.briefing.produced) else project.notes.written(root)
+        return bool(
+            note
+            and note.maker
+            and (note.rule == job.rule or not project.workspace.outputs.has_rule(note.rule))
+        )
 
     def _choose(self, root: Path, scopes: list[Scope]) -> None:
         project, chosen = self._project, deepest(scopes)

@@ -37,11 +37,11 @@ def open_store(root: Path) -> Hierarchy:
 
 
 def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: bool = False) -> str:
-    """Changes when a step writes, adds or removes a file in a scope, but not when one is pinned."""
+    """Changes when a step writes, adds or removes a file, but not when one is pinned or unshared."""
     if is_zipped(scope.root):
         return str(((status := scope.root.stat()).st_size, status.st_mtime_ns, status.st_ino))
     return fingerprint(
-        (path, info._replace(ctime=0))
+        (path, info._replace(inode=0, ctime=0))
         for path, info in (store.tree if store else Tree(scope.root)).files(scope.node)
         if (info.size or not without_flags) and not names.split(path)[1].startswith(_BOOKKEEPING)
     )

@@ -3,7 +3,7 @@
 import logging
 import os
 import shlex
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.provenance.inputs import read_input
-from zarrtrail.shallow.links import unshare
+from zarrtrail.shallow.links import shared_files, unshare
 from zarrtrail.step.inputs import open_store, snapshot_scope
 from zarrtrail.step.keeper import Keeper
 from zarrtrail.step.ledger import Company
@@ -19,6 +19,7 @@ from zarrtrail.step.scopes import Scope, lies_in
 from zarrtrail.store import names
 from zarrtrail.store.finder import is_node, is_shallow
 from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.ngff import node_above
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,11 @@ class Watch:
     makes_store: bool = False  # whatever is there afterwards is the job's work
     listed: bool = True  # by this job, and not by an earlier one of its rule
     identified: bool = True
+
+    def written_through(self) -> str | None:
+        """A file that has other names, and was written while the job ran."""
+        started, shared = self.company.mark.stat().st_mtime_ns, shared_files(self.scope.path)
+        return next((path for path, status in shared.items() if status.st_mtime_ns >= started), None)
 
 
 @dataclass
@@ -119,7 +125,10 @@ class Preparation:
                 if widest.node == ".":
                     keeper.run.mark("private", root)
         for scope in (scope for scope in self._work.writes if scope.root == root):
-            unshare(scope.path, workers)
+            image = None
+            with suppress(ZarrtrailError):  # another job may be writing a document above the scope
+                image = node_above(open_store(root), scope.node)
+            unshare(root / (image or scope.node), workers)  # a step that adds a label has its image at hand
         for dependent in keeper.notes.pool.dependents.of(root):
             self._keep_full(dependent)
 
