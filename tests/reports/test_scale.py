@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 import zarrtrail
 from stores import copy_of, edit_json, edit_ngff, normalized, pixels, write_image, write_plate
 
@@ -22,6 +24,7 @@ def long_history(store, steps):
     ]
 
 
+@pytest.mark.slow
 def test_a_thousand_stores_with_long_histories(browser, tmp_path):
     model = write_image(tmp_path / "model.zarr", pixels((8, 8)), levels=1, chunks=(8, 8))
     attributes = json.loads((model / ".zattrs").read_text())

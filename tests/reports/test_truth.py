@@ -154,6 +154,16 @@ def test_savings_are_those_after_the_engines_clean_up(tmp_path):
     assert expected.bytes_saved < expected.bytes_before / 2
 
 
+def test_a_remote_input_and_its_local_copy_are_one_card(browser, tmp_path):
+    fetched, results = write_image(tmp_path / "storage/raw.zarr"), tmp_path / "results"
+    zarrtrail.record(store := copy_of(fetched, results / "a.zarr"), "copy", "1", inputs="s3://lab/raw.zarr")
+    normalized(store, fetched, volatile=fetched.parent, pool=results / "zarrtrail/sources")
+    shutil.rmtree(fetched.parent)
+    show(browser, results, tmp_path)
+    assert browser.texts(".card b") == ["raw.zarr", "a.zarr"]
+    assert browser.text(".card.shallow span") == "shallow; pixels are in a pin of raw.zarr"
+
+
 def test_what_another_mode_would_save(results):
     (corrected,) = zarrtrail.report(results / "work", results.parent / "other.html").artifacts
     saving = format_size(corrected.could_save["smallest"])

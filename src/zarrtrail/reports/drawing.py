@@ -84,7 +84,7 @@ def _label(card: Card, names: dict[Vertex, str], troubled: set[int]) -> None:
         card.lines = ("intermediate", card.lines[1])
     if sources := list({source: None for vertex in card.members for source in vertex.sources}):
         where = names[sources[0]] if len(sources) == 1 else f"{len(sources):,} sources"
-        pinned = "a pin of " if all(source.kind == "absent" and source.pinned for source in sources) else ""
+        pinned = "a pin of " if all(source.only_pinned for source in sources) else ""
         card.lines = ("shallow; pixels are in", pinned + where)
     if affected := sum(vertex.store in troubled for vertex in card.members):
         card.style += " troubled"

@@ -21,7 +21,7 @@ class Vertex:
     parents: list["Vertex"] = field(default_factory=list)
     sources: list["Vertex"] = field(default_factory=list)  # of its images
     label_sources: list["Vertex"] = field(default_factory=list)
-    pinned: bool = False
+    only_pinned: bool = False  # results take its pixels from a pin, as it is gone or remote
 
 
 def _vertex(place: Place) -> Vertex:
@@ -35,6 +35,14 @@ def _vertex(place: Place) -> Vertex:
         changed = step.effects is not None and not step.effects.images.keys().isdisjoint(OTHER_PIXELS)
         vertex.steps[step.title] = vertex.steps.get(step.title) or (changed and kind != "file")
     return vertex
+
+
+def _namesake(vertex: Vertex, location: str) -> Vertex | None:
+    """The first input of a store, if the store comes from one alone and that has this location's name."""
+    while len(vertex.parents) == 1 and vertex.parents[0].depth < vertex.depth:
+        vertex = vertex.parents[0]
+    is_alike = os.path.basename(vertex.location) == os.path.basename(location)
+    return vertex if is_alike and vertex.store is None else None
 
 
 def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
@@ -58,7 +66,10 @@ def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
             vertex.parents = [found for found in map(find, inputs) if found is not vertex]
             vertex.depth = max((parent.depth + 1 for parent in vertex.parents), default=0)
         for need in facts.needs:
-            source = find(need.origin or need.source)
-            source.pinned |= need.pinned and not need.missing
+            origin = need.origin or need.source
+            # Histories name a remote input, and pins the engine's local copy of it.
+            remote = _namesake(vertex, origin) if need.pinned and not lineage.find(origin) else None
+            source = remote or find(origin)
+            source.only_pinned |= need.pinned and not need.missing and bool(remote or source.kind == "absent")
             (vertex.sources if need.role == "image" else vertex.label_sources).append(source)
     return list(at.values())
