@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: demo test lint tools bench clean
+SEEDS ?= 0:200
+CORE_TESTS := tests/identities tests/provenance tests/shallow tests/store tests/test_stored_formats.py
+
+.PHONY: demo test test-slow test-versions differential lint tools bench clean
 
 demo: .venv/.demo
 	snakemake --snakefile workflow/Snakefile --directory demo --cores 2
@@ -10,7 +13,22 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	python -m compileall -q src
-	pytest -n 3 --dist loadgroup
+	pytest -n 3 --dist loadgroup -m "not slow"
+
+test-slow: .venv/.dev
+	python -m compileall -q src
+	pytest -n 3 --dist loadgroup -m slow
+
+# The core tests on the oldest and on the newest dependencies, which `make tools` installs.
+test-versions:
+	set -e; for versions in lowest newest; do \
+	  PATH=$(CURDIR)/.tools/$$versions/bin:$$PATH .tools/$$versions/bin/python -m pytest -n 2 -m "not slow" \
+	    --ignore tests/identities/test_microscope.py $(CORE_TESTS); \
+	done
+
+# Random pipelines with and without the two lines. Each seed takes about ten seconds.
+differential: .venv/.dev
+	SEEDS=$(SEEDS) pytest -n 2 tests/differential
 
 lint: .venv/.dev
 	ruff check .
