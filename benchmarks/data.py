@@ -16,9 +16,8 @@ from numcodecs import Blosc
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 
-_BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 _AXIS_TYPES = {"c": "channel", "z": "space", "y": "space", "x": "space"}
-_COLUMNS, _FIELDS_IN_A_WELL = 48, 9
+_COLUMNS, _FIELDS_IN_A_WELL, _MOST_LABELS = 48, 9, 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Field:
     side: int
     levels: int
     chunk: int = 512
+    compression: str = "lz4"
 
     def __str__(self) -> str:
         return f"2x{self.side}x{self.side}"
@@ -39,14 +39,14 @@ def _write_group(folder: Path, attributes: dict) -> None:
     (folder / ".zattrs").write_text(json.dumps(attributes))
 
 
-def _write_array(folder: Path, values: NDArray, chunk: int) -> None:
-    side = min(chunk, values.shape[-1])
+def _write_array(folder: Path, values: NDArray, field: Field) -> None:
+    side, codec = min(field.chunk, values.shape[-1]), Blosc(field.compression, 5, Blosc.SHUFFLE)
     metadata = {
         "zarr_format": 2,
         "shape": values.shape,
         "chunks": [1] * (values.ndim - 2) + [side, side],
         "dtype": values.dtype.str,
-        "compressor": _BLOSC.get_config(),
+        "compressor": codec.get_config(),
         "fill_value": 0,
         "order": "C",
         "filters": None,
@@ -62,7 +62,7 @@ def _write_array(folder: Path, values: NDArray, chunk: int) -> None:
         row.mkdir(parents=True)
         for x in range(count):
             tile = padded[*outer, y * side : (y + 1) * side, x * side : (x + 1) * side]
-            (row / str(x)).write_bytes(_BLOSC.encode(np.ascontiguousarray(tile)))
+            (row / str(x)).write_bytes(codec.encode(np.ascontiguousarray(tile)))
 
 
 def _multiscale(axes: str, levels: int) -> dict:
@@ -80,7 +80,7 @@ def _write_pyramid(folder: Path, values: NDArray, field: Field, extra: dict) -> 
     multiscale = {"version": "0.4", **_multiscale("cyx"[-values.ndim :], field.levels)}
     _write_group(folder, {"multiscales": [multiscale], **extra})
     for level in range(field.levels):
-        _write_array(folder / str(level), values[..., :: 2**level, :: 2**level], field.chunk)
+        _write_array(folder / str(level), values[..., :: 2**level, :: 2**level], field)
 
 
 @cache
@@ -103,11 +103,12 @@ def write_image(folder: Path, field: Field, number: int) -> None:
     _write_pyramid(folder, _exposure((2, field.side, field.side)) + np.uint16(number), field, {})
 
 
-def write_labels(image: Path, field: Field, number: int, count: int) -> None:
+def write_labels(image: Path, field: Field, number: int, count: int, first: int = 0) -> None:
+    """`count` labels are listed, and those from `first` on are written."""
     names, objects = [f"objects{index}" for index in range(count)], _objects(field.side)
     _write_group(image / "labels", {"labels": names})
-    for index, name in enumerate(names):
-        values = objects + (objects > 0) * np.uint32(number * count + index)
+    for index, name in list(enumerate(names))[first:]:
+        values = objects + (objects > 0) * np.uint32(number * _MOST_LABELS + index)
         _write_pyramid(image / "labels" / name, values, field, {"image-label": {"version": "0.4"}})
 
 

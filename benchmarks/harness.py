@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,7 +20,6 @@ HERE = Path(__file__).resolve().parent
 ZARRTRAIL = (sys.executable, "-m", "zarrtrail")
 
 _REPEATS = 5
-_PATIENCE = 40  # seconds, after which a command is not repeated
 
 
 class BenchmarkError(Exception):
@@ -39,6 +38,7 @@ class Work(NamedTuple):
     command: Command
     prepare: Callable[[], object] = lambda: None
     check: Callable[[], object] = lambda: None
+    name: str = ""  # work with a name is also timed with the earlier build
 
 
 def require(condition: object, what: str) -> None:
@@ -53,6 +53,18 @@ def script(name: str) -> Command:
 def remove(folder: Path) -> None:
     if folder.exists():
         shutil.rmtree(folder)
+
+
+def with_build(source: Path, command: Command) -> Command:
+    """The command, with zarrtrail imported from another `src` folder."""
+    return "env", f"PYTHONPATH={source}", *command
+
+
+def peak_memory(command: Command) -> tuple[float, Run]:
+    """In MiB, and the run with the command's own output."""
+    done = run([*script("peak_memory"), *command])
+    *output, kib = done.output.splitlines()
+    return int(kib) / 1024, done._replace(output="\n".join(output))
 
 
 def _cpu_seconds() -> float:
@@ -70,28 +82,45 @@ def run(command: Command) -> Run:
     return Run(seconds, _cpu_seconds() - cpu, done.stdout)
 
 
+def _median(runs: list[Run]) -> Run:
+    seconds, cpu_seconds, outputs = zip(*runs, strict=True)
+    return Run(statistics.median(seconds), statistics.median(cpu_seconds), outputs[-1])
+
+
 @dataclass(frozen=True)
 class Bench:
     """What a case is given. `folder` is its own, and is removed after it."""
 
     folder: Path
     quick: bool
+    patience: float  # seconds, after which a command is not repeated
     reference: Path | None  # the programs of the reference's environment
+    earlier: Path | None  # the `src` folder of the build to compare with
+    compared: list[tuple[str, Run, Run]] = field(default_factory=list)  # a name, this build, the earlier one
 
     def scale(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
+    def set_up(self, command: Command) -> None:
+        """Run a command whose result both builds must be able to read."""
+        run(with_build(self.earlier, command) if self.earlier else command)
+
     def time(self, *works: Work) -> list[Run]:
         """Each work's median. They take turns, so that a slow spell of the machine hits them all."""
-        runs: list[list[Run]] = [[] for _ in works]
+        ours: list[list[Run]] = [[] for _ in works]
+        theirs: list[list[Run]] = [[] for _ in works]
         for _ in range(self.scale(_REPEATS, 1)):
-            for work, done in zip(works, runs, strict=True):
-                if sum(earlier.seconds for earlier in done) < _PATIENCE:
+            for work, done, before in zip(works, ours, theirs, strict=True):
+                if not done or sum(each.seconds for each in done) < self.patience:
                     done.append(self._run(work))
-        return [
-            sorted(done)[len(done) // 2]._replace(seconds=statistics.median(each.seconds for each in done))
-            for done in runs
-        ]
+                    if self.earlier and work.name:
+                        before.append(
+                            self._run(work._replace(command=with_build(self.earlier, work.command)))
+                        )
+        for work, done, before in zip(works, ours, theirs, strict=True):
+            if before:
+                self.compared.append((work.name, _median(done), _median(before)))
+        return list(map(_median, ours))
 
     def _run(self, work: Work) -> Run:
         work.prepare()

@@ -13,18 +13,25 @@ import tempfile
 from pathlib import Path
 
 import zarrtrail
-from cases import file_operations, growth, memory, pipeline, restore, speed
-from harness import HERE, Bench, BenchmarkError, run
+from cases import file_operations, growth, memory, modes, pipeline, restore, speed, wells
+from harness import HERE, Bench, BenchmarkError, require, run, with_build
+from tables import seconds, table
 
 CASES = {
     "large": speed.large,
     "small": speed.small,
     "floor180": speed.floor180,
     "growth": growth.growth,
+    "dedupe": growth.dedupe,
     "memory": memory.memory,
     "one-image": memory.one_image,
     "restore": restore.restore,
+    "restore180": restore.restore180,
     "pipeline": pipeline.pipeline,
+    "modes": modes.modes,
+    "wells": wells.wells,
+    "samples": wells.samples,
+    "plate384": wells.plate384,
     "file-operations": file_operations.file_operations,
 }
 _WITH_REFERENCE = {"large", "small", "memory"}
@@ -42,11 +49,36 @@ def hardware(folder: Path) -> str:
     )
 
 
+def earlier_build(revision: str, folder: Path) -> Path:
+    """Unpack a git revision, and return its `src` folder."""
+    run(["git", "-C", HERE.parent, "archive", "--output", folder / "build.tar", "--end-of-options", revision])
+    run(["tar", "-C", folder, "-xf", folder / "build.tar"])
+    compileall.compile_dir(folder / "src", quiet=1)
+    found = run(with_build(folder / "src", [sys.executable, "-c", "import zarrtrail; print(zarrtrail)"]))
+    require(str(folder) in found.output, f"the build of {revision} is the one that is imported")
+    return folder / "src"
+
+
+def comparison(bench: Bench, revision: str) -> str:
+    rows = [
+        [
+            *(name, seconds(ours.seconds), seconds(theirs.seconds)),
+            *(f"{ours.seconds / theirs.seconds:.2f}x", f"{ours.cpu_seconds / theirs.cpu_seconds:.2f}x"),
+        ]
+        for name, ours, theirs in bench.compared
+    ]
+    return table(["Work", "This build", revision, "Ratio", "Ratio of CPU time"], rows)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; default: all")
     parser.add_argument("--quick", action="store_true", help="tiny data, to check that the cases work")
     parser.add_argument("--no-reference", action="store_true", help="leave the reference out")
+    parser.add_argument("--beside", metavar="REVISION", help="take turns with the build of a git revision")
+    parser.add_argument(
+        "--patience", type=float, default=40, metavar="SECONDS", help="stop repeating a command after this"
+    )
     parser.add_argument("--folder", type=Path, default=tempfile.gettempdir(), help="where the data goes")
     arguments = parser.parse_args()
     arguments.cases = arguments.cases or list(CASES)
@@ -59,6 +91,21 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def run_case(name: str, arguments: argparse.Namespace, earlier: Path | None) -> int:
+    print(f"\n## {CASES[name].__doc__} (`{name}`)\n", flush=True)
+    reference = None if arguments.no_reference else _REFERENCE
+    with tempfile.TemporaryDirectory(prefix="zarrtrail-bench-", dir=arguments.folder) as folder:
+        bench = Bench(Path(folder).resolve(), arguments.quick, arguments.patience, reference, earlier)
+        try:
+            print(CASES[name](bench), flush=True)
+        except (BenchmarkError, OSError) as error:
+            print(f"The case {name} failed: {error}", file=sys.stderr)
+            return 1
+    if bench.compared:
+        print(f"\n{comparison(bench, arguments.beside)}", flush=True)
+    return 0
+
+
 def main() -> int:
     arguments = parse_arguments()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
@@ -66,16 +113,13 @@ def main() -> int:
     print(f"Hardware: {hardware(arguments.folder)}", flush=True)
     if arguments.quick:
         print("\nWith --quick, the figures and verdicts mean nothing.")
-    status, reference = 0, None if arguments.no_reference else _REFERENCE
-    for name in arguments.cases:
-        print(f"\n## {CASES[name].__doc__} (`{name}`)\n", flush=True)
-        with tempfile.TemporaryDirectory(prefix="zarrtrail-bench-", dir=arguments.folder) as folder:
-            try:
-                print(CASES[name](Bench(Path(folder).resolve(), arguments.quick, reference)), flush=True)
-            except (BenchmarkError, OSError) as error:
-                print(f"The case {name} failed: {error}", file=sys.stderr)
-                status = 1
-    return status
+    with tempfile.TemporaryDirectory(prefix="zarrtrail-build-") as folder:
+        try:
+            earlier = arguments.beside and earlier_build(arguments.beside, Path(folder))
+        except BenchmarkError as error:
+            print(error, file=sys.stderr)
+            return 2
+        return max([run_case(name, arguments, earlier) for name in arguments.cases])
 
 
 if __name__ == "__main__":

@@ -5,15 +5,22 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from stores import PROJECT
 
-ROWS = {  # `small` and `floor180` are `large` with other sizes
+ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with other sizes
     "large": 2,
     "growth": 8,
     "memory": 5,
     "one-image": 1,
-    "restore": 2,
+    "restore": 3,
+    "dedupe": 2,
     "pipeline": 3,
+    "modes": 12 if shutil.which("restic") else 0,
+    "plate384": 6,
+    "wells": 5 if shutil.which("strace") else 0,
+    "samples": 2 if shutil.which("strace") else 0,
     "file-operations": 9 if shutil.which("strace") else 0,
 }
 
@@ -23,8 +30,9 @@ def benchmark(*arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=600)
 
 
+@pytest.mark.slow
 def test_each_case_prints_its_table_and_leaves_no_data(tmp_path):
-    halves = [list(ROWS)[:-2], list(ROWS)[-2:]]
+    halves = [list(ROWS)[::2], list(ROWS)[1::2]]
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda cases: benchmark("--folder", tmp_path, *cases), halves))
     for cases, done in zip(halves, runs, strict=True):
@@ -37,6 +45,16 @@ def test_each_case_prints_its_table_and_leaves_no_data(tmp_path):
             assert len(lines[2:]) == ROWS[name]
             assert all(line.count("|") == lines[0].count("|") for line in lines)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_case_takes_turns_with_an_earlier_build(tmp_path):
+    if subprocess.run(["git", "-C", PROJECT, "rev-parse", "HEAD"], capture_output=True).returncode:
+        pytest.skip("this is not a git checkout")
+    done = benchmark("--folder", tmp_path, "--beside", "HEAD", "large")
+    assert done.returncode == 0, done.stderr
+    compared = done.stdout.partition("| This build | HEAD |")[2].splitlines()[2:]
+    assert [line.split(" | ")[0] for line in compared] == ["| Snapshot", "| Normalize"]
+    assert benchmark("--beside", "no-such-revision", "large").returncode == 2
 
 
 def test_an_unknown_case_is_a_usage_error():

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from data import Tiled
-from harness import ZARRTRAIL, Bench, Command, Work, require, run, script
+from harness import ZARRTRAIL, Bench, Work, peak_memory, require, script
 from plates import Plate, large_field, read_json
 from tables import NOTHING, at_least, at_most, seconds, table, untargeted
 
@@ -19,12 +19,6 @@ _ONE_IMAGE = Tiled((20_000, 20_000), (512, 512)), _PLANE[1]
 
 def _times(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
-
-
-def _peak(command: Command) -> tuple[float, list[str]]:
-    """In MiB, with the command's lines of output."""
-    *output, kib = run([*script("peak_memory"), *command]).output.splitlines()
-    return int(kib) / 1024, output
 
 
 def _require_code(snapshot: Path, image: Tiled) -> None:
@@ -43,7 +37,7 @@ def _plate_rows(bench: Bench) -> list[list[str]]:
     for name, *commands in contenders:
         plate.fresh_result()
         for verb, command in zip(("Snapshot", "Normalize"), commands, strict=True):
-            peak = _peak(command)[0]
+            peak = peak_memory(command)[0]
             cells = at_most(300, " MiB").judge(peak) if name == "zarrtrail" else untargeted(f"{peak:.0f} MiB")
             rows.append([f"{verb} {len(plate.images)} fields of {plate.field}, {name}", NOTHING, *cells])
         plate.require_dropped(name)
@@ -52,9 +46,9 @@ def _plate_rows(bench: Bench) -> list[list[str]]:
 
 def _image_row(folder: Path, image: Tiled) -> list[str]:
     store, snapshot = image.write(folder / "image.zarr"), folder / "snapshot.json"
-    peak, (decodes,) = _peak([*script("count_decodes"), "snapshot", store, "-o", snapshot])
+    peak, decodes = peak_memory([*script("count_decodes"), "snapshot", store, "-o", snapshot])
     _require_code(snapshot, image)
-    per_chunk = int(decodes) / math.prod(image.grid(image.chunk))
+    per_chunk = int(decodes.output) / math.prod(image.grid(image.chunk))
     require(per_chunk >= 1, "every decode was counted")
     work = f"Snapshot {_times(image.shape)} in chunks of {_times(image.chunk)}"
     work += f", in shards of {_times(image.file)}" if image.inner else ""
@@ -80,7 +74,10 @@ def one_image(bench: Bench) -> str:
     store, snapshot = image.write(bench.folder / "image.zarr"), bench.folder / "snapshot.json"
     command = [*ZARRTRAIL, "snapshot", store, "-o", snapshot, "--threads"]
     one, two = bench.time(
-        *(Work([*command, threads], check=lambda: _require_code(snapshot, image)) for threads in (1, 2))
+        *(
+            Work([*command, n], check=lambda: _require_code(snapshot, image), name=f"{n} thread(s)")
+            for n in (1, 2)
+        )
     )
     row = [f"Snapshot {_times(image.shape)}", seconds(one.seconds), seconds(two.seconds)]
     row += [f"{two.cpu_seconds / two.seconds:.2f}", *at_least(1.2).judge(one.seconds / two.seconds)]

@@ -2,9 +2,10 @@
 
 import filecmp
 import shutil
+import subprocess
 from pathlib import Path
 
-from harness import ZARRTRAIL, Bench, Work, remove, require, run
+from harness import ZARRTRAIL, Bench, Work, remove, require
 from plates import Plate, large_field
 from tables import at_most, seconds, table
 
@@ -19,14 +20,24 @@ def _require_restored(store: Path, full: Path) -> None:
     require(all(filecmp.cmp(store / c, full / c, shallow=False) for c in chunks), "each came back exactly")
 
 
-def _rows(bench: Bench, fields: int) -> list[list[str]]:
-    folder = bench.folder / str(fields)
+def _is_linked(store: Path, source: Path) -> bool:
+    """A reflink looks like a copy, so where the file system has them there is nothing to check."""
+    chunks = _chunks(source)
+    probe = ["cp", "--reflink=always", source / chunks[0], store / "probe"]
+    has_reflinks = subprocess.run(probe, capture_output=True).returncode == 0
+    return has_reflinks or all((store / chunk).samefile(source / chunk) for chunk in chunks)
+
+
+def _table(bench: Bench, fields: int) -> str:
+    folder = bench.folder
     plate = Plate(folder, large_field(bench), fields, 1)
+    for chunk in _chunks(plate.raw):
+        (plate.raw / chunk).chmod(0o444)  # or `--link` would copy them
     full, target = folder / "full.zarr", folder / "target.zarr"
     plate.fresh_result()
     shutil.copytree(plate.result, full)
-    run(plate.snapshot)
-    run(plate.normalize)
+    bench.set_up(plate.snapshot)
+    bench.set_up(plate.normalize)
     plate.require_dropped("zarrtrail")
 
     def clear() -> None:
@@ -39,20 +50,35 @@ def _rows(bench: Bench, fields: int) -> list[list[str]]:
     def check() -> None:
         _require_restored(target, full)
 
-    timed = bench.time(
+    def check_links() -> None:
+        check()
+        require(_is_linked(target, plate.raw), "each chunk is a link")
+
+    copied, *timed = bench.time(
         Work(["cp", "-r", full, target], clear),
-        Work([*ZARRTRAIL, "restore", plate.result, "-o", target], clear, check),
-        Work([*ZARRTRAIL, "restore", target], fresh_shallow, check),
+        Work([*ZARRTRAIL, "restore", plate.result, "-o", target], clear, check, "`restore -o`"),
+        Work([*ZARRTRAIL, "restore", target], fresh_shallow, check, "`restore` in place"),
+        Work([*ZARRTRAIL, "restore", target, "--link"], fresh_shallow, check_links),
     )
-    copied, elsewhere, in_place = (each.seconds for each in timed)
-    return [
-        [f"{work}, {fields} fields", seconds(ours), seconds(copied), *at_most(1.5).judge(ours / copied)]
-        for work, ours in [("`restore -o`", elsewhere), ("`restore` in place", in_place)]
+    targets = {"`restore -o`": 1.5, "`restore` in place": 1.5, "`restore --link`": 0.5}
+    rows = [
+        [
+            work,
+            seconds(ours.seconds),
+            seconds(copied.seconds),
+            *at_most(most).judge(ours.seconds / copied.seconds),
+        ]
+        for (work, most), ours in zip(targets.items(), timed, strict=True)
     ]
+    note = f"{fields} fields of {plate.field}. A restore in place waits for the disk; `cp` does not."
+    return table(["Work", "zarrtrail", "`cp -r`", "Ratio", "Target", "Verdict"], rows, note)
 
 
 def restore(bench: Bench) -> str:
-    """Restore"""
-    rows = [row for fields in bench.scale((180, 18), (2,)) for row in _rows(bench, fields)]
-    note = f"Fields of {large_field(bench)}. A restore in place waits for the disk; `cp` does not."
-    return table(["Work", "zarrtrail", "`cp -r`", "Ratio", "Target", "Verdict"], rows, note)
+    """Restoring a small plate"""
+    return _table(bench, bench.scale(18, 2))
+
+
+def restore180(bench: Bench) -> str:
+    """Restoring a large plate"""
+    return _table(bench, bench.scale(180, 2))

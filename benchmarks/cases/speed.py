@@ -2,17 +2,17 @@
 
 import json
 
-from harness import Bench, Command, Work, require, run
+from harness import Bench, Command, Work, require
 from plates import SMALL, Plate, large_field
 from tables import at_least, at_most, seconds, table
 
 
 def _time_snapshots(bench: Bench, plate: Plate) -> list[float]:
     """Ours, the floor's, and the reference's if it is there."""
-    commands = [plate.snapshot, plate.floor_snapshot]
+    works = [Work(plate.snapshot, name="Snapshot"), Work(plate.floor_snapshot)]
     if bench.reference:
-        commands.append(plate.reference_snapshot(bench.reference))
-    runs = bench.time(*map(Work, commands))
+        works.append(Work(plate.reference_snapshot(bench.reference)))
+    runs = bench.time(*works)
     require(plate.snapshot_codes() == json.loads(runs[1].output), "the snapshot's codes equal the floor's")
     if bench.reference:
         require(plate.reference_codes() == plate.snapshot_codes(), "the reference's codes equal ours")
@@ -28,18 +28,21 @@ def _time_normalizing(bench: Bench, plate: Plate, reference: Command | None = No
         codes.append(plate.result_codes())
 
     works = [
-        Work(plate.normalize, plate.fresh_result, check_ours),
+        Work(plate.normalize, plate.fresh_result, check_ours, "Normalize"),
         Work(plate.floor_normalize, plate.fresh_result, lambda: plate.require_dropped("the floor")),
     ]
     if reference:
         works.append(Work(reference, plate.fresh_result, lambda: plate.require_dropped("the reference")))
     runs = bench.time(*works)
-    require(codes[-1] == json.loads(runs[1].output), "the result's codes equal the floor's")
+    require(
+        all(found == json.loads(runs[1].output) for found in codes), "the result's codes equal the floor's"
+    )
     return [each.seconds for each in runs]
 
 
 def _row(work: str, target: int, ours: float, floor: float, theirs: float | None = None) -> list[str]:
-    return [work, *map(seconds, (ours, theirs, floor)), *at_least(target).judge(theirs and theirs / ours)]
+    times = [*map(seconds, (ours, theirs, floor)), f"{ours / floor:.2f}x"]
+    return [work, *times, *at_least(target).judge(theirs and theirs / ours)]
 
 
 def _beside_reference(bench: Bench, plate: Plate, targets: tuple[int, int]) -> str:
@@ -51,7 +54,8 @@ def _beside_reference(bench: Bench, plate: Plate, targets: tuple[int, int]) -> s
         _row(f"Snapshot {len(plate.images)} fields of {plate.field}", targets[0], *snapshots),
         _row(f"Normalize them, {plate.labels} new label(s) each", targets[1], *normalizing),
     ]
-    return table(["Work", "zarrtrail", "Reference", "Floor", "Speed-up", "Target", "Verdict"], rows)
+    columns = ["Work", "zarrtrail", "Reference", "Floor", "Over the floor", "Speed-up", "Target", "Verdict"]
+    return table(columns, rows)
 
 
 def large(bench: Bench) -> str:
@@ -67,7 +71,7 @@ def small(bench: Bench) -> str:
 def floor180(bench: Bench) -> str:
     """Distance from the floor"""
     plate = Plate(bench.folder, large_field(bench), bench.scale(180, 2), 1)
-    run(plate.snapshot)
+    bench.set_up(plate.snapshot)
     ours, floor = _time_normalizing(bench, plate)
     work = f"Normalize {len(plate.images)} fields of {plate.field}, 1 new label each"
     row = [work, seconds(ours), seconds(floor), *at_most(1.5).judge(ours / floor)]

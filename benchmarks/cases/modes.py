@@ -1,0 +1,111 @@
+"""The disk and CPU time of one pipeline in each mode, beside util-linux's hardlink and restic."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from data import Field, field_paths, write_image, write_labels, write_plate
+from harness import ZARRTRAIL, Bench, Work, remove, require, run
+from plates import large_field
+from projects import Project
+from tables import NOTHING, at_most, seconds, table
+
+_STEPS = ("label0", "label1", "label2", "label3", "correct", "recompress")
+_MODES = ("shallow", "smallest", "linked")
+
+# Each step copies its input, and then the files prepared for it, so its own time is small and steady.
+_WORKFLOW = f"""
+STEPS = {_STEPS!r}
+config["zarrtrail"] = dict(mode=config.get("mode"))
+
+rule all:
+    input: expand("results/{{step}}.zarr", step=STEPS)
+
+for step, source in zip(STEPS, ["raw.zarr", *(f"results/{{step}}.zarr" for step in STEPS)]):
+    rule:
+        name: step
+        input: source
+        output: directory(f"results/{{step}}.zarr")
+        shell: "cp -r {{input}} {{output}}; cp -r --remove-destination changes/{{rule}}/. {{output}}"
+"""
+
+
+def _prepare(folder: Path, field: Field, count: int) -> None:
+    changes, recompressed = folder / "changes", replace(field, compression="zstd")
+    write_plate(folder / "raw.zarr", field, count)
+    write_image(changes / "correct" / field_paths(1)[0], field, count)
+    for number, path in enumerate(field_paths(count)):
+        for index in range(4):
+            write_labels(changes / f"label{index}" / path, field, number, index + 1, first=index)
+        write_image(changes / "recompress" / path, recompressed, number or count)
+        write_labels(changes / "recompress" / path, recompressed, number, 4)
+    for document in [*changes.glob("*/*/*/*/.zattrs"), *changes.glob("recompress/**/.zattrs")]:
+        document.unlink(missing_ok=True)  # the copy's own documents stay, with their history
+    for chunk in folder.glob("raw.zarr/*/*/*/*/*/*/*"):
+        chunk.chmod(0o444)
+
+
+def _megabytes(*folders: Path) -> float:
+    """On disk. A file with several names counts once."""
+    return int(run(["du", "--summarize", "--total", "--block-size=1", *folders]).output.split()[-2]) / 1e6
+
+
+def _works(project: Project, disk: dict[str, float]) -> dict[str, Work]:
+    """Each contender's command. Its check notes the space that it left in `disk`."""
+    raw, copies, repository = (project.folder / name for name in ("raw.zarr", "copies", "repository"))
+    restic = ("env", "RESTIC_PASSWORD=benchmark", "restic", "--no-cache", "--repo", repository)
+
+    def after_snakemake(name: str) -> None:
+        disk[name] = _megabytes(raw, project.results)
+        if name != "none":
+            require(disk[name] < 0.9 * disk["none"], f"the mode {name} saved space")
+            run([*ZARRTRAIL, "verify", project.results])
+
+    def pipeline(name: str) -> Work:
+        command = project.snakemake("--config", f"mode={name}", tracked=name != "none")
+        return Work(command, project.clear, lambda: after_snakemake(name))
+
+    def plain_results() -> None:
+        project.clear()
+        remove(copies)
+        run(project.snakemake(tracked=False))
+        shutil.copytree(raw, project.results / "raw.zarr")
+        project.results.rename(copies)
+
+    def new_repository() -> None:
+        remove(repository)
+        run([*restic, "init"])
+
+    return {name: pipeline(name) for name in ("none", *_MODES)} | {
+        "hardlink": Work(
+            ["hardlink", "--content", copies], plain_results, lambda: disk.update(hardlink=_megabytes(copies))
+        ),
+        "restic": Work(
+            [*restic, "backup", copies], new_repository, lambda: disk.update(restic=_megabytes(repository))
+        ),
+    }
+
+
+def modes(bench: Bench) -> str:
+    """Modes, beside hardlink and restic"""
+    if not (shutil.which("hardlink") and shutil.which("restic")):
+        return "Not measured: hardlink or restic is not installed."
+    field, count = bench.scale(large_field(bench), Field(512, levels=2)), bench.scale(8, 2)
+    _prepare(bench.folder, field, count)
+    disk: dict[str, float] = {}
+    works = _works(Project(bench.folder, _WORKFLOW), disk)
+    cpu = {name: done.cpu_seconds for name, done in zip(works, bench.time(*works.values()), strict=True)}
+    added = {name: cpu[name] - cpu["none"] * (name in _MODES) for name in works if name != "none"}
+    rows = [[name, f"{disk[name]:.0f} MB", seconds(added.get(name)), *[NOTHING] * 3] for name in works]
+    ratios = [
+        ("Disk, smallest over restic", 1, disk["smallest"] / disk["restic"]),
+        ("Disk, smallest over hardlink", 0.7, disk["smallest"] / disk["hardlink"]),
+        ("Disk, linked over hardlink", 1.1, disk["linked"] / disk["hardlink"]),
+        *((f"Added CPU, {mode} over hardlink", 4, added[mode] / added["hardlink"]) for mode in _MODES),
+    ]
+    rows += [[name, NOTHING, NOTHING, *at_most(most).judge(ratio)] for name, most, ratio in ratios]
+    note = (
+        f"A read-only plate of {count} fields of {field}, {_megabytes(bench.folder / 'raw.zarr'):.0f} MB, "
+        "which the disk includes. Four steps add a label, one changes one field, and one recompresses."
+    )
+    return table(["Tool or mode", "Disk", "Added CPU time", "Ratio", "Target", "Verdict"], rows, note)
