@@ -99,6 +99,6 @@ def test_the_reports_are_published_and_name_the_published_stores(ran):
 
 
 def test_the_slurm_profile_selects_slurm(nextflow, tmp_path):
-    """Only the configuration is checked: no job is submitted."""
+    """tests/slurm runs it on a cluster."""
     settings = nextflow(tmp_path, "config", "-flat", "-profile", "slurm", PIPELINE).splitlines()
     assert {"process.executor = 'slurm'", "process.cpus = 2"} <= set(settings)

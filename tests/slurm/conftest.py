@@ -1,4 +1,4 @@
-"""A real one-node Slurm, on loopback, that lives in one scratch folder."""
+"""A real Slurm of two nodes, on loopback, that lives in one scratch folder."""
 
 import os
 import secrets
@@ -16,20 +16,19 @@ from typing import NamedTuple
 import pytest
 
 from slurm_guard import bind_clients, installed
-from stores import unavailable
+from stores import PROJECT, unavailable
 
 CONFIGURATION = """\
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/%n.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -39,7 +38,8 @@ SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 MinJobAge=1800
 KillWait=5
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000
+NodeName=node1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 RealMemory=32000
+NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 RealMemory=32000
 PartitionName=main Nodes=ALL Default=YES State=UP
 PartitionName=imaging Nodes=ALL State=UP
 """
@@ -53,6 +53,7 @@ class SlurmJob(NamedTuple):
     minutes: str
     start: str
     end: str
+    node: str
 
     def was_running_at(self, moment):
         """Slurm's times are local, and cut to the second."""
@@ -61,6 +62,8 @@ class SlurmJob(NamedTuple):
 
 
 class Cluster:
+    nodes = ("node1", "node2")
+
     def __init__(self, folder):
         self.folder = folder
 
@@ -68,19 +71,22 @@ class Cluster:
     def env(self):
         path = [self.folder / "bin", Path(sys.executable).parent, os.environ["PATH"]]
         own = {k: v for k, v in os.environ.items() if not k.startswith(("SLURM_", "SBATCH_", "SQUEUE_"))}
-        return own | {"PATH": os.pathsep.join(map(str, path))}
+        # As on a file system whose advisory locks hold on one node only.
+        python_path = [str(PROJECT / "tests/nolocks"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return own | {"PATH": os.pathsep.join(map(str, path)), "PYTHONPATH": os.pathsep.join(python_path)}
 
     def ask(self, *command):
         return subprocess.check_output(command, env=self.env, text=True, timeout=60)
 
     def jobs(self, workdir):
-        """Slurm's own account of the jobs submitted from a folder, oldest first."""
-        table = self.ask("squeue", "--noheader", "--states=all", "--sort=i", "-o", "%Z|%i|%k|%T|%P|%l|%S|%e")
+        """Slurm's own account of the jobs submitted from a folder or from below it, oldest first."""
+        columns = "%Z|%i|%k|%T|%P|%l|%S|%e|%N"
+        table = self.ask("squeue", "--noheader", "--states=all", "--sort=i", "-o", columns)
         rows = (line.split("|") for line in table.splitlines())
         return [
             SlurmJob(number, comment.removeprefix("rule_"), *rest)
             for folder, number, comment, *rest in rows
-            if Path(folder) == workdir
+            if Path(folder).is_relative_to(workdir)
         ]
 
     def wait_until(self, condition):
@@ -111,7 +117,7 @@ class Cluster:
     @contextmanager
     def daemon(self, name, *arguments):
         env = self.env | {"SLURM_CONF": str(self.folder / "slurm.conf")}
-        with open(self.folder / f"{name}.log", "w") as log:
+        with open(self.folder / f"{name}.log", "a") as log:
             process = subprocess.Popen([installed(name), *arguments], env=env, stdout=log, stderr=log)
         try:
             yield
@@ -144,8 +150,8 @@ def _usable_host():
 
 
 def _free_ports():
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-        return first.getsockname()[1], second.getsockname()[1]
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)]
 
 
 @pytest.fixture(scope="session")
@@ -153,7 +159,7 @@ def cluster():
     host = _usable_host()
     folder = Path(tempfile.mkdtemp(prefix="slurm", dir="/tmp"))  # socket paths must be short
     folder.chmod(0o755)
-    for name in ("bin", "state", "spool"):
+    for name in ("bin", "state", *Cluster.nodes):
         (folder / name).mkdir()
     (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder, ports=_free_ports()))
     (folder / "munge.key").touch(0o600)
@@ -166,7 +172,8 @@ def cluster():
         running.enter_context(slurm.daemon("munged", "--foreground", *options))
         slurm.wait_until((folder / "munge.socket").exists)
         running.enter_context(slurm.daemon("slurmctld", "-D"))
-        running.enter_context(slurm.daemon("slurmd", "-D", "-N", host))
+        for node in slurm.nodes:
+            running.enter_context(slurm.daemon("slurmd", "-D", "-N", node))
         slurm.wait_until(lambda: set(slurm.ask("sinfo", "--noheader", "-o", "%T").split()) == {"idle"})
         running.callback(slurm.cancel_jobs)
         yield slurm

@@ -9,7 +9,20 @@ from pathlib import Path
 import pytest
 
 import zarrtrail
-from stores import PROJECT, array, cli, files, is_shallow, steps, user_steps, write_image
+from nextflow.engine import Nextflow
+from stores import (
+    PROJECT,
+    add_label,
+    array,
+    cli,
+    copy_of,
+    files,
+    is_shallow,
+    steps,
+    user_steps,
+    write_image,
+    write_plate,
+)
 from zarrtrail.store import lock, names
 
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -45,6 +58,37 @@ rule second:
     shell:
         "mkdir {output}; cp -r {input}/0 {output}; touch waiting; "
         "until [ -e proceed ]; do sleep 0.1; done; cp -r {input}/. {output}"
+
+import zarrtrail
+include: zarrtrail.RULES
+"""
+
+WELLS = ("A/1", "A/2", "B/1", "B/2")
+
+# The four jobs wait for each other, and so fill both nodes. Each writes through any link to its first chunk.
+WELL_PIPELINE = f"""\
+rule all:
+    input: expand("results/{{well}}.done", well={WELLS})
+
+rule copy:
+    input: "raw.zarr"
+    output: directory("results/plate.zarr")
+    shell: "cp -r {{input}} {{output}}"
+
+rule earlier:
+    input: "results/plate.zarr"
+    output: directory("results/earlier.zarr")
+    shell: "cp -r {{input}} {{output}}"
+
+rule segment:
+    input: "results/plate.zarr", "results/earlier.zarr"
+    output: touch("results/{{well}}.done")
+    params: well="results/plate.zarr/{{well}}"
+    shell:
+        "mkdir -p started; echo $SLURM_JOB_ID > started/$(echo {{wildcards.well}} | tr -d /); "
+        "timeout 200 sh -c 'until [ $(ls started | wc -l) = 4 ]; do sleep 0.1; done'; "
+        "cp -r labelled/{{wildcards.well}}/labels {{params.well}}/0; "
+        "printf {{wildcards.well}} | dd of={{params.well}}/0/0/0.0.0 conv=notrunc"
 
 import zarrtrail
 include: zarrtrail.RULES
@@ -123,7 +167,7 @@ def test_hashing_and_dropping_happen_in_the_steps_own_jobs(finished, jobs, name,
 
 def test_the_daemons_listen_on_loopback_only(cluster):
     sockets = set()
-    for daemon in ("slurmctld", "slurmd"):
+    for daemon in ("slurmctld", *cluster.nodes):
         process = (cluster.folder / f"{daemon}.pid").read_text().strip()
         sockets |= {
             os.path.basename(os.path.realpath(link)) for link in Path("/proc", process, "fd").iterdir()
@@ -132,7 +176,52 @@ def test_the_daemons_listen_on_loopback_only(cluster):
         line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()
     ]
     listening = [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
-    assert [address.split(":")[0] for address in listening] == ["0100007F"] * 2
+    assert [address.split(":")[0] for address in listening] == ["0100007F"] * 3
+
+
+@pytest.mark.slow
+def test_jobs_on_both_nodes_change_one_plate_in_place(cluster, tmp_path):
+    raw, plate = tmp_path / "raw.zarr", tmp_path / "results/plate.zarr"
+    untouched = files(write_plate(raw, WELLS, fields=1, compressors=None))
+    for number, well in enumerate(WELLS):
+        add_label(copy_of(raw / well / "0", tmp_path / "labelled" / well), seed=number)
+    write(tmp_path / "Snakefile", WELL_PIPELINE)
+    write(tmp_path / "slurm/config.yaml", SITE_PROFILE.replace("jobs: 3", "jobs: 4"))
+    run(cluster, tmp_path)
+
+    jobs = {job.id: job for job in cluster.jobs(tmp_path)}
+    assert {job.state for job in jobs.values()} == {"COMPLETED"}
+    restored, nodes = zarrtrail.restore(plate, tmp_path / "restored.zarr"), []
+    for well in WELLS:
+        own = (tmp_path / "started" / well.replace("/", "")).read_text().strip()
+        label, expected = restored / well / "0/labels/nuclei", tmp_path / "labelled" / well / "labels/nuclei"
+        assert job_ids_in_history(label)[-1] == ("segment", own)
+        assert (array(label / "0")[...] == array(expected / "0")[...]).all()
+        assert (restored / well / "0/0/0.0.0").read_bytes()[:3] == well.encode()
+        nodes.append(jobs[own].node)
+    assert set(nodes) == set(cluster.nodes)
+    assert user_steps(plate) == ["copy", *["segment"] * len(WELLS)]
+    earlier = zarrtrail.restore(tmp_path / "results/earlier.zarr", tmp_path / "earlier.zarr")
+    assert zarrtrail.identity(earlier) == zarrtrail.identity(raw)
+    assert files(raw) == untouched
+    assert json.loads((tmp_path / "results/zarrtrail/summary.json").read_text())["problems"] == []
+
+
+@pytest.mark.slow
+def test_the_nextflow_demo_runs_with_its_slurm_profile(cluster, tmp_path, demo):
+    nextflow = Nextflow(cluster.env)
+    write(tmp_path / "polling.config", "executor.pollInterval = '1s'\n")
+    options = ("-profile", "slurm", "--queue", "imaging", "-c", "polling.config")
+    tasks = nextflow.run(tmp_path, PROJECT / "workflow/nextflow", *options)
+    jobs, results = cluster.jobs(tmp_path), tmp_path / "results"
+    assert list(tasks.values()) == [job.state for job in jobs] == ["COMPLETED"] * 6
+    assert {job.partition for job in jobs} == {"imaging"}
+    history = zip(("correct", "segment", "expand"), (job.id for job in jobs[1:4]), strict=True)
+    assert job_ids_in_history(results / "cells.zarr") == list(history)
+    shutil.rmtree(tmp_path / "work")
+    assert is_shallow(results / "cells.zarr")
+    assert zarrtrail.verify(results, deep=True).ok
+    assert (results / "cells.csv").read_text() == (demo / "results/cells.csv").read_text()
 
 
 def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path):
@@ -151,7 +240,7 @@ def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path
         cluster.ask("scancel", cluster.jobs(tmp_path)[-1].id)
         cluster.wait_until(lambda: cluster.jobs(tmp_path)[-1].state == "CANCELLED")
 
-    def assert_whole(store):
+    def assert_intact(store):
         assert files(raw) == untouched
         assert zarrtrail.verify(store, deep=True).ok
         assert (zarrtrail.open(store)["0"][...] == array(raw / "0")[...]).all()
@@ -160,10 +249,10 @@ def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path
     with cluster.snakemake(tmp_path, fails=True) as snakemake:
         wait_for(waiting.exists, snakemake)
         cancel()
-    assert_whole(first)
+    assert_intact(first)
     assert user_steps(second) == []
 
-    # In the middle of zarrtrail's work: the output is shallow, and the input's lock holds up its release.
+    # In the middle of zarrtrail's work: the output is shallow, and the input's lock holds up its drop.
     waiting.unlink()
     with cluster.snakemake(tmp_path, fails=True) as snakemake:
         wait_for(waiting.exists, snakemake)
@@ -171,7 +260,7 @@ def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path
             (tmp_path / "proceed").touch()
             wait_for(lambda: is_shallow(second), snakemake)
             cancel()
-    assert_whole(first)
+    assert_intact(first)
 
     run(cluster, tmp_path)
     jobs = cluster.jobs(tmp_path)
@@ -188,4 +277,4 @@ def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path
     assert job_ids_in_receipts(tmp_path / "results") == {"first.zarr": jobs[3].id, "second.zarr": jobs[3].id}
     for store in (first, second):
         assert is_shallow(store)
-        assert_whole(store)
+        assert_intact(store)
