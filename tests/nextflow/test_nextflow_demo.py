@@ -9,7 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 import zarrtrail
-from stores import PROJECT, contents, files, is_shallow, steps
+from pages import page_text
+from stores import PROJECT, array, contents, files, is_shallow, ngff, steps
+from zarrtrail.shallow.reflinks import is_reflinked
 
 pytestmark = pytest.mark.xdist_group("nextflow-demo")
 
@@ -31,14 +33,16 @@ def ran(nextflow, tmp_path_factory):
 
 
 def history(node):
-    return [
-        (step["name"], step["software"], step.get("category"), step.get("parameters")) for step in steps(node)
-    ]
+    own = (
+        step for step in steps(node) if step["software"]["name"] != "zarrtrail" and step["name"] != "spots"
+    )
+    return [(step["name"], step["software"], step.get("category"), step.get("parameters")) for step in own]
 
 
 def without_history(store):
     """The steps name the folders of one run, so no other run has the same."""
     found = contents(store)
+    found.pop(".zarrtrail-identities.json", None)
     for name in (name for name in found if name.endswith(".zattrs")):
         found[name] = {
             key: value for key, value in json.loads(found[name]).items() if key != "provenance:steps"
@@ -55,7 +59,8 @@ def test_the_table_equals_snakemakes(ran, demo):
 @pytest.mark.parametrize("name", STORES)
 def test_identities_and_steps_equal_snakemakes(ran, demo, name):
     ours, theirs = ran.results / name, demo / "results" / name
-    assert zarrtrail.identity(ours) == zarrtrail.identity(theirs)
+    # Only the Snakemake demo has the step `spots`, which works in place.
+    assert zarrtrail.identity(ours) == [i for i in zarrtrail.identity(theirs) if "spots" not in i.node_path]
     assert is_shallow(ours) == is_shallow(theirs) == (name != "corrected.zarr")
     for node in (".", "A/1/0"):
         assert history(ours / node) == history(theirs / node) != []
@@ -96,6 +101,28 @@ def test_the_reports_are_published_and_name_the_published_stores(ran):
     page = (ran.results / "zarrtrail/report.html").read_text()
     assert '"quoted":"./cells.zarr"' in page
     assert all(name in page for name in STORES)
+
+
+def test_the_page_says_what_ran(ran):
+    page = ran.results / "zarrtrail/report.html"
+    assert page_text(page, "changing").startswith("Steps that changed pixels 1 of ")
+    assert "correct: pixel values changed in 4 images" in page_text(page, "changing")
+    assert "Labels made: nuclei, cells" in page_text(page, "ran")
+    assert "No problems" in page_text(page, "attention")
+
+
+@pytest.mark.slow
+def test_linked_results_share_their_files_and_open_in_any_tool(nextflow, tmp_path, demo):
+    nextflow.run(tmp_path, PIPELINE, "--mode", "linked", "--plate", demo / "data/plate.zarr")
+    shutil.rmtree(tmp_path / "work")
+    stores = [tmp_path / "results" / name for name in STORES]
+    levels = [
+        store / "A/1/0" / ngff(store / "A/1/0")["multiscales"][0]["datasets"][0]["path"] for store in stores
+    ]
+    chunk = next(file for file in levels[0].rglob("[0-9]*") if file.is_file()).relative_to(levels[0])
+    assert all(array(level)[...].any() for level in levels)
+    assert all((level / chunk).samefile(levels[0] / chunk) or is_reflinked(level / chunk) for level in levels)
+    assert (tmp_path / "results/cells.csv").read_text() == (demo / "results/cells.csv").read_text()
 
 
 def test_the_slurm_profile_selects_slurm(nextflow, tmp_path):

@@ -27,6 +27,7 @@ CONFIG = """
 process {
     publishDir = [path: { "tasks/${task.process}" }, mode: 'copy']
     withName: ZARRTRAIL_VERIFY { ext.args = '--deep' }
+    withName: ZARRTRAIL_NORMALIZE { ext.mode = 'smallest' }
     withName: ZARRTRAIL_RESTORE { ext.prefix = 'full' }
 }
 """
@@ -75,7 +76,7 @@ def test_record_keeps_names_and_parameters_as_text(ran):
 def test_normalize(ran):
     assert is_shallow(ran / "ZARRTRAIL_NORMALIZE" / f"{ID}.zarr")
     summary = json.loads((ran / "ZARRTRAIL_NORMALIZE" / f"{ID}.summary.json").read_text())
-    assert [item["result"] for item in summary["artifacts"]] == ["normalized"]
+    assert [(item["result"], item["mode"]) for item in summary["artifacts"]] == [("normalized", "smallest")]
 
 
 def test_restore(ran):

@@ -84,7 +84,7 @@ class Cluster:
         table = self.ask("squeue", "--noheader", "--states=all", "--sort=i", "-o", columns)
         rows = (line.split("|") for line in table.splitlines())
         return [
-            SlurmJob(number, comment.removeprefix("rule_"), *rest)
+            SlurmJob(number, comment.removeprefix("rule_").partition("_wildcards")[0], *rest)
             for folder, number, comment, *rest in rows
             if Path(folder).is_relative_to(workdir)
         ]

@@ -10,6 +10,7 @@ import pytest
 
 import zarrtrail
 from nextflow.engine import Nextflow
+from pages import page_text
 from stores import (
     PROJECT,
     add_label,
@@ -63,6 +64,7 @@ import zarrtrail
 include: zarrtrail.RULES
 """
 
+SPOTS = ("spots",) * 4
 WELLS = ("A/1", "A/2", "B/1", "B/2")
 
 # The four jobs wait for each other, and so fill both nodes. Each writes through any link to its first chunk.
@@ -134,16 +136,24 @@ def jobs(cluster, finished):
 
 def test_the_demo_adds_one_job_with_the_profiles_resources(cluster, finished):
     assert [(job.rule, job.state, job.minutes) for job in cluster.jobs(finished)] == [
-        *((rule, "COMPLETED", "4:00:00") for rule in ("correct", "segment", "expand", "measure")),
+        *((rule, "COMPLETED", "4:00:00") for rule in ("correct", "segment", "expand", *SPOTS, "measure")),
         ("zarrtrail_report", "COMPLETED", "2:00:00"),
     ]
     cli("verify", finished / "results", "--deep", "--receipts", finished / "results" / names.BIOMERO_BATCH)
 
 
-def test_each_step_carries_its_own_job_id(finished, jobs):
-    history = [(rule, jobs[rule].id) for rule in ("correct", "segment", "expand")]
-    for length, name in enumerate(("corrected", "nuclei", "cells"), 1):
-        assert job_ids_in_history(finished / f"results/{name}.zarr") == history[:length]
+def test_the_page_says_what_ran_in_which_job(finished):
+    page = finished / "results/zarrtrail/report.html"
+    assert "correct: pixel values changed in 4 images" in page_text(page, "changing")
+    assert "Labels made: nuclei, cells, spots" in page_text(page, "ran")
+    assert "No problems" in page_text(page, "attention")
+    assert '["Slurm job",' in page.read_text()
+
+
+def test_each_step_carries_its_own_job_id(cluster, finished):
+    history = [(job.rule, job.id) for job in cluster.jobs(finished)]
+    for name, length in {"corrected": 1, "nuclei": 2, "cells": 3 + len(SPOTS)}.items():
+        assert sorted(job_ids_in_history(finished / f"results/{name}.zarr")) == sorted(history[:length])
 
 
 def test_each_receipt_carries_the_job_id_of_the_stores_last_reader(finished, jobs):
@@ -153,16 +163,13 @@ def test_each_receipt_carries_the_job_id_of_the_stores_last_reader(finished, job
     }
 
 
-@pytest.mark.parametrize(
-    "name, maker, reader", [("nuclei", "segment", "expand"), ("cells", "expand", "measure")]
-)
-def test_hashing_and_dropping_happen_in_the_steps_own_jobs(finished, jobs, name, maker, reader):
-    store = finished / f"results/{name}.zarr"
+def test_hashing_and_dropping_happen_in_the_steps_own_jobs(finished, jobs):
+    store, maker, reader = finished / "results/nuclei.zarr", jobs["segment"], jobs["expand"]
     check, dropped = steps(store)[-1], (store / names.SHALLOW).stat().st_mtime
     assert check["software"]["name"] == "zarrtrail"
-    assert jobs[maker].was_running_at(datetime.fromisoformat(check["started"]))
-    assert jobs[maker].was_running_at(datetime.fromisoformat(check["ended"]))
-    assert jobs[reader].was_running_at(datetime.fromtimestamp(dropped, UTC))
+    assert maker.was_running_at(datetime.fromisoformat(check["started"]))
+    assert maker.was_running_at(datetime.fromisoformat(check["ended"]))
+    assert reader.was_running_at(datetime.fromtimestamp(dropped, UTC))
 
 
 def test_the_daemons_listen_on_loopback_only(cluster):

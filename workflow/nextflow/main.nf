@@ -1,4 +1,4 @@
-// The demo: the steps of ../Snakefile, with each command wrapped in `zarrtrail run`.
+// The demo: the steps of ../Snakefile that copy the plate, with each command wrapped in `zarrtrail run`.
 
 include { STEP as CORRECT ; STEP as SEGMENT ; STEP as EXPAND ; MAKE_PLATE ; MEASURE } from './steps'
 include { sourcePool } from './modules/local/zarrtrail/functions'

@@ -32,7 +32,7 @@ process STEP {
     def parameter = step.parameters.entrySet().first()
     """
     version=\$(python -c 'import sys, importlib.metadata as m; print(m.version(sys.argv[1]))' ${quote(step.software)})
-    zarrtrail run ${pinning(pool)} --threads ${task.cpus} \\
+    zarrtrail run ${pinning(pool)} --mode ${quote(params.mode)} --threads ${task.cpus} \\
         --input ${paths(plate, '')} --input ${paths(program, '')} --output ${quote(result)} \\
         --name ${quote(step.name)} --category ${quote(step.category)} \\
         --software ${quote(step.software)} --software-version "\$version" \\

@@ -19,12 +19,13 @@ process ZARRTRAIL_NORMALIZE {
 
     script:
     def args = task.ext.args ?: ''
+    def mode = task.ext.mode ?: 'shallow'
     prefix = task.ext.prefix ?: "${meta.id}"
     // A staged input is never changed, so the work is done on a copy.
     """
     zarrtrail restore ${paths(store, '')} --output ${quote(prefix + '.zarr')} --threads ${task.cpus}
-    zarrtrail normalize --snapshot ${paths(snapshot, '')} ${pinning(pool)} --threads ${task.cpus} --json ${args} \\
-        -- ${quote(prefix + '.zarr')} > ${quote(prefix + '.summary.json')}
+    zarrtrail normalize --snapshot ${paths(snapshot, '')} ${pinning(pool)} --threads ${task.cpus} --json \\
+        --mode ${quote(mode)} ${args} -- ${quote(prefix + '.zarr')} > ${quote(prefix + '.summary.json')}
     ${versions(task.process)}
     """
 

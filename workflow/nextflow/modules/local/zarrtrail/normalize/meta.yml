@@ -1,5 +1,7 @@
 name: zarrtrail_normalize
-description: Copy a store, and drop from the copy the pixels that its inputs hold too
+description: >-
+  Copy a store, and drop from the copy the pixels that its inputs hold too.
+  `ext.mode` is `shallow` (the default), `smallest`, `linked` or `full`.
 keywords:
   - ome-zarr
   - provenance
