@@ -5,7 +5,7 @@ export PATH := $(VENV)/bin:$(PATH)
 SEEDS ?= 0:200
 CORE_TESTS := tests/identities tests/provenance tests/shallow tests/store tests/test_stored_formats.py
 
-.PHONY: demo test test-slow test-versions differential lint tools bench clean
+.PHONY: demo test test-slow test-without-locks test-versions differential lint tools bench clean
 
 demo: .venv/.demo
 	snakemake --snakefile workflow/Snakefile --directory demo --cores 2
@@ -18,6 +18,10 @@ test: .venv/.dev
 test-slow: .venv/.dev
 	python -m compileall -q src
 	pytest -n 3 --dist loadgroup -m slow
+
+# The concurrency and crash tests, as on a file system whose advisory locks hold on one node only.
+test-without-locks: .venv/.dev
+	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 3 --dist loadgroup tests/store/test_claims.py tests/store/test_faults.py
 
 # The core tests on the oldest and on the newest dependencies, which `make tools` installs.
 test-versions:

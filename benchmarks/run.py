@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import zarrtrail
-from cases import file_operations, growth, memory, modes, pipeline, restore, speed, wells
+from cases import file_operations, growth, memory, modes, pipeline, restore, serve, speed, wells
 from harness import HERE, Bench, BenchmarkError, require, run, with_build
 from tables import seconds, table
 
@@ -27,6 +27,8 @@ CASES = {
     "one-image": memory.one_image,
     "restore": restore.restore,
     "restore180": restore.restore180,
+    "export": restore.export,
+    "serve": serve.serve,
     "pipeline": pipeline.pipeline,
     "modes": modes.modes,
     "wells": wells.wells,

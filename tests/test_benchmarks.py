@@ -15,6 +15,8 @@ ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with 
     "memory": 5,
     "one-image": 1,
     "restore": 3,
+    "export": 2,
+    "serve": 9,
     "dedupe": 2,
     "pipeline": 3,
     "modes": 12 if shutil.which("restic") else 0,

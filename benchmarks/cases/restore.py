@@ -3,9 +3,10 @@
 import filecmp
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
-from harness import ZARRTRAIL, Bench, Work, remove, require
+from harness import ZARRTRAIL, Bench, Work, remove, require, script
 from plates import Plate, large_field
 from tables import at_most, seconds, table
 
@@ -82,3 +83,30 @@ def restore(bench: Bench) -> str:
 def restore180(bench: Bench) -> str:
     """Restoring a large plate"""
     return _table(bench, bench.scale(180, 2))
+
+
+def export(bench: Bench) -> str:
+    """Export"""
+    plate = Plate(bench.folder, large_field(bench), bench.scale(36, 2), 1)
+    plate.fresh_result()
+    chunks = {str(chunk) for chunk in _chunks(plate.result)}
+    bench.set_up(plate.snapshot)
+    bench.set_up(plate.normalize)
+    folder, archive = bench.folder / "copy.zarr", bench.folder / "copy.zip"
+
+    def check() -> None:
+        with zipfile.ZipFile(archive) as opened:
+            require(chunks <= set(opened.namelist()), "the zip has every chunk")
+
+    program = (*script("peak_memory"), *ZARRTRAIL)
+    runs = bench.time(
+        Work([*program, "restore", plate.result, "-o", folder], lambda: remove(folder)),
+        Work(
+            [*program, "export", plate.result, "-o", archive], lambda: archive.unlink(missing_ok=True), check
+        ),
+    )
+    rows = [
+        [work, seconds(done.seconds), f"{int(done.output.split()[-1]) / 1024:.0f} MiB"]
+        for work, done in zip(("`restore -o`", "`export` to a zip"), runs, strict=True)
+    ]
+    return table(["Work", "Time", "Peak RSS"], rows, f"{len(plate.images)} fields of {plate.field}.")
