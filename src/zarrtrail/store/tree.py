@@ -8,7 +8,6 @@ from pathlib import Path
 from zarrtrail.models.errors import DataError
 from zarrtrail.store import limits, names
 from zarrtrail.store.documents import Json, check_size, parse
-from zarrtrail.store.formats import require_agreement
 from zarrtrail.store.names import join, split
 from zarrtrail.store.volumes import FileInfo as FileInfo
 from zarrtrail.store.volumes import Folder
@@ -115,6 +114,8 @@ class Tree:
         if names.V3 not in files:
             return join(path, ".zarray") if ".zarray" in files else None
         if (".zarray" in files or ".zgroup" in files) and path not in self._agreed:
+            from zarrtrail.store.formats import require_agreement  # it loads numpy, which is slow
+
             documents = {n: self.read(join(path, n)) for n in names.NODE_FILES if n in files}
             require_agreement(documents, self.locate(path))
             self._agreed.add(path)
