@@ -212,6 +212,7 @@ def test_a_staged_link_is_listed_and_restored_by_its_own_name(browser, raw, resu
     assert show(browser, tmp_path / "staged.zarr", tmp_path).problems == ()
     assert browser.texts(NAMES) == ["staged.zarr"]
     assert shlex.split(browser.texts(".command code")[1]) == ["zarrtrail", "restore", "./staged.zarr"]
+    assert browser.text("#refresh code") == "zarrtrail report . -o ./report.html # in the results folder"
     assert "Commands, to run in the results folder" in browser.texts("h3")
 
 

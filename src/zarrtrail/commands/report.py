@@ -20,6 +20,14 @@ def _as_listed(path: Path) -> Path:
     return real(path.parent) / path.name if path.is_symlink() else real(path)
 
 
+def _again(given: list[Path], folder: Path, page: Path) -> str:
+    """The command that writes the page again. Staged links lie in a work folder, which does not last."""
+    if all(path.is_symlink() and is_store(path) for path in given):
+        return f"zarrtrail report . -o {shlex.quote(f'./{page.name}')}  # in the results folder"
+    named = map(real, given) if len(given) <= 8 else [folder]
+    return shlex.join(["zarrtrail", "report", *map(str, named), "-o", str(real(page))])
+
+
 def report(
     paths: StrPath | Iterable[StrPath],
     output: StrPath,
@@ -42,7 +50,6 @@ def report(
     folders = (_as_listed(path).parent if is_store(path) else real(path) for path in given)
     folder = Path(os.path.commonpath(list(folders)))
     jobs = [read_jobs(real(path)) for path in given if not is_store(path)]
-    again = list(map(_as_listed, given)) if len(given) <= 8 else [folder]  # a command to read, not a list
     return write_reports(
         stores,
         folder,
@@ -53,5 +60,5 @@ def report(
         image=image,
         problems=[problem for _, problems in jobs for problem in problems],
         steps=[step for steps, _ in jobs for step in steps],
-        refresh=shlex.join(["zarrtrail", "report", *map(str, again), "-o", str(real(output))]),
+        refresh=_again(given, folder, Path(output)),
     )
