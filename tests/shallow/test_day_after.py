@@ -225,3 +225,20 @@ def test_one_damaged_field_does_not_hold_the_other_wells_hostage(tmp_path, zarr_
     assert not (part / "B").exists()
     with pytest.raises(zarrtrail.InputError, match="give -o DEST"):
         zarrtrail.restore(result, only=["A/1"])
+
+
+def test_a_shallow_store_that_was_zipped_is_checked_and_restored_to_a_folder(raw, result, tmp_path):
+    normalized(result, raw)
+    zipped = shutil.make_archive(tmp_path / "sent.zarr", "zip", result)
+    (verdict,) = zarrtrail.verify(zipped, deep=True).stores
+    assert (verdict.ok, verdict.shallow, verdict.notes) == (True, True, ())
+    assert zarrtrail.status(zipped).stores[0].sources == (str(raw),)
+    with pytest.raises(zarrtrail.InputError, match="give -o DEST"):
+        zarrtrail.restore(zipped)
+    assert contents(zarrtrail.restore(zipped, tmp_path / "full.zarr")) == contents(raw)
+    archive = shutil.make_archive(tmp_path / "raw.zarr", "zip", raw)
+    full = contents(raw)
+    shutil.rmtree(raw)
+    assert not zarrtrail.verify(zipped).ok
+    assert zarrtrail.relink(result, archive).ok
+    assert contents(zarrtrail.restore(result, link=True)) == full

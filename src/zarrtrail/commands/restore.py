@@ -20,7 +20,7 @@ from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_node, is_shallow, is_store
+from zarrtrail.store.finder import is_node, is_shallow, is_shallow_zip, is_store
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
@@ -43,6 +43,8 @@ def _check_destination(store: ShallowStore, given: Path) -> None:
 
 def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) -> None:
     root = real(path)
+    if not output and is_shallow_zip(root):
+        raise InputError(f"{path} is a zipped store, which is never changed; give -o DEST")
     changes = output is None and is_node(root) and (is_shallow(root) or journal.has_leftovers(root))
     with journal.changing(root) if changes else nullcontext():
         store = opened(path)

@@ -10,18 +10,18 @@ from zarrtrail.shallow.store import ShallowStore, lost_sidecar
 from zarrtrail.store import names
 from zarrtrail.store.arguments import stores_at
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_node, is_shallow
+from zarrtrail.store.finder import is_node, is_shallow, is_shallow_zip, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
 
 
 def store_status(path: Path) -> StoreStatus:
     shown = str(path)
-    if not is_node(path) and not is_shallow(path):
+    if not (is_node(path) or is_zipped(path) or is_shallow(path)):
         return StoreStatus(path=shown, shallow=False)
     try:
         store = open_hierarchy(path)
-        if not is_shallow(path):
+        if not (is_shallow(path) or is_shallow_zip(path)):
             problem = lost_sidecar(store)
             return StoreStatus(
                 path=shown, shallow=bool(problem), problem=problem, linked=store.tree.has_file(names.LINKED)

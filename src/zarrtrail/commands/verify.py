@@ -16,7 +16,7 @@ from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import progress
 from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath
-from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_zipped
+from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_shallow_zip, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
@@ -45,7 +45,9 @@ class _Verifier:
     def verdict(self, path: Path) -> Verdict:
         problems: list[str] = []
         notes: list[str] = []
+        shallow = is_shallow(path)
         try:
+            shallow |= is_shallow_zip(path)
             if self.handoff and not (problems := self.handoff.problems(path)):
                 notes += self.handoff.remarks(path)
             if not problems:
@@ -54,15 +56,15 @@ class _Verifier:
             problems.append(describe(error))
         return Verdict(
             path=str(path),
-            shallow=is_shallow(path),
+            shallow=shallow,
             ok=not problems,
             problems=tuple(problems),
             notes=tuple(notes),
         )
 
     def _check(self, path: Path, problems: list[str], notes: list[str]) -> None:
-        if not (is_node(path) or (self.recorded and is_zipped(path))):
-            notes.append("not a Zarr folder, so not checked")
+        if not (is_node(path) or is_zipped(path)):
+            notes.append("not a Zarr store, so not checked")
             return
         with_sources = bool(not self.handoff or self.deep or self.recorded or self.roots or self.search)
         if not with_sources and is_shallow(path) and not open_hierarchy(path).sidecar:

@@ -21,6 +21,12 @@ from zarrtrail.store.finder import is_pool
 from zarrtrail.store.hierarchy import read_sidecar
 from zarrtrail.store.workers import Workers
 
+_WARNING = "DO-NOT-DELETE.txt"
+_WARNING_TEXT = (
+    "Shallow OME-Zarr results keep their pixels in this folder, and it may hold the only copy.\n"
+    "Move it together with the results. `zarrtrail gc RESULTS --delete` removes what they no longer need.\n"
+)
+
 
 class Pool:
     """A folder of pins. Each is an array, named by its digest."""
@@ -40,6 +46,7 @@ class Pool:
     def _create(self) -> None:
         if not (self.folder / names.POOL).exists():
             self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / _WARNING).write_text(_WARNING_TEXT)
             (self.folder / names.POOL).touch()
 
     def add_reference(self, store: Path, sources: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.store import names
+from zarrtrail.store.tree import Tree
 from zarrtrail.store.zips import volume_of
 
 # What another job has just removed, what is not ours to list (`lost+found`), and a link to itself.
@@ -83,3 +84,7 @@ def find_stores(path: Path) -> list[Path]:
     if is_store(path):
         return [path]
     return list(_below(path)) if path.is_dir() else []
+
+
+def is_shallow_zip(path: Path) -> bool:
+    return is_zipped(path) and any(map(Tree(path).has_file, (names.SHALLOW, names.BIOMERO_SHALLOW)))
