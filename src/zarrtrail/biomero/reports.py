@@ -109,6 +109,7 @@ def sidecar_problems(store: Hierarchy) -> list[str]:
     reported = store.tree.has_file(names.SHALLOW) or store.tree.has_file(names.BIOMERO_REPORT)
     if (
         store.sidecar
+        and store.root.is_dir()  # BIOMERO takes no zips
         and store.sidecar.contract
         and reported
         and read_report(store.root).shallow != read_shallow(store.root)
