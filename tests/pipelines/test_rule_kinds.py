@@ -310,6 +310,11 @@ def test_python_may_be_installed_under_a_name_with_a_space(any_pipeline, tmp_pat
     assert "Nothing to be done" in any_pipeline.run()
 
 
+def test_a_missing_target_is_blamed_on_the_users_rule(any_pipeline):
+    any_pipeline.write(target("mistyped"))
+    assert "MissingInputException in rule all" in any_pipeline.run("--dry-run", fails=True)
+
+
 def test_a_repeated_benchmark_records_one_step(pipeline):
     copy = rule(
         "a",

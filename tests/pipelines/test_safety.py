@@ -246,6 +246,8 @@ def test_readers_get_their_pixels_however_they_name_the_store(pipeline):
         with tarfile.open(p.folder / "archive.tar") as archive:
             assert "results/folder/s.zarr/0/0.0" in archive.getnames()
         assert p.shallow() == ["s"] * 4
+    read = {step["name"]: [item["uri"] for item in step["inputs"]] for step in p.measuring_steps()}
+    assert (p.folder / "results/flag/s.zarr").as_uri() in read["by_flag"]
     assert "a rule names results/inner.zarr/0/0.0" in p.reason("inner")
     assert "Nothing to be done" in p.run()
 

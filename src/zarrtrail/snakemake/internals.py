@@ -292,6 +292,9 @@ class Hooks:
             self._watch(workflow.dag)
             if self._last:
                 _share_outputs(workflow.persistence, self._last)
+                # So that a missing file is blamed on the user's own target.
+                targets = sorted(workflow.dag.targetrules, key=lambda rule: rule is self._last)
+                workflow.dag.targetrules = dict.fromkeys(targets).keys()
 
         def check_then_start(log: Any) -> None:
             if "register_running" not in vars(workflow.dag):

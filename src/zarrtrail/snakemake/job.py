@@ -52,7 +52,11 @@ class TrackedJob:
         self._before = Preparation(project, self._scoping, held)
         for root in self._before.leased:
             _mirror_in_shadow(root, project.ledger.workdir)
-        if self._life.inputs or self._scoping.names_output:  # else its files are hashed if a store appears
+        if not (self._life.inputs or self._scoping.names_output or self._job.only_flags):
+            # It may measure the stores that only its command or its flags point to.
+            self._scoping.files |= dict.fromkeys(sorted(self._before.leased))
+        self._reads_stores = bool(self._life.inputs or self._before.leased)
+        if self._reads_stores or self._scoping.names_output:  # else its files are hashed if a store appears
             self._describe()
 
     def _describe(self) -> None:
@@ -80,7 +84,7 @@ class TrackedJob:
             with life.guarded(store):
                 project.drop(store)
         with life.guarded(self._subject):
-            measured = life.step and life.step.outputs and life.inputs and not life.recorded
+            measured = life.step and life.step.outputs and self._reads_stores and not life.recorded
             step = life.writer.standalone() if measured else None
             self._notes.set_job(job, [file.path for file in job.outputs], step, life.problems)
         for problem in life.problems:
