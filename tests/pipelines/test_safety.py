@@ -40,6 +40,8 @@ def test_raw_data_is_pinned_unless_it_is_stable(pipeline):
     before = files(p.raw)
     p.run()
     assert files(p.raw) == before
+    shutil.rmtree(p.folder / "results/zarrtrail")  # by mistake, so the next run pins again
+    p.run()
     assert [found["sources"] for found in p.summary()["artifacts"]] == [[str(p.pool)], [str(kept)]]
     assert (kept / "0/0.0").stat().st_nlink == 1
     chunk = (p.raw / "0/0.0").read_bytes()
@@ -199,7 +201,7 @@ def test_a_store_stays_full_while_a_link_leads_into_it(pipeline):
 
 READERS = """
 rule all:
-    input: "archive.tar", "by_flag", "by_function", "by_command", "results/inner.zarr/0/0.0"
+    input: "archive.tar", "waited", "by_function", "by_command", "results/inner.zarr/0/0.0"
 rule segment:
     input: "data/raw.zarr"
     output: directory("results/{name}/s.zarr"), touch("{name}.done")
@@ -219,7 +221,7 @@ rule relay:
     shell: "touch {output}"
 rule by_flag:
     input: "relayed"
-    output: "by_flag"
+    output: "waited"
     shell: "python step.py read results/flag/s.z* {output}"
 rule by_function:
     input: "function.list"

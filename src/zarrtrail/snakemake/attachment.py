@@ -64,8 +64,9 @@ class Attachment:
         # In the main process, once a job starts:
         self._run: Run | None = None
         self._jobs: dict[Job, JobFacts] = {}
-        self._briefed: dict[str, Briefing] = {}
+        self._briefed: dict[str, tuple[JobFacts, Briefing]] = {}
         self._reported: list[Problem] = []
+        self._dag, self._will_report = Dag([], self.settings, self._ledger.workdir), False
         self._hooks = internals.Hooks(workflow, self)
 
     def _patterns(self) -> Patterns:
@@ -106,6 +107,8 @@ class Attachment:
         return self._last
 
     def scheduled(self, jobs: list[Job], waiting: list[Job], undecided: bool) -> None:
+        from zarrtrail.step.survey import register_dependents, survey
+
         users = (job for job in jobs if _is_users(job.rule))
         self._jobs = {job: self._jobs.get(job) or internals.facts(job, early=True) for job in users}
         self._will_report = any(job.rule is self._last for job in jobs)
@@ -117,22 +120,30 @@ class Attachment:
             for problem in _problems({job.rule for job in readers} - self._tracked, _LATE):
                 run.is_news(problem)  # it is in the log already
             space = self._workspace
-            space.notes.survey(chain([space.results], dag.produced, space.outputs.existing()))
+            survey(space.notes, chain([space.results], dag.produced, space.outputs.existing()))
             if any(map(dag.modifies_foreign_store, readers)) and run.mark("searched"):
                 # Anyone may have made a store that refers to raw data.
-                space.notes.register_dependents(self._ledger.workdir)
-            for job, briefing in dag.briefings(readers):
-                if briefing != self._briefed.get(job.key):
-                    run.brief(job, briefing)
-                    self._briefed[job.key] = briefing
+                register_dependents(space.notes, self._ledger.workdir)
+            self._brief(run, {job.key: (job, briefing) for job, briefing in dag.briefings(readers)})
             run.set_undecided(undecided)
         except InputError as error:
             internals.stop(str(error))
-        except OSError as error:
+        except (ZarrtrailError, OSError) as error:
             logger.warning(
                 "cannot note which jobs read which stores, so stores stay full for longer: %s",
                 describe(error),
             )
+
+    def _brief(self, run: Run, waiting: dict[str, tuple[JobFacts, Briefing]]) -> None:
+        """A checkpoint may change what a job reads, or leave the job out."""
+        running = {self._jobs[job].key for job in self._hooks.unfinished() if job in self._jobs}
+        for key, earlier in self._briefed.items():
+            if key not in running and (key not in waiting or waiting[key][1] != earlier[1]):
+                run.remove_reader(*earlier)
+        for key, (job, briefing) in waiting.items():
+            if key not in self._briefed or briefing != self._briefed[key][1]:
+                run.brief(job, briefing)
+        self._briefed = waiting
 
     def _untracked(self) -> list[Problem]:
         """A job that was tracked has removed its briefing."""
@@ -174,7 +185,7 @@ class Attachment:
         untracked = self._untracked() if self._run else []
         for problem in (problem for problem in untracked if problem not in self._reported):
             logger.warning("%s: %s", problem.path, problem.message)
-        failed = [job.rule.name for job in self._hooks.failed() if job in self._jobs]
+        failed = [job.rule.name for job in self._hooks.unfinished() if job in self._jobs]
         if self._run and failed and self._will_report:
             self._brief_last_job(self._run, [*untracked, *_problems(failed, _FAILED)])
             report_failure(Project(self._workspace, _LAST_JOB, 1))

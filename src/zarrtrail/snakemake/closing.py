@@ -8,7 +8,7 @@ from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.models.sizes import format_advice, format_saving
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.snakemake.project import Project
-from zarrtrail.step.jobs import RULE, job_notes, read_jobs
+from zarrtrail.step.jobs import RULE, as_noted, job_notes, read_jobs
 
 
 def _unnamed(project: Project, stores: list[Path]) -> Iterator[Problem]:
@@ -54,7 +54,10 @@ def _closing_lines(totals: Summary, page: Path) -> list[str]:
     shallow = sum(store.result == "normalized" for store in stores)
     linked = sum(store.result != "normalized" and store.bytes_linked > 0 for store in stores)
     forms = f"{shallow} of {len(stores)} stores are shallow" + (f" and {linked} linked" if linked else "")
-    saving = f"{forms}, which {format_saving(totals.bytes_saved, totals.bytes_before)}. Report: {page}"
+    problems = f" with {len(totals.problems)} problem(s)" if totals.problems else ""
+    saving = (
+        f"{forms}, which {format_saving(totals.bytes_saved, totals.bytes_before)}. Report{problems}: {page}"
+    )
     return [*format_advice(totals.could_save, "the setting `mode: {}`"), saving]
 
 
@@ -78,10 +81,11 @@ def close_run(project: Project, targets: Sequence[Path], files: dict[str, Path],
     project.close([*sorted(ours - others), *sorted(others)])
     _forget_old_jobs(project)
     totals = _report(project, stores, **files)
-    # The page lists every problem, and the run's output names a rule once.
+    # The run's output has each problem once, while the page and the rule's log have them all.
     lines = {
-        f"{problem.path}: {problem.message}": not problem.path.startswith(RULE)
-        or project.run.is_news(problem)
+        f"{problem.path}: {problem.message}": project.run.is_news(
+            as_noted(problem, project.workspace.results)
+        )
         for problem in totals.problems
     } | dict.fromkeys(_closing_lines(totals, files["page"]), True)
     log.write_text("".join(f"zarrtrail: {line}\n" for line in lines), errors="backslashreplace")

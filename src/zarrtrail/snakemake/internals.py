@@ -367,8 +367,8 @@ class Hooks:
             return []
         return [job for job in self._running.values() if workflow.dag.finished(job)]
 
-    def failed(self) -> list[Job]:
-        """At the end of a run, the jobs that started and did not succeed."""
+    def unfinished(self) -> list[Job]:
+        """The jobs that have started and not succeeded. At the end of a run, they have failed."""
         return [job for job in self._running.values() if not self._workflow.dag.finished(job)]
 
     def jobs_are_local(self) -> bool:

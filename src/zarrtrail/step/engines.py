@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.provenance import STEPS
-from zarrtrail.shallow.options import Durability
 from zarrtrail.store.files import real
-from zarrtrail.store.hierarchy import open_hierarchy
+
+if TYPE_CHECKING:
+    from zarrtrail.shallow.options import Durability
 
 TIMESTAMP = ".snakemake_timestamp"
 _NEXTFLOW_TASK = ".command.run"
@@ -21,13 +23,15 @@ def in_directory_output(path: Path) -> bool:
 
 def rules_in_history(store: Path) -> list[str]:
     """The Snakemake rules that a store's root names as its makers."""
+    from zarrtrail.store.hierarchy import open_hierarchy  # it loads numpy, which parsing a Snakefile must not
+
     with suppress(ZarrtrailError, OSError, TypeError):
         steps = open_hierarchy(store).attributes(".").get(STEPS, [])
         return [str(step["snakemake:rule"]) for step in steps if "snakemake:rule" in step]
     return []
 
 
-def durability(store: Path, stable: Iterable[Path], is_volatile: Callable[[Path], bool]) -> Durability:
+def durability(store: Path, stable: Iterable[Path], is_volatile: Callable[[Path], bool]) -> "Durability":
     """Whether a source needs a pin. `is_volatile` adds what the calling engine knows."""
     if any(store.is_relative_to(real(folder.expanduser())) for folder in stable):
         return "stable"

@@ -40,12 +40,14 @@ def job_notes(results: Path) -> Iterator[tuple[Path, JobNote]]:
             yield file, read_model(JobNote, file)
 
 
+def as_noted(problem: Problem, results: Path) -> Problem:
+    """With an absolute path, as a job knows it."""
+    is_rule = problem.path.startswith(RULE)
+    return problem if is_rule else Problem(path=str(real(results / problem.path)), message=problem.message)
+
+
 def read_jobs(results: Path) -> tuple[list[Json], list[Problem]]:
     """The steps that no store holds, and the problems, of the jobs that wrote to this results folder."""
     notes = [note for _, note in job_notes(results)]
-    found = {(problem.path, problem.message): None for note in notes for problem in note.problems}
-    problems = [
-        Problem(path=path if path.startswith(RULE) else str(real(results / path)), message=message)
-        for path, message in found
-    ]
-    return [note.step for note in notes if note.step], problems
+    problems = dict.fromkeys(problem for note in notes for problem in note.problems)
+    return [note.step for note in notes if note.step], [as_noted(problem, results) for problem in problems]

@@ -7,14 +7,12 @@ checksums only save work, and lie in the ledger.
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from zarrtrail.identities.matching import Finding
 from zarrtrail.identities.microscope import microscope_extra
 from zarrtrail.models.base import Model
-from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.provenance import DataReference
 from zarrtrail.models.shallow import Plan
@@ -24,11 +22,10 @@ from zarrtrail.shallow.pins import Pool
 from zarrtrail.step.jobs import LEDGER, RULE, Job, JobNote
 from zarrtrail.step.ledger import Ledger, key, recall
 from zarrtrail.step.links import linked_stores
-from zarrtrail.step.scopes import Scope, root_of, stores_in
+from zarrtrail.step.scopes import Scope
 from zarrtrail.store import names
 from zarrtrail.store.documents import Json, write_model
 from zarrtrail.store.files import real, write_atomic
-from zarrtrail.store.finder import is_shallow
 from zarrtrail.store.limits import MIB
 from zarrtrail.store.tree import FileInfo, fingerprint
 
@@ -119,23 +116,6 @@ class Notes:
             if holder and any(store == found for found, _ in linked_stores(holder)):
                 return holder
         return None
-
-    def register_dependents(self, folder: Path, *, every: bool = False) -> None:
-        """Enter a folder's shallow stores in the pool's index. Those that a job made are in it already."""
-        for store in filter(is_shallow, stores_in(folder)):
-            if every or not self.written(store):
-                with suppress(ZarrtrailError):  # it cannot be restored, and the report says so
-                    self.pool.register(store)
-
-    def survey(self, outputs: Iterable[Path]) -> None:
-        """Once for each project, note the dependents and links among the outputs that were there before."""
-        if not (done := self.folder / "surveyed").exists():
-            found = set(outputs)
-            for place in (path for path in found if found.isdisjoint(path.parents) and os.path.lexists(path)):
-                self.add_links(place)
-                self.register_dependents(root_of(place) or place, every=True)
-            done.parent.mkdir(parents=True, exist_ok=True)
-            done.touch()
 
     def set_job(
         self, job: Job, outputs: Iterable[str], step: Json | None, problems: Iterable[Problem]
