@@ -1,5 +1,6 @@
 """The main process reads the DAG, and briefs each waiting job about the stores that it will meet."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from zarrtrail.snakemake.facts import File, JobFacts
 from zarrtrail.snakemake.settings import Settings
 from zarrtrail.step.ledger import Briefing
-from zarrtrail.step.scopes import place_of, root_of
+from zarrtrail.step.scopes import root_of
 from zarrtrail.store import names
 from zarrtrail.store.files import real
 
@@ -26,19 +27,22 @@ class Dag:
 
     def __init__(self, jobs: Sequence[JobFacts], settings: Settings, workdir: Path) -> None:
         self._settings = settings
-        self._resolve = cache(lambda spelled: real(workdir / spelled))
-        self._place = cache(self._find_place)
+        self._workdir, self._real = workdir, cache(real)
+        self._resolve, self._root, self._place = (
+            cache(self._find),
+            cache(self._find_root),
+            cache(self._find_place),
+        )
+        self._output_around = cache(self._find_output_around)
         self._named: dict[str, set[Path]] = {}
         self._awaited: dict[str, set[Path]] = {}
         self._makers = {output.path: job for job in jobs for output in job.outputs}
-        self._outputs = {spelled: place_of(workdir / spelled) for spelled in self._makers}
+        self._outputs = {spelled: self._find(spelled, follow=False) for spelled in self._makers}
         self._folders = {self._outputs[file.path] for job in jobs for file in job.outputs if file.directory}
         documents = {path.parent for path in self._outputs.values() if path.name in names.METADATA}
         self._roots = {folder for folder in documents if documents.isdisjoint(folder.parents)}
         self._holders = {folder for path in self._outputs.values() for folder in path.parents}
-        self.produced = self._folders | set(
-            filter(None, (root_of(p, self._roots) for p in self._outputs.values()))
-        )
+        self.produced = self._folders | set(filter(None, map(self._root, self._outputs.values())))
         self._declared = self._places(spelled for job in jobs for spelled in self._modified(job))
         self._below: dict[Path, list[Path]] = defaultdict(list)
         for place in self.produced | self._declared:
@@ -57,13 +61,33 @@ class Dag:
         updated = [output.path for output in job.outputs if output.update]
         return [*job.declared(self._settings.step(job.rule).in_place), *updated]
 
+    def _find(self, spelled: str, *, follow: bool = True) -> Path:
+        """Thousands of samples share their folders, so here and below each folder is looked at once."""
+        path = self._workdir / spelled
+        if path.name == ".." or (follow and os.path.islink(path)):
+            return real(path)
+        return self._real(path.parent) / path.name
+
+    def _find_root(self, path: Path) -> Path | None:
+        if path.parent != path and not self._root(path.parent):
+            if path.suffix == ".zarr":
+                return path
+            if not (
+                path.suffix.lower() in (".zarr", ".zip", ".ozx") or path in self._roots or os.path.isdir(path)
+            ):
+                return path.parent if path.name in names.METADATA else None
+        return root_of(path, self._roots)
+
     def _find_place(self, path: Path) -> Path | None:
         with suppress(OSError):  # most params are no paths
-            if root := root_of(path, self._roots):
+            if root := self._root(path):
                 return root
-            output = next((folder for folder in (path, *path.parents) if folder in self._folders), None)
+            output = path if path in self._folders else self._output_around(path.parent)
             return output or (path if path in self._holders or path.is_dir() else None)
         return None
+
+    def _find_output_around(self, folder: Path) -> Path | None:
+        return next((output for output in (folder, *folder.parents) if output in self._folders), None)
 
     def _places(self, spellings: Iterable[str]) -> set[Path]:
         return set(filter(None, (self._place(self._resolve(spelled)) for spelled in spellings)))
