@@ -188,7 +188,14 @@ class TestShallowInput:
         assert not run(sh(f"cp -R in.zarr out.zarr; {misuse}")).problems
         assert files(source) == before
 
-    def test_is_filled_once_however_it_is_spelled(self, staged, task):
+    @pytest.mark.parametrize("is_link", [True, False])
+    def test_keeps_what_the_command_wrote_into_it(self, staged, upstream, task, caplog, is_link):
+        given = staged if is_link else upstream
+        run(sh('cp -R "$1" out.zarr; echo 1 > "$1/table.csv"', given), given)
+        (table,) = task.glob("*.zarrtrail-changed-*/table.csv")
+        assert table.parent.name in caplog.text
+
+    def test_is_restored_once_however_it_is_spelled(self, staged, task):
         run(COPY, ["in.zarr", "./in.zarr/", task / "in.zarr"])
         assert len(steps("out.zarr")[-2]["inputs"]) == 1
 
@@ -221,7 +228,7 @@ class TestShallowInput:
         run(sh(f'test -L {link}; test -f "$1/0/0.0.0"; cp -R "$1" out.zarr', link), link)
         assert files(upstream.parent) == before
 
-    def test_is_not_filled_inside_a_store(self, upstream, tmp_path, monkeypatch):
+    def test_is_not_restored_inside_a_store(self, upstream, tmp_path, monkeypatch):
         monkeypatch.chdir(upstream)
         before = files(upstream)
         with pytest.raises(RefusedError, match="working folder"):
@@ -420,6 +427,15 @@ class TestExistingOutput:
         assert user_steps("out.zarr") == ["copy"]
         assert is_shallow("out.zarr")
 
+    @pytest.mark.parametrize("output", ["out", "out/a.zarr/0"])
+    def test_in_or_around_an_output_is_full_for_the_command(self, task, source, output):
+        for name in "ab":
+            run(["sh", "-c", f"mkdir -p out; cp -R {source} out/{name}.zarr"], source, "out", name=name)
+        assert is_shallow("out/a.zarr") and user_steps("out/a.zarr") == ["a"]
+        run(sh("mkdir -p out/a.zarr/0; cp out/a.zarr/0/0.0.1 out/a.zarr/0/0.0.0"), source, output)
+        assert chunks("out/a.zarr") == chunks(source) | {"0/0.0.0": chunks(source)["0/0.0.1"]}
+        assert is_shallow("out/b.zarr") and user_steps("out/b.zarr") == ["b"]
+
     def test_in_an_output_folder_is_left_alone(self, task, source):
         earlier = add_label(copy_of(source, task / "out" / "earlier.zarr")).parents[1]
         before = files(earlier)
@@ -524,7 +540,7 @@ class TestSignals:
         process.send_signal(signal.SIGCONT)
         assert process.wait(120) == 0
 
-    def test_while_filling_start_no_command(self, staged):
+    def test_while_restoring_start_no_command(self, staged):
         assert interrupted(signal.SIGTERM, 1, COPY) == 143
         assert os.listdir() == ["in.zarr"]
 

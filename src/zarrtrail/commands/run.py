@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
@@ -12,13 +13,14 @@ from uuid import UUID, uuid4
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult
+from zarrtrail.models.shallow import Plan
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.shallow.links import unshare
 from zarrtrail.shallow.normalize import Normalizer
 from zarrtrail.shallow.options import Request, source_policy
-from zarrtrail.shallow.outcomes import pins_of, summarize
-from zarrtrail.shallow.restore import restore_in_place
+from zarrtrail.shallow.outcomes import pins_of, standing_outcome, summarize
+from zarrtrail.shallow.restore import keeping_engine_times, restore_in_place
 from zarrtrail.step.inputs import read_inputs
 from zarrtrail.step.life import Life
 from zarrtrail.step.links import linked_stores, replace_links
@@ -27,7 +29,8 @@ from zarrtrail.step.scopes import Scope, stores_in
 from zarrtrail.step.staging import StagedInput
 from zarrtrail.store.arguments import as_paths
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import find_stores, is_shallow
+from zarrtrail.store.finder import enclosing_store, find_stores, is_shallow
+from zarrtrail.store.hierarchy import read_sidecar
 
 logger = logging.getLogger(__name__)
 
@@ -58,22 +61,33 @@ def _check_places(given: list[str], stores: list[StepInput], outputs: list[Path]
                 )
 
 
-def _prepare_outputs(outputs: list[Path], life: Life) -> None:
-    """Make what an earlier run left safe to write over."""
-    for store in (store for path in outputs for store in stores_in(path) if not store.is_symlink()):
+def _prepare_outputs(outputs: list[Path], life: Life) -> dict[Path, tuple[Plan, Mode | None]]:
+    """Make each store in or around an output safe to write to. Returns the plans of those it restored."""
+    plans, paths = {}, [path for path in outputs if not path.is_symlink()]
+    inside = {real(store) for path in paths for store in stores_in(path) if not store.is_symlink()}
+    around = {root for path in paths if (root := enclosing_store(real(path)))}
+    for store in sorted(inside | around):
         try:
-            if store in outputs:
-                restore_in_place(real(store), life.workers)
+            if sidecar := read_sidecar(store):
+                plans[store] = sidecar.plan, standing_outcome(store).mode
+            with keeping_engine_times(store, sidecar.plan if sidecar else None):
+                restore_in_place(store, life.workers)
         except ZarrtrailError as error:
-            logger.warning("%s. The command must replace all of %s.", describe(error), store)
+            plans.pop(store, None)
+            logger.warning(
+                "%s. If the command writes to %s, it must replace all of it.", describe(error), store
+            )
         unshare(store, life.workers)
-        life.watch(Scope(real(store)))
+        life.watch(Scope(store))
+    return {store: held for store, held in plans.items() if store not in map(real, outputs)}
 
 
-def _finish(life: Life, outputs: list[Path], normalizer: Normalizer) -> Iterator[Outcome]:
+def _finish(
+    life: Life, outputs: list[Path], linkers: dict[Path, Path], normalizer: Normalizer
+) -> Iterator[Outcome]:
+    """`linkers` has each store that an output links into, with that output."""
     for path in outputs:
         life.add_output(path)
-    linkers = {store: holder for path in outputs for store, holder in linked_stores(path.absolute())}
     for store in filter(is_shallow, linkers):
         life.complain(linkers[store], f"it links into {store}, which is shallow; restore that store")
     for store in dict.fromkeys(store for path in outputs for store in find_stores(path) or [path]):
@@ -139,7 +153,7 @@ def run(
             life.watch(Scope(Path(item.snapshot.path)), item.store)
         for stage in staged:
             words = stage.restore(words, results, Identifier(life.workers))
-        _prepare_outputs(results, life)
+        restored = _prepare_outputs(results, life)
         life.run(lambda: supervisor.execute(words))
         for path in results if any(stage.copies for stage in staged) else ():
             with life.guarded(real(path)):
@@ -154,7 +168,12 @@ def run(
         modified.update(root for store in read if life.has_changed(Scope(root := Path(store.path))))
         for path in sorted(modified):
             life.complain(path, "the command modified this input")
-        outcomes.extend(_finish(life, results, life.normalizer(read, uuid4(), policy)))
+        linkers = {store: holder for path in results for store, holder in linked_stores(path.absolute())}
+        untouched = [store for store in restored.keys() - linkers if not life.has_changed(Scope(store))]
+        outcomes.extend(_finish(life, results, linkers, life.normalizer(read, uuid4(), policy)))
+        for store, (plan, was) in ((store, restored[store]) for store in untouched):
+            normalizer = partial(life.normalizer, workflow=plan.workflow_id, policy=policy)
+            life.drop_held(store, plan, Request(mode=was), normalizer)
     with life.guarded(real(".")):
         return RunResult(0, summarize(outcomes, real("."), life.problems, pins=pins_of(outcomes)))
     return RunResult(0, summarize([], real("."), life.problems, pins=()))

@@ -19,7 +19,6 @@ from zarrtrail.shallow.normalize import Normalizer
 from zarrtrail.shallow.options import Examination, Request, SourcePolicy
 from zarrtrail.shallow.outcomes import chunk_files, full_outcome, write_outcome
 from zarrtrail.shallow.restore import keeping_engine_times, restore_in_place
-from zarrtrail.shallow.sources import locate, relocator
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.step.engines import durability
 from zarrtrail.step.jobs import Job
@@ -35,16 +34,6 @@ from zarrtrail.store.tree import Tree
 logger = logging.getLogger(__name__)
 
 _DROPPING = ("shallow", "smallest")
-
-
-def _held_inputs(plan: Plan, store: Path) -> Iterator[StoreSnapshot]:
-    """The project may have moved since the plan was made."""
-    current = relocator(plan, store)
-    for item in plan.inputs:
-        nodes = tuple(
-            node.model_copy(update={"origin": node.origin and current(node.origin)}) for node in item.nodes
-        )
-        yield item.model_copy(update={"path": str(locate(item.path, plan.relative, store)), "nodes": nodes})
 
 
 class Keeper(ABC):
@@ -154,13 +143,12 @@ class Keeper(ABC):
                 return
             if (request := self._request(store)).keep_full and not last:  # a link may be a temporary one
                 return
-            known, current = self.notes.identities(Scope(store)), relocator(plan, store)
-            self.life.identifier.remember(known.nodes if known else ())
-            self.life.identifier.learn(plan.nodes)
-            request = replace(request, earlier={path: current(a.source) for path, a in plan.arrays.items()})
-            normalizer = self.normalizer(list(_held_inputs(plan, store)), leases, plan)
-            with keeping_engine_times(store, plan):
-                (outcome, _), _ = self.life.finish(store, normalizer, request, record=False)
+            self.life.identifier.remember(
+                known.nodes if (known := self.notes.identities(Scope(store))) else ()
+            )
+            outcome = self.life.drop_held(
+                store, plan, request, lambda read: self.normalizer(read, leases, plan)
+            )
             self._warn(outcome)
             self.ledger.forget_seen(store)
             if not outcome.failed:

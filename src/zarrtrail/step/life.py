@@ -26,7 +26,8 @@ from zarrtrail.shallow.inputs import Inputs
 from zarrtrail.shallow.normalize import Normalizer
 from zarrtrail.shallow.options import Examination, Normalized, Options, Request, SourcePolicy
 from zarrtrail.shallow.outcomes import failed_outcome, write_outcome
-from zarrtrail.shallow.restore import restore_in_place
+from zarrtrail.shallow.restore import keeping_engine_times, restore_in_place
+from zarrtrail.shallow.sources import locate, relocator
 from zarrtrail.step.inputs import identify, open_store, state_of
 from zarrtrail.step.scopes import Scope, place_of, root_of, stores_in
 from zarrtrail.store import names
@@ -38,6 +39,16 @@ from zarrtrail.store.ngff import may_hold_images, store_kind
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
+
+
+def _held_inputs(plan: Plan, store: Path) -> Iterator[StoreSnapshot]:
+    """The project may have moved since the plan was made."""
+    current = relocator(plan, store)
+    for item in plan.inputs:
+        nodes = tuple(
+            node.model_copy(update={"origin": node.origin and current(node.origin)}) for node in item.nodes
+        )
+        yield item.model_copy(update={"path": str(locate(item.path, plan.relative, store)), "nodes": nodes})
 
 
 class Life:
@@ -185,6 +196,24 @@ class Life:
                 raise RefusedError(finished.outcome.reason)
             return finished, findings
         return Normalized(self._failed(root, location, is_ours)), []
+
+    def drop_held(
+        self,
+        store: Path,
+        plan: Plan,
+        request: Request,
+        normalizer: Callable[[list[StoreSnapshot]], Normalizer],
+    ) -> Outcome:
+        """Drop the pixels of a store that was full for a while, as its plan had it. All is proved again."""
+        current = relocator(plan, store)
+        request = replace(
+            request, earlier={path: current(array.source) for path, array in plan.arrays.items()}
+        )
+        self.identifier.learn(plan.nodes)
+        with keeping_engine_times(store, plan):
+            return self.finish(store, normalizer(list(_held_inputs(plan, store))), request, record=False)[
+                0
+            ].outcome
 
     def _failed(self, root: Path, location: Path, is_ours: bool) -> Outcome:
         """Leave a store full, with the failure in its sidecar for a later report."""

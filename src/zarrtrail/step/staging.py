@@ -65,6 +65,17 @@ def _copy_restored(source: Path, target: Path, identifier: Identifier) -> None:
                 _copy_restored(entry, target / entry.name, identifier)
 
 
+def _keep_if_changed(copy: Path, fingerprint: str, beside: Path) -> bool:
+    """What was written into an input's private copy is somebody's work, though it never reaches the input."""
+    if not copy.exists() or Tree(copy).fingerprint() == fingerprint:
+        return False
+    os.rename(copy, kept := beside.with_name(f"{beside.name}.zarrtrail-changed-{secrets.token_hex(4)}"))
+    logger.warning(
+        "the private copy of the input %s had changed, and is now %s. The input is as it was", beside, kept
+    )
+    return True
+
+
 class StagedInput:
     """A store, or a folder of stores, that a command is to see full. What it leads to is only read."""
 
@@ -76,7 +87,7 @@ class StagedInput:
         self._holds_links = bool(self._links()) or self._private.exists()
         if self._holds_links:
             cleanup.enter_context(_locked(self._private, given))
-            self._put_back(after_crash=True)
+            self._put_back()
 
     def _links(self) -> list[Path]:
         """The links that copies must replace; none if that would not restore every shallow store."""
@@ -105,26 +116,19 @@ class StagedInput:
         os.rename(copy, link)
         self.copies.append(real(link))
 
-    def _put_back(self, *, after_crash: bool = False) -> None:
+    def _put_back(self) -> None:
         parking = self._private / "links"
         for parked, folder in Tree(parking).walk():
             for link in (Path(parked, name) for name in folder.links):
                 if link.is_symlink():  # it has been staged again
                     continue
-                if link.exists():
-                    os.rename(link, self._aside(link, after_crash))
+                if link.exists() and not _keep_if_changed(
+                    link, (self._private / "fingerprints" / link).read_text(), link
+                ):
+                    os.rename(link, self._private / secrets.token_hex(8))
                 link.parent.mkdir(parents=True, exist_ok=True)
                 os.rename(parking / link, link)
         shutil.rmtree(self._private, ignore_errors=True)
-
-    def _aside(self, link: Path, after_crash: bool) -> Path:
-        """Where to move what stands in a link's place. After a crash, it may be somebody's work."""
-        note = self._private / "fingerprints" / link
-        if not after_crash or Tree(link).fingerprint() == note.read_text():
-            return self._private / secrets.token_hex(8)
-        kept = link.with_name(f"{link.name}.zarrtrail-changed-{secrets.token_hex(4)}")
-        logger.warning("%s is a link again. The copy that stood there had changed, and is now %s", link, kept)
-        return kept
 
     def _redirect(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
         """With no link to replace, the command's arguments are pointed at the copy."""
@@ -142,6 +146,7 @@ class StagedInput:
         shutil.rmtree(private, ignore_errors=True)
         self._cleanup.callback(shutil.rmtree, private, ignore_errors=True)
         _copy_restored(source, copy, identifier)
+        self._cleanup.callback(_keep_if_changed, copy, Tree(copy).fingerprint(), Path(copy.name))
         self.copies.append(real(copy))
         return redirected
 
