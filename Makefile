@@ -4,6 +4,7 @@ export PATH := $(VENV)/bin:$(PATH)
 
 SEEDS ?= 0:200
 CORE_TESTS := tests/identities tests/provenance tests/shallow tests/store tests/test_stored_formats.py
+CRASH_TESTS := tests/store/test_claims.py tests/store/test_faults.py
 
 .PHONY: demo test test-slow test-without-locks test-versions differential lint tools bench clean
 
@@ -21,13 +22,13 @@ test-slow: .venv/.dev
 
 # The concurrency and crash tests, as on a file system whose advisory locks hold on one node only.
 test-without-locks: .venv/.dev
-	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 3 --dist loadgroup tests/store/test_claims.py tests/store/test_faults.py
+	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 3 --dist loadgroup $(CRASH_TESTS)
 
 # The core tests on the oldest and on the newest dependencies, which `make tools` installs.
 test-versions:
 	set -e; for versions in lowest newest; do \
-	  PATH=$(CURDIR)/.tools/$$versions/bin:$$PATH .tools/$$versions/bin/python -m pytest -n 2 -m "not slow" \
-	    --ignore tests/identities/test_microscope.py $(CORE_TESTS); \
+	  PATH=$(CURDIR)/.tools/$$versions/bin:$$PATH .tools/$$versions/bin/python -m pytest -n 2 --dist loadgroup -m "not slow" \
+	    $(addprefix --ignore=,$(CRASH_TESTS)) $(CORE_TESTS); \
 	done
 
 # Random pipelines with and without the two lines. Each seed takes about ten seconds.

@@ -6,4 +6,4 @@ cd "$(dirname "$0")/../.."
 .venv/bin/uv pip compile --quiet --python .tools/lowest --resolution lowest-direct --no-deps pyproject.toml \
   >.tools/lowest/bounds.txt
 .venv/bin/uv pip install --quiet --compile-bytecode --python .tools/lowest --constraint .tools/lowest/bounds.txt \
-  --editable '.[ome-zarr]' --requirement .ci/core-tests.txt
+  --editable '.[ome-zarr,ome-tiff]' --requirement .ci/core-tests.txt

@@ -11,4 +11,4 @@ if [ ! -x "$home/bin/python" ]; then
 fi
 .venv/bin/uv venv --quiet --allow-existing --python "$home/bin/python" .tools/newest
 .venv/bin/uv pip install --quiet --compile-bytecode --python .tools/newest --upgrade --only-binary pydantic-core,scikit-image \
-  --editable '.[ome-zarr]' --requirement .ci/core-tests.txt
+  --editable '.[ome-zarr,ome-tiff]' --requirement .ci/core-tests.txt

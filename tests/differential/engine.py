@@ -3,28 +3,22 @@
 import itertools
 import multiprocessing
 import os
-import pkgutil
 import signal
 import sys
 from contextlib import suppress
+from multiprocessing import forkserver
+from pathlib import Path
 
-import zarrtrail
+import pytest
 
 _CHANGES = {"os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.chmod"}
-_PRELOADED = ("zarrtrail.commands.", "zarrtrail.snakemake.", "zarrtrail.reports.")
 
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(
-    [
-        *("snakemake.cli", "snakemake.api", "snakemake.workflow", "snakemake.executors.local", "zarr"),
-        *(f"snakemake_executor_plugin_{name}" for name in ("slurm", "slurm_jobstep", "cluster_generic")),
-        *(
-            module.name
-            for module in pkgutil.walk_packages(zarrtrail.__path__, "zarrtrail.")
-            if module.name.startswith(_PRELOADED)
-        ),
-    ]
-)
+
+def arguments(cores):
+    return (
+        *("--cores", str(cores), "--scheduler", "greedy", "--keep-going", "--rerun-incomplete"),
+        *("--latency-wait", "0", "--max-checksum-file-size", "0"),
+    )
 
 
 def _is_in_zarrtrail(frame):
@@ -47,8 +41,8 @@ def _die_at_change(number):
     sys.addaudithook(hook)
 
 
-def _main(folder, log, arguments, killed_at):
-    from snakemake import cli
+def _main(folder, log, words, killed_at):
+    from differential.warm import cli
 
     os.setsid()
     os.chdir(folder)
@@ -57,16 +51,18 @@ def _main(folder, log, arguments, killed_at):
             os.dup2(file.fileno(), stream)
     if killed_at is not None:
         _die_at_change(killed_at)
-    sys.argv = ["snakemake", *arguments]
-    # No checksums, not even of empty files. After a kill, Snakemake would skip a job whose flag was remade.
-    cli.parse_size_in_bytes = lambda _: -1
-    cli.main([*arguments, "--max-checksum-file-size", "0"])
+    sys.argv = ["snakemake", *words]
+    cli.main(words)
 
 
-def snakemake(folder, *arguments, killed_at=None):
+def snakemake(folder, words, killed_at=None):
     """Returns the exit status and the log. `killed_at` counts zarrtrail's changes to the file system."""
-    log = folder.with_suffix(".log")
-    process = _context.Process(target=_main, args=(folder, log, list(arguments), killed_at))
+    log, context = folder.with_suffix(".log"), multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["differential.warm"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+        forkserver.ensure_running()
+    process = context.Process(target=_main, args=(folder, log, words, killed_at))
     process.start()
     try:
         process.join(300)

@@ -12,7 +12,7 @@ _MAKERS = (
     *("segment",) * 4,
     *("correct", "copy", "convert", "extract", "recompress", "merge", "hard_link", *_SYMBOLIC),
 )
-_OUTPUTS = (*("directory", "temp") * 2, "directory and flag", "flag", "document", "folder")
+_OUTPUTS = (*("directory", "temp") * 2, "directory and flag", "flag", "table", "document", "folder")
 
 
 @dataclass
@@ -62,10 +62,14 @@ class Pipeline:
     def _name(self, store, key, params, below=""):
         """One of the ways in which rules tell a step where a store is."""
         path = store.path + below
-        ways = ["param", "function"] + ["code"] * (key != "own" and "{w}" not in path)
+        ways = ["param", "function"]
+        if key != "own" and not below:
+            ways += ["command"] + ["flags"] * all(handle.endswith(".done") for handle in store.handles)
         way = self._random.choice(ways)
-        if way == "code":
-            return path.replace("{s}", "{wildcards.s}")
+        if way in ("command", "flags"):  # with the quotes, only its flags show which store a job reads
+            return path.replace("{s}", "{wildcards.s}").replace(
+                ".zarr", ".za''rr" if way == "flags" else ".zarr"
+            )
         params[key] = repr(path) if way == "param" else f"lambda wildcards: {path!r}.format(**wildcards)"
         return f"{{params.{key}}}"
 
@@ -82,16 +86,18 @@ class Pipeline:
             "temp": (f"temp(directory({path!r}))", path),
             "directory and flag": (f"directory({path!r}), touch({flag!r})", flag),
             "flag": (f"touch({flag!r})", flag),
+            "table": (repr(table := f"results/{name}/{{s}}.csv"), table),
             "document": (repr(f"{path}/.zattrs"), f"{path}/.zattrs"),
             "folder": (f"directory({folder!r})", folder),
         }[kind]
         sources = [source, self._pick()] if action == "merge" else [source]
         first, *others = (self._name(store, f"source{n}", params) for n, store in enumerate(sources))
         target = path.replace("{s}", "{wildcards.s}")
-        if kind == "flag":
+        if kind in ("flag", "table"):
             params["own"], target = repr(path), "{params.own}"
         inputs = dict.fromkeys(repr(handle) for store in sources for handle in store.handles)
         command = " ".join([action, target, first, name, "{params.value}", *others])
+        command += " && echo 1 > {output}" * (kind == "table")
         # Snakemake deletes no store that is not an output, so a rerun may write over the old files.
         over_the_old = action in ("segment", "correct", "copy") and choice([False, True])
         self._add(name, inputs, outputs, params, command, "OVER_THE_OLD=1" * over_the_old)

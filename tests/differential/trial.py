@@ -7,12 +7,11 @@ from random import Random
 
 import zarrtrail
 from differential import steps
-from differential.engine import snakemake
+from differential.engine import arguments, snakemake
 from differential.shapes import Pipeline
 from stores import is_shallow
 
 MODES = ("shallow", "smallest", "linked", "full")
-_OPTIONS = ("--scheduler", "greedy", "--keep-going", "--rerun-incomplete", "--latency-wait", "0")
 
 
 def _state(folder):
@@ -57,16 +56,16 @@ class Trial:
     def _snakemake(self, project, cores, killed_at=None):
         """Returns the exit status, the jobs that ran, and the log."""
         (project / "jobs.log").write_text("")
-        status, log = snakemake(project, "--cores", cores, *_OPTIONS, killed_at=killed_at)
+        status, log = snakemake(project, arguments(cores), killed_at)
         self.seen["runs"] += 1
         return status, sorted((project / "jobs.log").read_text().splitlines()), log
 
     def _run(self, *, killed=False):
         self._write_snakefiles()
-        raw, cores, interrupted = _state(self._tracked / "data"), self._random.choice("13"), []
+        raw, cores, interrupted = _state(self._tracked / "data"), self._random.choice([1, 3]), []
         if killed:
             moment = int(2 ** self._random.uniform(2, 9))
-            status, interrupted, _ = self._snakemake(self._tracked, "1", moment)
+            status, interrupted, _ = self._snakemake(self._tracked, 1, moment)
             self.seen["kills"] += status == -signal.SIGKILL
             shutil.rmtree(self._tracked / ".snakemake/locks", ignore_errors=True)  # as `--unlock` does
         expected, jobs, _ = self._snakemake(self._plain, cores)
