@@ -113,7 +113,7 @@ def wells(bench: Bench) -> str:
     """One job among four times the wells"""
     if not shutil.which("strace"):
         return "Not measured: strace is not installed."
-    counts, rows = bench.scale((24, 96), (1, 2)), []
+    counts, rows = bench.scale((12, 48), (1, 2)), []
     for name, in_place in (("In place", True), ("A store of its own", False)):
         few, many = (_each_job(bench.folder / f"{in_place}{n}", n, in_place=in_place) for n in counts)
         rows += [_row(f"{name}: file operations", few[0], many[0]), _row(f"{name}: bytes", few[1], many[1])]

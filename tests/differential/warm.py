@@ -1,4 +1,4 @@
-"""What every Snakemake run would otherwise do first. The process that the runs are forked from imports this."""
+"""The start-up work of Snakemake, done once in the process that its runs are forked from."""
 
 import importlib
 import pkgutil
