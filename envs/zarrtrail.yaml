@@ -4,7 +4,7 @@ channels:
 dependencies:
   - python>=3.11
   - click>=8.2
-  - google-crc32c>=1.5
+  - google-crc32c>=1.6
   - jinja2>=3.1
   - lazy-loader>=0.4
   - numcodecs>=0.16.2
@@ -13,6 +13,7 @@ dependencies:
   - pydantic>=2.11,<3
   - pyyaml>=6
   - rich>=13
+  - rocrate>=0.16
   - zarr>=3.1.6,<4
   - pip
   - pip:

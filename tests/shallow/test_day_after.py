@@ -1,11 +1,14 @@
 """What people do with results later: restore a folder, by links or in part, and find moved sources."""
 
+import functools
+import itertools
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
 import zarrtrail
+from crashes import killed_at
 from stores import (
     add_label,
     array,
@@ -242,3 +245,54 @@ def test_a_shallow_store_that_was_zipped_is_checked_and_restored_to_a_folder(raw
     assert not zarrtrail.verify(zipped).ok
     assert zarrtrail.relink(result, archive).ok
     assert contents(zarrtrail.restore(result, link=True)) == full
+
+
+def test_a_folder_restore_names_the_shallow_stores_that_it_must_leave(results, tmp_path):
+    (published := tmp_path / "published").mkdir()
+    (published / "a.zarr").symlink_to(results.a)
+    shutil.make_archive(published / "b.zarr", "zip", results.b)
+    assert cli("restore", published, status=1).stderr.count("stays shallow; run: zarrtrail restore") == 2
+    with pytest.raises(zarrtrail.InputError, match="part of the shallow store"):
+        zarrtrail.restore(results.b / "labels", tmp_path / "labels")
+
+
+def test_restoring_shows_an_engine_no_newer_document(raw, result):
+    normalized(result, raw)
+    named = [result, result / (".zattrs" if (result / ".zattrs").exists() else "zarr.json")]
+    before = [path.stat().st_mtime_ns for path in named]
+    zarrtrail.restore(result)
+    assert [path.stat().st_mtime_ns for path in named] == before
+
+
+def test_swapped_wells_are_refused_and_an_edited_label_is_not(tmp_path):
+    raw = write_plate(tmp_path / "raw.zarr", fields=1)
+    result = copy_of(raw, tmp_path / "result.zarr")
+    add_label(result / "A/1/0", shape=(8, 10)), add_label(result / "B/2/0")
+    normalized(result, raw)
+
+    def swap():
+        for old, new in (("A/1", "aside"), ("B/2", "A/1"), ("aside", "B/2")):
+            (result / old).rename(result / new)
+
+    swap()
+    assert not zarrtrail.verify(result).ok
+    with pytest.raises(zarrtrail.RefusedError, match="another image's pixels"):
+        zarrtrail.restore(result)
+    swap()
+    array(result / "A/1/0/labels/nuclei/0", "r+")[...] = 7
+    assert not is_shallow(zarrtrail.restore(result))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_killed_restore_that_looks_complete_is_never_undone(tmp_path):
+    raw = write_image(tmp_path / "raw.zarr", levels=1, chunks=(2, 16, 20))
+    normalized(start := copy_of(raw, tmp_path / "start.zarr"), raw)
+    for number in itertools.count(1):
+        result = copy_of(start, tmp_path / f"{number}.zarr")
+        assert killed_at(number, functools.partial(zarrtrail.restore, result, threads=1))
+        if "multiscales" in ngff(result):
+            break
+    shutil.rmtree(raw)
+    array(result / "0", "r+")[0, 0, 0] = 200
+    assert array(zarrtrail.restore(result) / "0")[0, 0, 0] == 200
+    assert not [*result.glob(".zarrtrail-*")]

@@ -124,3 +124,44 @@ def test_status_verify_and_restore_agree_after_a_results_folder_has_moved(tmp_pa
     assert not zarrtrail.verify(moved).ok
     with pytest.raises(zarrtrail.RefusedError, match="is missing"):
         zarrtrail.restore(moved / "a.zarr")
+
+
+def test_a_pool_in_a_folder_with_other_things_costs_none_of_them(tmp_path):
+    source, folder = write_image(tmp_path / "work/source.zarr"), tmp_path / "project"
+    kept = [write_image(folder / name) for name in ("data/raw.zarr", "2024-05", "cells.zarr")]
+    normalized(result := copy_of(source, folder / "analysis/a.zarr"), source, volatile=source, pool=folder)
+    copy_of(result, folder / "backup/a.zarr")
+    shutil.rmtree(result)
+    assert zarrtrail.gc(folder, delete=True).pins == ()
+    shutil.rmtree(folder / "backup")
+    assert len(zarrtrail.gc(folder, delete=True).pins) == 2
+    assert [contents(store) for store in kept] == [contents(source)] * 3
+
+
+def test_a_zipped_shallow_store_keeps_its_pins(project):
+    zipped = shutil.make_archive(project.folder / "results/a.zarr", "zip", project.folder / "out/a.zarr")
+    shutil.rmtree(project.folder / "out")
+    assert project.collect().pins == ()
+    assert zarrtrail.verify(zipped, deep=True).ok
+
+
+def test_a_new_store_in_the_place_of_a_moved_one_of_format_1_frees_no_pin(tmp_path):
+    results = copy_of(PROJECT / "tests/data/format-1", tmp_path / "stored") / "results"
+    (note,) = (results / "zarrtrail/sources/dependents").iterdir()
+    note.write_text(json.dumps({"schema": 1, "store": str(results / "pinned.zarr")}))
+    (results / "pinned.zarr").rename(tmp_path / "moved.zarr")
+    write_image(results / "pinned.zarr")
+    assert zarrtrail.gc(results, delete=True).pins == ()
+
+
+def test_a_pool_that_is_named_alone_looks_beside_its_stores(tmp_path):
+    source = write_image(tmp_path / "work/source.zarr")
+    normalized(
+        result := copy_of(source, tmp_path / "results/a.zarr"),
+        source,
+        volatile=source,
+        pool=tmp_path / "pins",
+    )
+    copy_of(result, tmp_path / "results/final.zarr")
+    shutil.rmtree(result)
+    assert zarrtrail.gc(tmp_path / "pins", delete=True).pins == ()

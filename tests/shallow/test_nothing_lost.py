@@ -405,3 +405,12 @@ def test_an_unreadable_document_in_an_array_never_makes_a_store_unrestorable(tmp
     (earlier / "PIXELS-ARE-ELSEWHERE.txt").unlink()
     assert zarrtrail.verify(earlier, deep=True).ok
     assert (zarrtrail.restore(earlier) / "0/.zattrs").read_bytes() == text
+
+
+def test_a_store_that_a_link_in_the_folder_leads_into_stays_full(raw, result):
+    other = copy_of(raw, result.with_name("other.zarr"))
+    result.with_name("view").symlink_to(result / "0")
+    result.with_name("latest").symlink_to(other)
+    summary = zarrtrail.normalize(result.parent, snapshot_of(raw))
+    assert (is_shallow(result), is_shallow(other)) == (False, True)
+    assert "view leads into it" in next(a.reason for a in summary.artifacts if a.path == result.name)

@@ -122,3 +122,8 @@ def test_parallel_jobs_give_one_plate_private_files_while_others_write_there(pin
     with ThreadPoolExecutor(4) as jobs:
         list(jobs.map(job, range(1, 5)))
     assert contents(plate) == contents(zarrtrail.restore(result)) == full
+
+
+def test_the_copy_that_an_outer_run_has_staged_is_no_source(tmp_path):
+    staged = write_image(tmp_path / ".zarrtrail-input-0/a.zarr")
+    assert "temporary copy" in normalized(copy_of(staged, tmp_path / "b.zarr"), staged).reason

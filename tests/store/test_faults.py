@@ -149,7 +149,7 @@ def test_real_signals_again_and_again(tmp_path, signals):
     scene = Scene(tmp_path, 2)
     commands = [["normalize", scene.result, "--snapshot", scene.snapshot], ["restore", scene.result]]
     for command, shallow in zip(commands, (True, False), strict=True):
-        for pause_at in (9, 3):  # the second falls into the recovery from the first
+        for pause_at in (9 if shallow else 6, 3):  # the second falls into the recovery from the first
             arguments = [sys.executable, "-c", PAUSING, str(pause_at), *command]
             with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
                 assert process.stdout.readline() == "paused\n"

@@ -73,7 +73,7 @@ def gc(results: Path, delete: bool) -> None:
             else f"{count} hold {size}; remove them with --delete"
         )
     else:
-        tell("no unreferenced pins")
+        tell(f"no unreferenced pins in a pool under {results}")
 
 
 @click.command()

@@ -14,10 +14,12 @@ from zarrtrail.shallow.inputs import Inputs
 from zarrtrail.shallow.normalize import Normalizer
 from zarrtrail.shallow.options import Examination, Options, Request, SourcePolicy
 from zarrtrail.shallow.outcomes import failed_outcome, shown, summarize
+from zarrtrail.shallow.restore import keeping_node_times
 from zarrtrail.shallow.store import ShallowStore
+from zarrtrail.step.links import linked_stores
 from zarrtrail.store import names, progress
 from zarrtrail.store.arguments import existing_folder, stores_at
-from zarrtrail.store.files import StrPath
+from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import enclosing_store, is_node
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
@@ -58,7 +60,8 @@ def _normalize(member: Member, election: Election, options: Options, identifier:
     has_own = any(found.status == "new" and found.node.identity.role == "image" for found in findings)
     comparison = Comparison(findings, "it has images that no other store holds" if has_own else None)
     normalizer = Normalizer(Inputs(comparison.inputs, uuid4()), options, identifier)
-    return normalizer.normalize(member.root, Request(examination=Examination(nodes, comparison))).outcome
+    with keeping_node_times(member.root, (node.path for node in nodes)):
+        return normalizer.normalize(member.root, Request(examination=Examination(nodes, comparison))).outcome
 
 
 def _apply(
@@ -94,7 +97,9 @@ def dedupe(
     options, identifier = Options(mode, policy=policy, follows_a_step=False), Identifier(Workers(threads))
     problems: list[Problem] = []
     stores = [store for store in stores_at(top) if is_node(store) and not store.is_symlink()]
-    members = gather(top, stores, identifier, problems)
+    members = gather(
+        stores, {store for store, link in linked_stores(top) if real(link) != store}, identifier, problems
+    )
     elections = {other: elect(members, other) for other in {*_SAVING_MODES, mode}}
     groups = {other: _groups(election, top) for other, election in elections.items()}
     return Deduplication(

@@ -5,23 +5,28 @@ import shutil
 from pathlib import Path
 
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
+from zarrtrail.models.shallow import PoolNote
 from zarrtrail.models.status import Garbage
 from zarrtrail.shallow.garbage import Census, stores_and_pools, take_census
 from zarrtrail.shallow.pins import Pool, bytes_held
 from zarrtrail.store import names
 from zarrtrail.store.arguments import existing_folder
+from zarrtrail.store.documents import read_model
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import is_pool
 from zarrtrail.store.workers import Workers
 
 
 def _census(pool: Pool, results: Path) -> Census:
-    if pool.folder.match(names.DEFAULT_POOL):  # its stores lie around it, even if only the pool was named
-        results = min(results, pool.folder.parents[1], key=lambda folder: len(folder.parts))
     try:
-        return take_census(
-            pool, [path for path in stores_and_pools(results) if not is_pool(path)], Workers(1)
-        )
+        folders = {results}
+        if pool.folder.match(names.DEFAULT_POOL):  # its stores lie around it, even if only the pool was named
+            folders = {min(results, pool.folder.parents[1], key=lambda folder: len(folder.parts))}
+        elif results == pool.folder:
+            notes = (read_model(PoolNote, file) for file in pool.dependents.notes())
+            folders |= {place.parent for note in notes for place in pool.dependents.places(note)}
+        found = {path for folder in folders for path in stores_and_pools(folder) if not is_pool(path)}
+        return take_census(pool, found, Workers(1))
     except (ZarrtrailError, OSError) as error:
         raise RefusedError(f"cannot tell which pins are needed: {describe(error)}") from None
 

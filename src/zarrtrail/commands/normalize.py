@@ -12,8 +12,9 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.outcome import Contract, Mode, Summary
 from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Options, source_policy
+from zarrtrail.shallow.options import Options, Request, source_policy
 from zarrtrail.shallow.outcomes import failed_outcome, has_own_sidecars, summarize
+from zarrtrail.step.links import linked_stores
 from zarrtrail.store import names, progress
 from zarrtrail.store.arguments import as_roots
 from zarrtrail.store.documents import write_model
@@ -71,10 +72,19 @@ def normalize_with(
     is_folder = given.is_dir() and not is_store(given) and bool(stores or manifest)
     partner = Biomero(inputs, contract=contract, image=image, task_id=task_id)
     normalizer, outcomes = Normalizer(inputs, options, Identifier(Workers(threads)), partner=partner), []
+    # A link into a dropped array would read as zeros. One to a store's root fails loudly.
+    links = linked_stores(given) if is_folder and options.mode in ("shallow", "smallest") else ()
+    reasons = {
+        store: f"a symbolic link in {link} leads into it"
+        for store, link in sorted(links)
+        if real(link) != store
+    }
     with progress.task("Normalizing", len(stores), "stores") as task:
         for store in stores if is_folder else [given]:
             try:
-                outcomes.append(normalizer.normalize(store).outcome)
+                outcomes.append(
+                    normalizer.normalize(store, Request(keep_full=reasons.get(real(store)))).outcome
+                )
             except (ZarrtrailError, OSError) as error:
                 outcomes.append(failed_outcome(real(store), error))
             task.done += 1

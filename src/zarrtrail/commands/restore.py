@@ -6,7 +6,7 @@ import shlex
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
@@ -14,12 +14,12 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.sizes import format_size
 from zarrtrail.shallow import links
-from zarrtrail.shallow.restore import restore_arrays, restore_copy
+from zarrtrail.shallow.restore import keeping_engine_times, restore_arrays, restore_copy
 from zarrtrail.shallow.sources import Search, Source, SourceError, recorded_sources
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
-from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.files import StrPath, keeping_times, real
 from zarrtrail.store.finder import is_node, is_shallow, is_shallow_zip, is_store
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
@@ -46,7 +46,10 @@ def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) 
     if not output and is_shallow_zip(root):
         raise InputError(f"{path} is a zipped store, which is never changed; give -o DEST")
     changes = output is None and is_node(root) and (is_shallow(root) or journal.has_leftovers(root))
-    with journal.changing(root) if changes else nullcontext():
+    with ExitStack() as held:
+        if changes:
+            held.enter_context(keeping_times([root]))
+            held.enter_context(journal.changing(root))
         store = opened(path)
         is_linked = not (link or output) and links.is_linked(root)
         if not store.hierarchy.sidecar:
@@ -61,7 +64,8 @@ def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) 
                 _check_destination(store, output)
                 restore_copy(store, real(output), link=link)
             elif store.hierarchy.sidecar:
-                restore_arrays(store, link=link)
+                with keeping_engine_times(root, store.hierarchy.sidecar.plan):
+                    restore_arrays(store, link=link)
         except SourceError as error:
             raise SourceError(f"{error}{_way_out(store)}") from None
     if is_linked:
@@ -93,7 +97,8 @@ def _survey(path: Path, output: Path | None, link: bool) -> tuple[int, int]:
 
 
 def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: bool) -> None:
-    stores = [store for store in stores_at(folder) if is_node(store) and (output or not store.is_symlink())]
+    found = stores_at(folder)
+    stores = [store for store in found if is_node(store) and (output or not store.is_symlink())]
     targets = {store: output / store.relative_to(folder) if output else None for store in stores}
     surveyed = {store: _survey(store, targets[store], link) for store in stores}
     needed: Counter[int] = Counter()
@@ -105,7 +110,12 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
                 f"restoring {folder} takes at least {format_size(needed[device])}, and {format_size(free)} "
                 f"is free at {place}. Nothing was changed. Free some space, or use --link"
             )
-    failed = []
+    failed = [
+        store for store in found if store not in targets and (is_shallow(store) or is_shallow_zip(store))
+    ]
+    for store in failed:
+        command = f"zarrtrail restore {shlex.quote(str(store))} -o DEST"
+        logger.error("%s is a link or a zip, and stays shallow; run: %s", store, command)
     with progress.task("Restoring", len(stores), "stores") as task:
         # Dependents go first: a source that is restored from values may come back with other bytes.
         for store in sorted(stores, key=lambda store: -surveyed[store][1]):
@@ -116,9 +126,7 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
                 failed.append(store)
             task.done += 1
     if failed:
-        raise RefusedError(
-            f"{len(failed)} of {len(stores)} stores could not be restored, such as {failed[0]}"
-        )
+        raise RefusedError(f"{len(failed)} of {len(found)} stores could not be restored, such as {failed[0]}")
 
 
 def _restore_part(
@@ -164,6 +172,8 @@ def restore(
     def opened(path: Path) -> ShallowStore:
         return ShallowStore.open(path, Identifier(workers), search, known_roots, adopt)
 
+    if outer := next(filter(is_shallow, real(path).parents), None):
+        raise InputError(f"{path} is part of the shallow store {outer}; restore that, or use --only with it")
     is_folder = path.is_dir() and not (is_store(path) or (path / names.SHALLOW).exists())
     (_restore_folder if is_folder else _restore_store)(path, target, opened, link)
     return real(target or path)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -88,19 +88,11 @@ def _identify(member: Member, nodes: list[Node], identifier: Identifier) -> None
     )
 
 
-def _linked_into(folder: Path) -> Iterator[Path]:
-    """The stores whose insides a symbolic link leads to. It would read as empty after a drop."""
-    for parent, children, files in os.walk(folder):
-        for path in filter(os.path.islink, (os.path.join(parent, name) for name in (*children, *files))):
-            if (root := enclosing_store(target := Path(os.path.realpath(path)))) and root != target:
-                yield root
-
-
 def gather(
-    folder: Path, stores: Sequence[Path], identifier: Identifier, problems: list[Problem]
+    stores: Sequence[Path], linked_into: set[Path], identifier: Identifier, problems: list[Problem]
 ) -> list[Member]:
     """The full stores, likely originals first. One that cannot be read is added to `problems`."""
-    members, staying = [], set(_linked_into(folder))
+    members, staying = [], set(linked_into)
     for root in stores:
         try:
             if not is_shallow(root):

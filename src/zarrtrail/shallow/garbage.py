@@ -10,13 +10,15 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.shallow.dependents import tracks_its_store
-from zarrtrail.shallow.pins import Pool
+from zarrtrail.shallow.pins import PIN_NAME, Pool
 from zarrtrail.shallow.store import ShallowStore, lost_sidecar
 from zarrtrail.store import names
 from zarrtrail.store.documents import read_model
-from zarrtrail.store.finder import is_node
+from zarrtrail.store.finder import is_node, is_shallow_zip
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
+
+_ZIPS = (".zip", ".ozx")
 
 
 def stores_and_pools(folder: Path) -> Iterator[Path]:
@@ -25,14 +27,23 @@ def stores_and_pools(folder: Path) -> Iterator[Path]:
     for path, children, files in os.walk(folder, onerror=_unless_gone, followlinks=True):
         repeated = (identity := os.path.realpath(path)) in seen
         seen.add(identity)
-        is_ours = not {names.POOL, names.SHALLOW, names.PINS}.isdisjoint(files) or names.WORK in children
+        is_pool = names.POOL in files
+        is_ours = names.SHALLOW in files or names.PINS in files or names.WORK in children
         is_inside, is_zarr = os.path.dirname(path) in in_a_store, not names.METADATA.isdisjoint(files)
         if is_inside or is_zarr:
             in_a_store.add(path)
-        if not repeated and (is_ours or (is_zarr and not is_inside)):
+        if not repeated and (is_pool or is_ours or (is_zarr and not is_inside)):
             yield Path(identity)
-        ends = is_ours or repeated or ".zarray" in files
-        children[:] = [] if ends else [name for name in children if name != "lost+found"]
+        if not (repeated or is_inside):
+            yield from filter(
+                is_shallow_zip, (Path(identity, name) for name in files if name.lower().endswith(_ZIPS))
+            )
+        skipped = filter(PIN_NAME.fullmatch, children) if is_pool else ()
+        children[:] = (
+            []
+            if is_ours or repeated or ".zarray" in files
+            else sorted({*children} - {*skipped, "lost+found"})
+        )
 
 
 def _unless_gone(error: OSError) -> None:
@@ -50,7 +61,7 @@ class Census:
     untracked: list[Path] = field(default_factory=list)  # stores' notes that the pool has no link to
 
 
-def take_census(pool: Pool, searched: list[Path], workers: Workers) -> Census:
+def take_census(pool: Pool, searched: set[Path], workers: Workers) -> Census:
     """`searched` are the stores that were found near the pool. The pool's notes lead to the others."""
     notes = {file: read_model(PoolNote, file) for file in pool.dependents.notes()}
     places = {file: set(filter(is_node, pool.dependents.places(note))) for file, note in notes.items()}
@@ -58,11 +69,11 @@ def take_census(pool: Pool, searched: list[Path], workers: Workers) -> Census:
     linked = {file.stat().st_ino for file in notes if tracks_its_store(file)}
     for root in {*searched, *(place for found in places.values() for place in found)}:
         store = open_hierarchy(root)
-        own = read_model(PoolNote, root / names.PINS) if store.tree.has_file(names.PINS) else None
+        own = read_model(PoolNote, root / names.PINS) if (root / names.PINS).exists() else None
         if not (store.sidecar or own) and (problem := lost_sidecar(store)):
             raise RefusedError(problem)
         census.needed |= ShallowStore(store, Identifier(workers)).pins() | set(own.pins if own else ())
-        if store.sidecar and not own:
+        if store.sidecar and root.is_dir() and not (own or store.tree.has_file(names.README)):
             found_near.add(store.sidecar.plan.store)
         elif own and root in searched and not pins.isdisjoint(own.pins):
             found_near.add(own.token)
@@ -72,8 +83,8 @@ def take_census(pool: Pool, searched: list[Path], workers: Workers) -> Census:
             is_spent = file.stat().st_nlink == 1
             census.needed |= set(() if is_spent else note.pins)
             census.spent_notes += [file] * is_spent
-        elif not note.token:  # format 1 names no pins
-            if not (places[file] or note.store in found_near):
+        elif not note.token:  # format 1 names no pins, and a newer store in its place says nothing of its own
+            if note.store not in found_near:
                 census.needed |= pins
                 census.doubts.append(_doubt(note, file))
         elif note.token in found_near:

@@ -1,6 +1,7 @@
 """Pins: links that keep a source's chunks when the source is deleted or rewritten."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,9 @@ from zarrtrail.store.files import real, sync, write_new
 from zarrtrail.store.finder import is_pool
 from zarrtrail.store.hierarchy import read_sidecar
 from zarrtrail.store.workers import Workers
+
+# A pool may be a folder in which its user keeps other things.
+PIN_NAME = re.compile(r"[0-9a-f]{64}(\.(damaged|partial|deleted)(-[0-9a-f]+)?)*")
 
 _WARNING = "DO-NOT-DELETE.txt"
 _WARNING_TEXT = (
@@ -105,8 +109,9 @@ class Pool:
 
     def pins(self) -> list[Path]:
         """Also damaged and half-made ones."""
-        found = (path for path in self.folder.glob("[0-9a-f]*") if path != self.dependents.folder)
-        return sorted(path for path in found if path.is_dir())
+        return sorted(
+            path for path in self.folder.glob("*") if PIN_NAME.fullmatch(path.name) and path.is_dir()
+        )
 
 
 def _intact(target: Path, array: StoredArray, digest: str, identifier: Identifier) -> StoredArray | None:

@@ -47,6 +47,8 @@ class Prover:
             raise Doubt(f"its pixels' source, {store}, is this store itself or overlaps it")
         if self._policy.is_modified(path):
             raise Doubt(f"its source {store} is modified in place by a step, so nothing may depend on it")
+        if any(part.startswith(".zarrtrail-") for part in path.parts):
+            raise Doubt(f"its source {store} is a temporary copy, which zarrtrail is about to delete")
         if isinstance((tree := Tree(path)).volume, Zip):
             raise Doubt(f"its source {store} is a zipped store, on which nothing is made to depend")
         return tree

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import shutil
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
@@ -38,11 +38,11 @@ def restore_arrays(
     store, workers = shallow.hierarchy, shallow.identifier.workers
     assert store.sidecar
     # The sidecar goes with the restore, so it must first be shown to make every image full.
-    for obstacle in store.obstacles():
+    for obstacle in (*store.obstacles(), *shallow.misplaced()):
         raise RefusedError(obstacle)
     discover(store)
     tree, plan = copy or store.tree, store.sidecar.plan
-    change = journal.Transaction(tree, workers, durable=not copy)
+    change = journal.Transaction(tree, workers, durable=not copy, stands_once_placed=True)
     staged = {folder: change.scratch() for folder in sorted(store.folders)}
 
     def staged_at(path: str) -> str:
@@ -132,13 +132,12 @@ def restore_in_place(root: Path, workers: Workers) -> None:
                 discover(store)  # refuses a shallow image that no sidecar of ours describes
 
 
+def keeping_node_times(root: Path, nodes: Iterable[str]) -> AbstractContextManager[None]:
+    """Keep the times of these nodes, their documents and the groups above them, which a rule may name."""
+    groups = {Path(), *(group for node in map(Path, nodes) for group in (node, *node.parents))}
+    return keeping_times(root / group / name for group in groups for name in (".", *names.METADATA))
+
+
 def keeping_engine_times(root: Path, plan: Plan | None) -> AbstractContextManager[None]:
-    """Keep the times of all that a rule may name in a store, while arrays are dropped or restored."""
-    groups = {
-        parent
-        for node in (plan.nodes if plan else ())
-        for parent in (Path(node.path), *Path(node.path).parents)
-    }
-    return keeping_times(
-        root / group / name for group in {Path(), *groups} for name in (".", *names.METADATA)
-    )
+    """As `keeping_node_times`, while a plan's arrays are dropped or restored."""
+    return keeping_node_times(root, (node.path for node in plan.nodes if node.arrays) if plan else ())

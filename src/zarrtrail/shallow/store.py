@@ -22,6 +22,7 @@ from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_pool, is_shallow
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.layout import Layout
+from zarrtrail.store.multiscales import read_node
 from zarrtrail.store.ngff import Node, discover
 
 # Describes a store that another program made shallow, and says what its user should know.
@@ -174,7 +175,7 @@ class ShallowStore:
             return
         for path in sorted(store.sidecar.plan.by_path.keys() - {node.path for node in nodes}):
             yield f"{root / path} was in the store when it was made shallow, and is missing or unlisted now"
-        yield from store.obstacles()
+        yield from (*store.obstacles(), *self.misplaced())
         for stray in store.sidecar.strays:
             if not store.tree.has_file(kept := names.join(names.STRAYS, stray)):
                 yield f"{root / kept} is missing"
@@ -183,6 +184,23 @@ class ShallowStore:
         restored_documents(store, store.tree)
         if store.tree.has_file(names.SHALLOW):  # another program leaves such a copy, and a restore mends it
             yield from self.listed_though_dropped()
+
+    def misplaced(self) -> Iterator[str]:
+        """Labels that have come from another dropped image, as when the folders of two wells are swapped."""
+        plan = self.hierarchy.sidecar.plan if self.hierarchy.sidecar else None
+        if not plan or len(images := plan.dropped_images) < 2:
+            return
+        kept = [node for node in plan.nodes if node.image in images and not node.arrays]
+        by_digest = {node.digest: node for node in kept}
+        for node in kept:
+            with suppress(DataError):  # a label may have been edited or removed since
+                array = self.array(read_node(self.hierarchy, node.path, node.image).arrays[0])
+                other = by_digest.get(self.identifier.digest(array)) if array.size != node.size else None
+                if other and other.image != node.image:
+                    yield (
+                        f"{self.root / node.path} was at {other.path} when the store was made shallow, so it "
+                        "would get another image's pixels. Move the folders back, restore, and move them then"
+                    )
 
     def listed_though_dropped(self) -> Iterator[str]:
         store = self.hierarchy

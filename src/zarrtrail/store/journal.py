@@ -1,7 +1,6 @@
 """All-or-nothing changes to a store. docs/safety.md gives the order of writes."""
 
 import errno
-import hashlib
 import os
 import secrets
 import shutil
@@ -9,58 +8,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Literal
 
-from zarrtrail.models.base import InnerPath, Model
 from zarrtrail.models.errors import RefusedError, UnsupportedError
 from zarrtrail.store import limits, lock, names
 from zarrtrail.store.claims import Claim, is_held
-from zarrtrail.store.documents import as_bytes, as_text, check_size, read_model, serialize
+from zarrtrail.store.documents import as_text, check_size, read_model, serialize
 from zarrtrail.store.files import real, sync, write_atomic, write_new
+from zarrtrail.store.recovery import Journal, Move, checksum, complete, undo
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 from zarrtrail.store.zips import Zip, volume_of
 
 _COMMIT_SECONDS = 20.0
 _LITTER = {".DS_Store", "._.DS_Store", "Thumbs.db", "desktop.ini"}
-
-
-class Move(Model):
-    """A rename. One that replaces a file carries the old text and the new checksum, to be undone."""
-
-    source: InnerPath
-    target: InnerPath
-    old: str | None = None
-    new: str | None = None
-
-
-class Journal(Model):
-    """The moves of a change that is not committed yet."""
-
-    schema_version: Literal[1] = 1
-    moves: tuple[Move, ...]
-
-
-def _checksum(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def _undo(root: Path, fenced: Path, move: Move) -> None:
-    source, target = fenced / move.source, fenced / move.target
-    if not all(real(path.parent).is_relative_to(real(root)) for path in (source, target)):
-        raise RefusedError(f"{root / names.JOURNAL} names a path outside the store: {move.target}")
-    if os.path.lexists(source) or not os.path.lexists(target):
-        return
-    if move.old is None:
-        os.rename(target, source)
-        sync(source.parent)
-    elif (found := target.read_bytes()) != as_bytes(move.old):
-        if _checksum(found) != move.new:
-            raise RefusedError(
-                f"{root / move.target} was edited after an interrupted change, so undoing that change would "
-                f"lose the edit. Move the file away and put its old text back from {root / names.JOURNAL}"
-            )
-        write_atomic(target, as_bytes(move.old), staging=fenced / names.WORK)
 
 
 def _claim_on(root: Path) -> Claim | None:
@@ -81,14 +41,16 @@ def _fenced(claim: Claim) -> Iterator[Path]:
 
 
 def recover(root: Path) -> None:
-    """Undo a change that was not committed, and clear away what it left. Only the claim's holder can."""
+    """Undo or complete an interrupted change, and clear away what it left. Only the claim's holder can."""
     if not (claim := _claim_on(root)):
         return
     with _fenced(claim) as fenced:
         if os.path.lexists(work := fenced / names.WORK):
             if not work.is_symlink() and (journal := fenced / names.JOURNAL).exists():
-                for move in reversed(read_model(Journal, root / names.JOURNAL).moves):
-                    _undo(root, fenced, move)
+                change = read_model(Journal, root / names.JOURNAL)
+                if not (change.stands_once_placed and complete(root, fenced, change.moves)):
+                    for move in reversed(change.moves):
+                        undo(root, fenced, move)
                 journal.unlink()
                 sync(work)
             _delete(work)
@@ -151,10 +113,14 @@ def changing(root: Path) -> Iterator[None]:
 class Transaction:
     """Changes that take effect in the order given, all or none. Use it inside `changing`.
 
-    In a private copy, which is thrown away after any failure, they need not be `durable`.
+    In a private copy, which is thrown away after any failure, they need not be `durable`. A change that
+    `stands_once_placed` is completed after a crash, not undone, if readers could already see all of it.
     """
 
-    def __init__(self, tree: Tree, workers: Workers, *, durable: bool = True) -> None:
+    def __init__(
+        self, tree: Tree, workers: Workers, *, durable: bool = True, stands_once_placed: bool = False
+    ) -> None:
+        self._stands = stands_once_placed
         self._tree, self._root, self._workers, self._durable = tree, tree.root, workers, durable
         self._moves: list[Move] = []
         self._staged: dict[str, bytes] = {}
@@ -186,7 +152,7 @@ class Transaction:
             self.move(staged, path)
         else:
             old = as_text(self._tree.read(path))
-            self._moves.append(Move(source=staged, target=path, old=old, new=_checksum(data)))
+            self._moves.append(Move(source=staged, target=path, old=old, new=checksum(data)))
 
     def commit(self, last_check: Callable[[], None] | None = None) -> None:
         """Make the changes. `last_check` runs when all are in place and can still be undone."""
@@ -221,7 +187,7 @@ class Transaction:
         return folders
 
     def _rename_under_journal(self, root: Path, last_check: Callable[[], None] | None) -> None:
-        journal = serialize(Journal(moves=tuple(self._moves)).to_dict())
+        journal = serialize(Journal(moves=tuple(self._moves), stands_once_placed=self._stands).to_dict())
         check_size(len(journal), self._root / names.JOURNAL, limits.SIDECAR_BYTES)
         write_atomic(root / names.JOURNAL, journal)
         sync(root)
