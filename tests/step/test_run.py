@@ -241,9 +241,15 @@ class TestShallowInput:
         with pytest.raises(RefusedError, match="Name the root"):
             run(["cp", "-R", image, "out.zarr"], image)
 
-    def test_is_not_taken_from_another_run(self, staged, start):
-        first = start(sh("echo ready; read go; cp -R in.zarr out.zarr"))
-        command = ["--input", "in.zarr", "--output", "other.zarr", "--", "cp", "-R", "in.zarr", "other.zarr"]
+    @pytest.mark.parametrize("spelled", ["in.zarr", "links"])
+    def test_is_not_taken_from_another_run(self, staged, start, upstream, spelled):
+        Path("links").mkdir()
+        Path("links/in.zarr").symlink_to(upstream)
+        link = "links/in.zarr" if spelled == "links" else spelled
+        first = start(
+            sh(f"echo ready; read go; cp -R {link} out.zarr"), ["--input", spelled, "--output", "out.zarr"]
+        )
+        command = ["--input", link, "--output", "other.zarr", "--", "cp", "-R", link, "other.zarr"]
         with subprocess.Popen(
             [sys.executable, "-c", WAITING, "run", *command], stdout=subprocess.PIPE
         ) as second:
@@ -435,6 +441,11 @@ class TestExistingOutput:
         run(sh("mkdir -p out/a.zarr/0; cp out/a.zarr/0/0.0.1 out/a.zarr/0/0.0.0"), source, output)
         assert chunks("out/a.zarr") == chunks(source) | {"0/0.0.0": chunks(source)["0/0.0.1"]}
         assert is_shallow("out/b.zarr") and user_steps("out/b.zarr") == ["b"]
+
+    def test_behind_a_link_is_full_for_the_command(self, task, source, upstream):
+        Path("out.zarr").symlink_to(upstream)
+        run(["test", "-f", "out.zarr/0/0.0.0"], source)
+        assert chunks(upstream) == chunks(source)  # it stays full, as a link leads into it
 
     def test_in_an_output_folder_is_left_alone(self, task, source):
         earlier = add_label(copy_of(source, task / "out" / "earlier.zarr")).parents[1]

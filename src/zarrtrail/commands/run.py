@@ -65,7 +65,7 @@ def _prepare_outputs(outputs: list[Path], life: Life) -> dict[Path, tuple[Plan, 
     """Make each store in or around an output safe to write to. Returns the plans of those it restored."""
     plans, paths = {}, [path for path in outputs if not path.is_symlink()]
     inside = {real(store) for path in paths for store in stores_in(path) if not store.is_symlink()}
-    around = {root for path in paths if (root := enclosing_store(real(path)))}
+    around = {root for path in outputs if (root := enclosing_store(real(path)))}
     for store in sorted(inside | around):
         try:
             if sidecar := read_sidecar(store):
@@ -79,7 +79,7 @@ def _prepare_outputs(outputs: list[Path], life: Life) -> dict[Path, tuple[Plan, 
             )
         unshare(store, life.workers)
         life.watch(Scope(store))
-    return {store: held for store, held in plans.items() if store not in map(real, outputs)}
+    return {store: held for store, held in plans.items() if store not in map(real, paths)}
 
 
 def _finish(

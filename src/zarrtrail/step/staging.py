@@ -84,10 +84,28 @@ class StagedInput:
         self._given, self._cleanup = given, cleanup
         self.copies: list[Path] = []  # they are removed when the command has ended
         self._private = _private_folder(Path(os.path.relpath(given)))
-        self._holds_links = bool(self._links()) or self._private.exists()
+        # Looked at twice, because another run may put a link back in between.
+        links = {
+            Path(os.path.relpath(place_of(link)))
+            for link in (*self._links(), *self._replaced(), *self._links())
+        }
+        self._holds_links = bool(links) or self._private.exists()
         if self._holds_links:
-            cleanup.enter_context(_locked(self._private, given))
+            held = {claim.path for claim in lock.own_claims()}
+            for private in sorted({self._private, *map(_private_folder, links)}):
+                if private.with_suffix(".lock") not in held:
+                    cleanup.enter_context(_locked(private, given))
             self._put_back()
+
+    def _replaced(self) -> Iterator[Path]:
+        """The links in or around this input that a run has replaced by copies, however it spelled them."""
+        given = Path(os.path.relpath(self._given))
+        for parking in Path.cwd().glob(".zarrtrail-input-*/links"):
+            for parked, folder in Tree(parking).walk():
+                links = (Path(parked, name) for name in folder.links)
+                yield from (
+                    link for link in links if link.is_relative_to(given) or given.is_relative_to(link)
+                )
 
     def _links(self) -> list[Path]:
         """The links that copies must replace; none if that would not restore every shallow store."""
