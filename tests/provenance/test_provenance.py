@@ -82,7 +82,7 @@ def test_every_node_that_we_wrote_fits_the_conventions_schema(raw, result, tmp_p
         *demo.glob("results/*.zarr/**/.zattrs"),
     ]
     written = [path for path in documents if "provenance:steps" in path.read_text()]
-    assert len(written) == 3 + 5 + 9 + 9  # ours, then the demo's roots with their fields and labels
+    assert len(written) == 3 + 5 + 9 + 17  # ours, then the demo's roots with their fields and labels
     for path in written:
         validator.validate(json.loads(path.read_text()))
 

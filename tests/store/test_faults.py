@@ -71,6 +71,7 @@ class Scene:
                 assert level is None or (level[...] == pixels()).all()
 
 
+@pytest.mark.parametrize("zarr_format", [2, pytest.param(3, marks=pytest.mark.slow)], ids=["v2", "v3"])
 @pytest.mark.parametrize("interrupted", [killed_at, full_disk_at])
 @pytest.mark.parametrize("name", ["normalize", "restore", "restore_to", "record"])
 def test_an_interruption_at_every_write(tmp_path, zarr_format, name, interrupted):
