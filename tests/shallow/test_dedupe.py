@@ -1,3 +1,5 @@
+import functools
+import itertools
 import json
 import os
 import shutil
@@ -5,6 +7,7 @@ import shutil
 import pytest
 
 import zarrtrail
+from crashes import killed_at
 from stores import (
     add_label,
     array,
@@ -94,3 +97,24 @@ def test_a_damaged_store_is_left_out_and_a_store_is_no_folder(old):
     assert [problem.path for problem in found.problems] == ["rechunked.zarr"]
     assert shallow_in(old) == ["labelled"]
     assert "name a folder of stores" in cli("dedupe", old / "alone.zarr", status=2).stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("name", ["dedupe", "relink"])
+def test_the_same_command_again_completes_one_that_was_killed(tmp_path, name):
+    start, folder = tmp_path / "start", tmp_path / "old"
+    source = write_image(start / "a.zarr", levels=1, chunks=(2, 16, 20))
+    add_label(copy_of(source, start / "b.zarr"), levels=1, chunks=(16, 20))
+    operation = functools.partial(zarrtrail.dedupe, folder, apply=True, threads=1)
+    if name == "relink":
+        normalized(start / "b.zarr", source)
+        source.rename(start / "moved.zarr")
+        operation = functools.partial(zarrtrail.relink, folder, folder, threads=1)
+    for number in itertools.count(1, 2):
+        shutil.rmtree(folder, ignore_errors=True)
+        copy_of(start, folder)
+        if not killed_at(number, operation):
+            break
+        operation()
+        assert shallow_in(folder) == ["b"] and zarrtrail.verify(folder, threads=1).ok
+    assert number > 10

@@ -1,6 +1,7 @@
 """`dedupe`: storing once the pixels that the stores of a folder have in common."""
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -17,7 +18,7 @@ from zarrtrail.shallow.outcomes import failed_outcome, shown, summarize
 from zarrtrail.shallow.restore import keeping_node_times
 from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.step.links import linked_stores
-from zarrtrail.store import names, progress
+from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import existing_folder, stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import enclosing_store, is_node
@@ -97,6 +98,9 @@ def dedupe(
     options, identifier = Options(mode, policy=policy, follows_a_step=False), Identifier(Workers(threads))
     problems: list[Problem] = []
     stores = [store for store in stores_at(top) if is_node(store) and not store.is_symlink()]
+    for store in filter(journal.has_leftovers, stores if apply else ()):
+        with suppress(ZarrtrailError, OSError), journal.changing(store):  # `gather` names one that stays so
+            pass  # taking the claim undoes an interrupted change
     members = gather(
         stores, {store for store, link in linked_stores(top) if real(link) != store}, identifier, problems
     )

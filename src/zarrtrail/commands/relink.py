@@ -36,7 +36,9 @@ def relink(path: StrPath, source: StrPath | Iterable[StrPath], *, threads: int |
     search = Search(search_places(source))
     if not search:
         raise InputError("say where to look, with --source")
-    stores = [store for store in stores_at(path) if (store / names.SHALLOW).exists()]
+    stores = [
+        store for store in stores_at(path) if (store / names.SHALLOW).exists() or journal.has_leftovers(store)
+    ]
     identifier, found = Identifier(Workers(threads)), []
     with progress.task("Relinking", len(stores), "stores") as task:
         for store in stores:

@@ -39,7 +39,8 @@ def relink_store(store: ShallowStore, searching: ShallowStore) -> tuple[list[str
 
     Returns the new sources, and why arrays still have none. The caller holds the claim.
     """
-    assert store.hierarchy.sidecar
+    if not store.hierarchy.sidecar:  # it is full, now that an interrupted change is undone
+        return [], []
     sidecar, root, identifier = store.hierarchy.sidecar, store.root, store.identifier
     current, pool = relocator(sidecar.plan, root), next(map(Pool, store.locator.nearby_pools), None)
     found, problems = {}, []
