@@ -139,7 +139,8 @@ def pausing(*arguments):
     replace(*arguments)
     if next(count) == pause_at:
         print("paused", flush=True)
-        time.sleep(600)
+        for _ in range(6000):  # a signal that comes just before a sleep waits for its end
+            time.sleep(0.1)
 os.replace = pausing
 main()
 """
