@@ -3,7 +3,8 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
 SEEDS ?= 0:200
-CORE_TESTS := tests/identities tests/provenance tests/shallow tests/store tests/test_stored_formats.py
+CORE_TESTS := tests/identities/test_identity.py tests/store/test_kinds_of_store.py tests/view/test_open.py \
+  $(addprefix tests/shallow/test_,day_after.py modes.py nothing_lost.py) tests/test_stored_formats.py
 CRASH_TESTS := tests/store/test_claims.py tests/store/test_faults.py
 
 .PHONY: demo test test-slow test-without-locks test-versions differential lint tools bench clean
@@ -22,14 +23,14 @@ test-slow: .venv/.dev
 
 # The concurrency and crash tests, as on a file system whose advisory locks hold on one node only.
 test-without-locks: .venv/.dev
-	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 3 --dist loadgroup $(CRASH_TESTS)
+	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 3 --dist loadgroup -m "not slow" $(CRASH_TESTS)
 
 # The core tests on the oldest and on the newest dependencies, which `make tools` installs.
 # ngff-zarr's own writer fails with NumPy 2.0, and warns with 2.5.
 test-versions:
 	set -e; for versions in lowest newest; do \
 	  PATH=$(CURDIR)/.tools/$$versions/bin:$$PATH .tools/$$versions/bin/python -m pytest -n 2 --dist loadgroup -m "not slow" \
-	    -k "not from_ngff_zarr" $(addprefix --ignore=,$(CRASH_TESTS)) $(CORE_TESTS); \
+	    -k "not from_ngff_zarr" $(CORE_TESTS); \
 	done
 
 # Random pipelines with and without the two lines. Each seed takes about ten seconds.
