@@ -10,7 +10,7 @@ from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError
-from zarrtrail.models.outcome import Contract, Mode, Summary
+from zarrtrail.models.outcome import DROPPING_MODES, Contract, Mode, Summary
 from zarrtrail.shallow.normalize import Normalizer
 from zarrtrail.shallow.options import Options, Request, source_policy
 from zarrtrail.shallow.outcomes import failed_outcome, has_own_sidecars, summarize
@@ -73,7 +73,7 @@ def normalize_with(
     partner = Biomero(inputs, contract=contract, image=image, task_id=task_id)
     normalizer, outcomes = Normalizer(inputs, options, Identifier(Workers(threads)), partner=partner), []
     # A link into a dropped array would read as zeros. One to a store's root fails loudly.
-    links = linked_stores(given) if is_folder and options.mode in ("shallow", "smallest") else ()
+    links = linked_stores(given) if is_folder and options.mode in DROPPING_MODES else ()
     reasons = {
         store: f"a symbolic link in {link} leads into it"
         for store, link in sorted(links)

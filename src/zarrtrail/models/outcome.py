@@ -9,6 +9,7 @@ Decision = Literal["eligible", "keep-full", "skip-passthrough"]
 Result = Literal["normalized", "kept-full", "skipped"]
 Contract = Literal[1, 2]  # of BIOMERO
 Mode = Literal["full", "linked", "shallow", "smallest"]
+DROPPING_MODES: tuple[Mode, ...] = ("shallow", "smallest")
 NodeStatus = Literal["unchanged", "inherited", "changed", "new"]
 
 

@@ -1,7 +1,6 @@
 """The outcome of a store as it stands, and the outcomes of many stores added up."""
 
 import os
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -23,8 +22,6 @@ from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import may_hold_images
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
-
-_CHUNK_NAME = re.compile(r"(c\.)?[0-9]+(\.[0-9]+)*")
 
 
 def outcome_sidecar(outcome: Outcome) -> bytes:
@@ -48,7 +45,7 @@ def data_size(tree: Tree) -> int:
 
 
 def chunk_files(tree: Tree) -> int:
-    return sum(bool(_CHUNK_NAME.fullmatch(name)) for _, folder in tree.walk() for name in folder.files)
+    return sum(bool(names.CHUNK.fullmatch(name)) for _, folder in tree.walk() for name in folder.files)
 
 
 def size_on_disk(path: Path) -> int:

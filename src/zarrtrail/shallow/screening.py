@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from zarrtrail.models.errors import DataError, InputError, RefusedError
-from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.outcome import DROPPING_MODES, Outcome
 from zarrtrail.shallow.context import Context
 from zarrtrail.shallow.inputs import Inputs
 from zarrtrail.shallow.options import Request
@@ -63,7 +63,7 @@ def standing(store: ShallowStore, context: Context, request: Request) -> Outcome
     except (DataError, InputError):
         return None
     wanted = context.partner.contract if context.partner else None
-    keeps_form = (request.mode or context.options.mode) in ("shallow", "smallest") and wanted in (
+    keeps_form = (request.mode or context.options.mode) in DROPPING_MODES and wanted in (
         None,
         sidecar.contract,
     )

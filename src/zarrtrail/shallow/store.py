@@ -16,7 +16,7 @@ from zarrtrail.shallow.metadata import restored_documents
 from zarrtrail.shallow.sources import Locator, Source, SourceError, relocator
 from zarrtrail.store import consolidated, names, progress
 from zarrtrail.store.arguments import Roots
-from zarrtrail.store.array import StoredArray, blake3, list_array
+from zarrtrail.store.array import StoredArray, array_digest, list_array
 from zarrtrail.store.documents import read_model
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_pool, is_shallow
@@ -90,10 +90,7 @@ class ShallowStore:
         The list is checked against the digest, so that one chunk can be checked without reading the others.
         """
         listed = self._chunk_digests.get(digest, {})
-        text = "".join(f"\n{key} {listed[key]}" for key in sorted(listed))
-        return (
-            listed if listed and blake3([layout.canonical, text.encode(errors="replace")]) == digest else None
-        )
+        return listed if listed and array_digest(layout, listed) == digest else None
 
     @cached_property
     def _chunk_digests(self) -> dict[str, dict[str, str]]:

@@ -11,7 +11,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError
-from zarrtrail.models.outcome import Mode, Outcome
+from zarrtrail.models.outcome import DROPPING_MODES, Mode, Outcome
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.shallow.election import make_one_full
@@ -32,8 +32,6 @@ from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
 from zarrtrail.store.tree import Tree
 
 logger = logging.getLogger(__name__)
-
-_DROPPING = ("shallow", "smallest")
 
 
 class Keeper(ABC):
@@ -77,7 +75,7 @@ class Keeper(ABC):
     def _request(self, store: Path) -> Request:
         note = self.notes.written(store)
         mode, reason = self.mode_of(store, note.rule if note else None)
-        if mode in _DROPPING and (linker := self.notes.linker(store)):
+        if mode in DROPPING_MODES and (linker := self.notes.linker(store)):
             reason = f"a symbolic link in {self.ledger.shown(linker)} leads into it"
         return Request(store, reason, mode=mode)
 
@@ -96,7 +94,7 @@ class Keeper(ABC):
             status = {finding.node.path: finding.status for finding in examination.comparison.findings}
             going = {final / node.path for node in examination.nodes if status[node.path] == "inherited"}
             going |= {final / a for n in examination.nodes if status[n.path] == "unchanged" for a in n.arrays}
-            for path in map(Path, self.briefing.inner if request.mode in _DROPPING else ()):
+            for path in map(Path, self.briefing.inner if request.mode in DROPPING_MODES else ()):
                 if not going.isdisjoint((path, *path.parents)):
                     return f"a rule names {self.ledger.shown(path)}, which would be dropped"
             return None
@@ -107,7 +105,7 @@ class Keeper(ABC):
             self.notes.set_written(final, self.job, made=True)
         request = Request(final, stays_full, mode="full") if stays_full else self._request(final)
         has_readers = self.ledger.has_readers(final)
-        request = replace(request, hold=has_readers and request.mode in _DROPPING)
+        request = replace(request, hold=has_readers and request.mode in DROPPING_MODES)
         (outcome, plan), findings = self.life.finish(
             written, normalizer, request, uri=uri, objection=objection
         )
@@ -159,7 +157,7 @@ class Keeper(ABC):
         for store in (s for s in stores if s.is_dir() and not self.ledger.has_readers(s, certain=True)):
             with self.life.guarded(store):
                 request, note = self._request(store), self.notes.written(store)
-                if request.keep_full or request.mode not in _DROPPING or journal.has_leftovers(store):
+                if request.keep_full or request.mode not in DROPPING_MODES or journal.has_leftovers(store):
                     self.restore(store)  # the setting may be newer than the store
                 self.drop(store, last=True)
                 if note and note.modifier and not (is_shallow(store) or (store / names.OUTCOME).exists()):

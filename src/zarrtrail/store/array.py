@@ -1,7 +1,7 @@
 """An array's files, and the digest of their bytes."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +23,12 @@ def blake3(blocks: Iterable[bytes]) -> str:
     for block in blocks:
         hasher.update(block)
     return str(hasher.finalize()["datahash"])[-64:]
+
+
+def array_digest(layout: Layout, chunk_digests: Mapping[str, str]) -> str:
+    """An array's digest, from its layout and the BLAKE3 of each chunk. docs/formats.md defines it."""
+    listing = "".join(f"\n{key} {chunk_digests[key]}" for key in sorted(chunk_digests))
+    return blake3([layout.canonical, listing.encode(errors="replace")])
 
 
 @dataclass(eq=False)
@@ -68,8 +74,7 @@ class StoredArray:
         unread = [key for key in self.chunks if key not in self.chunk_digests]
         digests = workers.map(lambda key: blake3(self.blocks(key)), unread, self.size)
         self.chunk_digests.update(zip(unread, digests, strict=True))
-        listing = "".join(f"\n{key} {self.chunk_digests[key]}" for key in sorted(self.chunks))
-        return blake3([self.layout.canonical, listing.encode()])
+        return array_digest(self.layout, {key: self.chunk_digests[key] for key in self.chunks})
 
     def copy_chunks(self, target: str, workers: Workers) -> str:
         """Copy the chunks into a folder. Returns the digest of the bytes that were written."""

@@ -1,5 +1,8 @@
 """The names of the files that Zarr, zarrtrail and BIOMERO keep in a store."""
 
+import re
+
+CHUNK = re.compile(r"(c\.)?[0-9]+(\.[0-9]+)*")
 V3 = "zarr.json"
 NODE_FILES = (V3, ".zgroup", ".zattrs", ".zarray")
 CONSOLIDATED = (".zmetadata", "zmetadata")  # older SpatialData writes and reads the second

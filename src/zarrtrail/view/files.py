@@ -1,7 +1,6 @@
 """The files of a store as a restore would leave them."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,8 +21,6 @@ from zarrtrail.store.names import join, split
 from zarrtrail.store.workers import Workers
 from zarrtrail.view.dropped import Checked, DroppedChunks, File, Turns
 from zarrtrail.view.transcoding import RecentShards
-
-_CHUNK_NAME = re.compile(r"(c\.)?[0-9]+(\.[0-9]+)*")
 
 
 def _is_hidden(path: str) -> bool:
@@ -162,7 +159,7 @@ class FullFiles:
     def _refuse_if_lost(self, path: str) -> None:
         """Refuse a missing chunk whose array is gone, because a reader would take it for fill."""
         tree = self.store.tree
-        if not _CHUNK_NAME.fullmatch(split(path)[1]) or self.is_folder(path):
+        if not names.CHUNK.fullmatch(split(path)[1]) or self.is_folder(path):
             return
         array = self._array_around(split(path)[0])
         try:
