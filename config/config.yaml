@@ -1,7 +1,7 @@
 # zarrtrail's settings, with their defaults. All are optional; README.md beside this file describes them.
 zarrtrail:
   results: results
-  mode: shallow
+  mode: full
   keep_full: []
   stable: []
   steps:

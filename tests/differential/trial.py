@@ -47,7 +47,7 @@ class Trial:
     def _write_snakefiles(self):
         rules = self._pipeline.snakefile(self._samples)
         declared = {rule: {"in_place": path} for rule, path in self._pipeline.in_place.items()}
-        settings = {"steps": declared} | ({"mode": self._mode} if self._mode != "shallow" else {})
+        settings = {"steps": declared} | ({"mode": self._mode} if self._mode != "full" else {})
         (self._plain / "Snakefile").write_text(rules)
         (self._tracked / "Snakefile").write_text(
             f"config['zarrtrail'] = {settings!r}\n{rules}\nimport zarrtrail\ninclude: zarrtrail.RULES\n"

@@ -28,7 +28,8 @@ class Pipeline:
         return write_image(self.folder / "data" / f"{name}.zarr", values, compressors=None)
 
     def write(self, rules, *, attached=True, after="", **settings):
-        config = f"config['zarrtrail'] = {settings!r}\n" if settings else ""
+        """Most tests are about saving space, so the mode is `shallow`. `mode=None` gives the default."""
+        config = f"config['zarrtrail'] = {({'mode': 'shallow'} | settings)!r}\n"
         text = config + textwrap.dedent(rules) + (TWO_LINES if attached else "") + textwrap.dedent(after)
         (self.folder / "Snakefile").write_text(text)
 

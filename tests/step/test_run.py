@@ -32,7 +32,7 @@ from stores import (
 from zarrtrail.models.errors import InputError, RefusedError
 
 COPY = ["cp", "-RL", "in.zarr", "out.zarr"]
-STEP = ["--input", "in.zarr", "--output", "out.zarr"]
+STEP = ["--mode", "shallow", "--input", "in.zarr", "--output", "out.zarr"]
 
 
 @pytest.fixture

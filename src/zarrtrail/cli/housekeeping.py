@@ -153,7 +153,7 @@ def relink(path: Path, **settings: Any) -> None:
 
 @click.command()
 @click.argument("folder", type=options.PATH)
-@options.mode
+@options.mode("linked")
 @click.option("--apply", is_flag=True, help="Change the stores. Without it, nothing is changed.")
 @options.threads
 @options.as_json
@@ -163,7 +163,7 @@ def dedupe(folder: Path, as_json: bool, **settings: Any) -> None:
     \b
     Examples:
       zarrtrail dedupe old-results
-      zarrtrail dedupe old-results --mode linked --apply
+      zarrtrail dedupe old-results --apply
     """
     found = zarrtrail.dedupe(folder, **settings)
     if as_json:

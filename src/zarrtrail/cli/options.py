@@ -51,13 +51,15 @@ source = click.option(
 )
 
 
-mode = click.option(
-    "--mode",
-    type=click.Choice(["shallow", "smallest", "linked", "full"]),
-    default="shallow",
-    help="Unchanged pixels are dropped if all are (shallow, the default), dropped image by image (smallest), "
-    "shared with their source and still readable (linked), or left as copies (full).",
-)
+def mode(default: str | None, described: str | None = None) -> Callable[[F], F]:
+    return click.option(
+        "--mode",
+        type=click.Choice(["full", "linked", "shallow", "smallest"]),
+        default=default,
+        help="Unchanged pixels stay private copies (full), share read-only files with other results "
+        "(linked), are dropped if all are unchanged (shallow), or are dropped image by image (smallest). "
+        f"Default: {described or default}.",
+    )
 
 
 def normalizing(command: F) -> F:

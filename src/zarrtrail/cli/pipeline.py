@@ -38,7 +38,7 @@ def snapshot(stores: tuple[Path, ...], output: Path, threads: int | None) -> Non
     help="From `snapshot`, or BIOMERO's canonical-input manifest.",
 )
 @click.option("--dry-run", is_flag=True, help="Decide and report, but change nothing.")
-@options.mode
+@options.mode("shallow")
 @options.normalizing
 @options.roots
 @click.option(

@@ -23,7 +23,7 @@ from zarrtrail.cli.output import print_json, print_summary
     help="A store that the command writes. Repeats.",
 )
 @options.normalizing
-@options.mode
+@options.mode(None, "full, or shallow with --contract, --image or --task-id")
 @options.threads
 @options.as_json
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")

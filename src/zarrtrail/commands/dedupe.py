@@ -85,7 +85,7 @@ def _apply(
 
 
 def dedupe(
-    folder: StrPath, *, mode: Mode = "shallow", apply: bool = False, threads: int | None = None
+    folder: StrPath, *, mode: Mode = "linked", apply: bool = False, threads: int | None = None
 ) -> Deduplication:
     """Find the equal images and labels among a folder's stores, and what each mode would save.
 

@@ -12,7 +12,7 @@ from uuid import UUID, uuid4
 
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
-from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult
+from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult, default_mode
 from zarrtrail.models.shallow import Plan
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
@@ -114,7 +114,7 @@ def run(
     description: str | None = None,
     environment: StrPath | None = None,
     extra: Mapping[str, Any] | None = None,
-    mode: Mode = "shallow",
+    mode: Mode | None = None,
     contract: Contract | None = None,
     image: str | None = None,
     task_id: UUID | str | None = None,
@@ -127,6 +127,7 @@ def run(
     if isinstance(command, str) or not command:
         raise InputError("give the command as a list of words; on the command line, after --")
     words, modified = [os.fspath(word) for word in command], set[Path]()
+    mode = mode or default_mode(contract, image, task_id)
     life = Life(threads, mode=mode, embed_iscc=embed_iscc, contract=contract, image=image, task_id=task_id)
     policy = replace(source_policy(volatile, pool), is_modified=modified.__contains__)
     step = make_step(

@@ -13,6 +13,11 @@ DROPPING_MODES: tuple[Mode, ...] = ("shallow", "smallest")
 NodeStatus = Literal["unchanged", "inherited", "changed", "new"]
 
 
+def default_mode(contract: object, image: object, task_id: object) -> Mode:
+    """The mode of a tracked step that names none. Whoever gives BIOMERO's settings expects shallow stores."""
+    return "shallow" if contract or image or task_id else "full"
+
+
 class Outcome(Model):
     """One store's result, and why. As a sidecar it has the format number 2."""
 

@@ -44,7 +44,6 @@ def _report(project: Project, stores: list[Path], **files: Path) -> Summary:
         problems=[*project.briefing.problems, *project.life.problems, *noted],
         steps=steps,
         doomed=map(Path, project.briefing.doomed),
-        refresh="snakemake --cores 1 --forcerun zarrtrail_report",
     )
 
 

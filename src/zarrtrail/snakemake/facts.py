@@ -4,8 +4,9 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from types import FunctionType
 from typing import Any
 
 from zarrtrail.models.errors import InputError
@@ -134,7 +135,10 @@ class Execution:
     snakefile: Code
     command: str | None = None
     script: Code | None = None
-    config: Mapping[str, Any] | None = None  # if the job's code can read it
+    config: Mapping[str, Any] = field(default_factory=dict)
+    action: FunctionType | None = None  # the body of a `run:` block
+    unfilled_command: str | None = None  # as the Snakefile spells it, with its placeholders
+    envvars: tuple[str, ...] = ()  # the names that the workflow declares
     modules: tuple[str, ...] = ()  # those that a `run:` block uses
     conda_address: str | None = None  # a folder, or the name of an existing environment
     conda_file: Code | None = None

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from zarrtrail.models.base import Text, explain
 from zarrtrail.models.errors import InputError
-from zarrtrail.models.outcome import Contract, Mode
+from zarrtrail.models.outcome import Contract, Mode, default_mode
 
 
 def _as_list(value: Any) -> Any:
@@ -81,7 +81,7 @@ class Settings(_Section):
     """zarrtrail's settings in a Snakemake workflow. config/README.md describes each."""
 
     results: Annotated[Text, BeforeValidator(_as_folder)] = "results"
-    mode: Mode = "shallow"
+    mode: Mode | None = None
     keep_full: Patterns = ()
     stable: Patterns = ()
     steps: dict[str, StepSettings] = Field(default_factory=dict)
@@ -109,11 +109,16 @@ class Settings(_Section):
     def step(self, rule: str) -> StepSettings:
         return self.steps.get(rule) or StepSettings()
 
-    def mode_of(self, rule: str | None) -> Mode:
+    def chosen_mode(self, rule: str | None) -> Mode | None:
+        """The mode that the user has set for a rule's outputs, if any."""
         return self.step(rule or "").mode or self.mode
 
+    def mode_of(self, rule: str | None) -> Mode:
+        return self.chosen_mode(rule) or default_mode(self.contract, self.image, self.task_id)
+
     def modes(self) -> list[str]:
-        return [self.mode, *(f"{rule}: {step.mode}" for rule, step in self.steps.items() if step.mode)]
+        by_rule = [f"{rule}: {step.mode}" for rule, step in self.steps.items() if step.mode]
+        return [self.mode or "default", *by_rule]
 
     def keeps_full(self, rule: str | None, store: Path, workdir: Path) -> bool:
         """A pattern matches the store's path or name, or a folder above it. `{wildcard}` stands for `*`."""
