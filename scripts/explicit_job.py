@@ -10,7 +10,7 @@ from typing import Any
 import shipped_package  # noqa: F401
 
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
-from zarrtrail.step.engines import in_directory_output
+from zarrtrail.steps.engines import in_directory_output
 from zarrtrail.store import progress
 
 logger = logging.getLogger("zarrtrail")

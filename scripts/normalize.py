@@ -8,9 +8,9 @@ from pathlib import Path
 from explicit_job import logger, running
 
 from zarrtrail.commands.normalize import normalize_with
+from zarrtrail.forms.options import Options, source_policy
 from zarrtrail.models.errors import RefusedError
-from zarrtrail.shallow.options import Options, source_policy
-from zarrtrail.step.engines import durability
+from zarrtrail.steps.engines import durability
 from zarrtrail.store.arguments import as_paths
 from zarrtrail.store.documents import write_model
 from zarrtrail.store.files import real

@@ -8,7 +8,7 @@ import pytest
 
 import zarrtrail
 from stores import is_shallow, pixels, snakemake, tool, write_image
-from zarrtrail.step.jobs import read_jobs
+from zarrtrail.steps.jobs import read_jobs
 
 TWO_LINES = "\nimport zarrtrail\ninclude: zarrtrail.RULES\n"
 
@@ -29,7 +29,7 @@ class Pipeline:
 
     def write(self, rules, *, attached=True, after="", **settings):
         """Most tests are about saving space, so the mode is `shallow`. `mode=None` gives the default."""
-        config = f"config['zarrtrail'] = {({'mode': 'shallow'} | settings)!r}\n"
+        config = f"config['zarrtrail'] = { ({'mode': 'shallow'} | settings)!r}\n"
         text = config + textwrap.dedent(rules) + (TWO_LINES if attached else "") + textwrap.dedent(after)
         (self.folder / "Snakefile").write_text(text)
 

@@ -21,10 +21,10 @@ def _counted(module, name, store):
         _counts[f"{name} {store(*arguments)}"] += 1
         return function(*arguments)
     setattr(module, name, counting)
-import zarrtrail.shallow.normalize, zarrtrail.step.inputs, zarrtrail.step.life
-for _module in (zarrtrail.shallow.normalize, zarrtrail.step.inputs):
+import zarrtrail.forms.normalize, zarrtrail.steps.inputs, zarrtrail.steps.life
+for _module in (zarrtrail.forms.normalize, zarrtrail.steps.inputs):
     _counted(_module, "discover", lambda store, *_: store.root.stem)
-for _module in (zarrtrail.shallow.normalize, zarrtrail.step.life):
+for _module in (zarrtrail.forms.normalize, zarrtrail.steps.life):
     _counted(_module, "compare", lambda _, name, *__: name.removesuffix(".zarr"))
 atexit.register(lambda: open("counts.json", "w").write(json.dumps(_counts)))
 """

@@ -256,10 +256,10 @@ def test_plain_zarr_is_passed_through_and_is_an_ordinary_input(pipeline):
 
 def test_a_fault_of_ours_never_costs_the_output(any_pipeline):
     sabotage = """
-        import zarrtrail.shallow.apply
+        import zarrtrail.forms.apply
         def broken(*arguments):
             raise RuntimeError("a fault of ours")
-        zarrtrail.shallow.apply.stage_removals = broken
+        zarrtrail.forms.apply.stage_removals = broken
     """
     any_pipeline.write(CHAIN, after=sabotage)
     assert "a fault of ours" in any_pipeline.run()

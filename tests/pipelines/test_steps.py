@@ -14,8 +14,8 @@ from zarrtrail.snakemake.describing import step_of
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
 from zarrtrail.snakemake.packages import imported_packages
 from zarrtrail.snakemake.settings import StepSettings
-from zarrtrail.step.ledger import Ledger
-from zarrtrail.step.notes import Notes
+from zarrtrail.steps.ledger import Ledger
+from zarrtrail.steps.notes import Notes
 
 
 def checksum(file):

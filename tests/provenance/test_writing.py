@@ -21,6 +21,9 @@ from stores import (
     write_image,
     write_plate,
 )
+from zarrtrail.forms.recorded import check_recorded
+from zarrtrail.forms.snapshots import snapshot_store
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, compare
 from zarrtrail.models.provenance import IDENTITY_FILE
@@ -31,9 +34,6 @@ from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.writing import StepWriter
 from zarrtrail.provenance.zipped import history_file
-from zarrtrail.shallow.recorded import check_recorded
-from zarrtrail.shallow.snapshots import snapshot_store
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
 

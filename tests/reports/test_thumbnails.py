@@ -5,12 +5,12 @@ import pytest
 
 from pages import decoded
 from stores import add_label, array, copy_of, edit_ngff, group, normalized, pixels, write_image, write_plate
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import UnsupportedError
 from zarrtrail.reports import gallery, planes
 from zarrtrail.reports.facts import gather
 from zarrtrail.reports.thumbnails import Painter
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers

@@ -15,7 +15,7 @@ import pytest
 
 import zarrtrail
 from stores import add_label, contents, copy_of, files, normalized, pixels, write_image, write_plate
-from zarrtrail.shallow import changes
+from zarrtrail.forms import changes
 from zarrtrail.store.array import StoredArray
 from zarrtrail.view import answers, dropped
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from zarrtrail.biomero.manifest import place_of
 from zarrtrail.biomero.models.inputs import ManagedZarrNode
 from zarrtrail.biomero.reports import read_shallow
+from zarrtrail.forms.sources import SourceError
+from zarrtrail.forms.store import Need, ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.identity import PixelIdentity
 from zarrtrail.models.shallow import DroppedArray, Plan, PlannedNode, ShallowSidecar
 from zarrtrail.models.snapshot import Place
-from zarrtrail.shallow.sources import SourceError
-from zarrtrail.shallow.store import Need, ShallowStore
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.array import list_array

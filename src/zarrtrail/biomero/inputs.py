@@ -5,11 +5,11 @@ from pathlib import Path
 
 from zarrtrail.biomero.manifest import as_snapshot
 from zarrtrail.biomero.models.inputs import CanonicalInput, CanonicalInputManifest
+from zarrtrail.forms.inputs import Inputs
+from zarrtrail.forms.proof import Doubt
 from zarrtrail.identities.matching import Candidates
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.snapshot import Snapshot, StoreSnapshot
-from zarrtrail.shallow.inputs import Inputs
-from zarrtrail.shallow.proof import Doubt
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.documents import read_json, read_model, validate

@@ -10,14 +10,14 @@ from zarrtrail.biomero.inputs import ManifestInputs
 from zarrtrail.biomero.models.inputs import CanonicalInputManifest
 from zarrtrail.biomero.models.reports import ShallowOperationReport, ShallowOperationReportV2
 from zarrtrail.biomero.projection import OWN_IMAGE, Shallow, choose_contract, manifest_of, project
+from zarrtrail.forms.inputs import Inputs
+from zarrtrail.forms.partner import Contribution
+from zarrtrail.forms.proof import Doubt
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.outcome import Contract, Outcome
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import Profile, StoreSnapshot
 from zarrtrail.provenance.history import slurm_job_id
-from zarrtrail.shallow.inputs import Inputs
-from zarrtrail.shallow.partner import Contribution
-from zarrtrail.shallow.proof import Doubt
 from zarrtrail.store import names
 from zarrtrail.store.arguments import as_uuid
 from zarrtrail.store.documents import Json

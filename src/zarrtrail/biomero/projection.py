@@ -9,10 +9,10 @@ from zarrtrail.biomero.conformance import authorities
 from zarrtrail.biomero.manifest import as_canonical
 from zarrtrail.biomero.models import collection as wire
 from zarrtrail.biomero.models.inputs import CanonicalInput, CanonicalInputManifest, ZarrLabelComponent
+from zarrtrail.forms.proof import Doubt
 from zarrtrail.models.outcome import Contract
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import Profile, StoreSnapshot
-from zarrtrail.shallow.proof import Doubt
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
 

@@ -5,19 +5,19 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from zarrtrail.forms.duplicates import Election, Member, elect, gather, saving
+from zarrtrail.forms.inputs import Inputs
+from zarrtrail.forms.normalize import Normalizer
+from zarrtrail.forms.options import Examination, Options, Request, SourcePolicy
+from zarrtrail.forms.outcomes import failed_outcome, shown, summarize
+from zarrtrail.forms.restore import keeping_node_times
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Comparison, Finding
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.outcome import Mode, Outcome, Problem
 from zarrtrail.models.status import Deduplication, EqualNodes
-from zarrtrail.shallow.duplicates import Election, Member, elect, gather, saving
-from zarrtrail.shallow.inputs import Inputs
-from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Examination, Options, Request, SourcePolicy
-from zarrtrail.shallow.outcomes import failed_outcome, shown, summarize
-from zarrtrail.shallow.restore import keeping_node_times
-from zarrtrail.shallow.store import ShallowStore
-from zarrtrail.step.links import linked_stores
+from zarrtrail.steps.links import linked_stores
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import existing_folder, stores_at
 from zarrtrail.store.files import StrPath, real

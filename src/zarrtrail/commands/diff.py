@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.biomero.adoption import adopt
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.difference import ACROSS_FORMATS, Item, pair_by_content, pair_by_path
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.inventory import every_node
@@ -15,7 +16,6 @@ from zarrtrail.models.difference import Difference, NodePair, Parting
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.identity import EQUALITY_KEYS
 from zarrtrail.provenance.history import parting, steps_in
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store.arguments import Roots, as_roots, search_places
 from zarrtrail.store.axes import read_axes
 from zarrtrail.store.documents import Json

@@ -4,11 +4,11 @@ import secrets
 import shutil
 from pathlib import Path
 
+from zarrtrail.forms.garbage import Census, stores_and_pools, take_census
+from zarrtrail.forms.pins import Pool, bytes_held
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.models.status import Garbage
-from zarrtrail.shallow.garbage import Census, stores_and_pools, take_census
-from zarrtrail.shallow.pins import Pool, bytes_held
 from zarrtrail.store import names
 from zarrtrail.store.arguments import existing_folder
 from zarrtrail.store.documents import read_model

@@ -8,13 +8,13 @@ from zarrtrail.biomero.inputs import ManifestInputs, read_snapshot_file
 from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
+from zarrtrail.forms.normalize import Normalizer
+from zarrtrail.forms.options import Options, Request, source_policy
+from zarrtrail.forms.outcomes import failed_outcome, has_own_sidecars, summarize
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.outcome import DROPPING_MODES, Contract, Mode, Summary
-from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Options, Request, source_policy
-from zarrtrail.shallow.outcomes import failed_outcome, has_own_sidecars, summarize
-from zarrtrail.step.links import linked_stores
+from zarrtrail.steps.links import linked_stores
 from zarrtrail.store import names, progress
 from zarrtrail.store.arguments import as_roots
 from zarrtrail.store.documents import write_model

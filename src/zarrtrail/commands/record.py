@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from zarrtrail.forms.sources import SourceError
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, Finding, compare
 from zarrtrail.identities.microscope import microscope_extra
@@ -15,8 +16,7 @@ from zarrtrail.models.provenance import Step
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.provenance.writing import StepWriter, root_and_scope
-from zarrtrail.shallow.sources import SourceError
-from zarrtrail.step.inputs import identify, read_inputs
+from zarrtrail.steps.inputs import identify, read_inputs
 from zarrtrail.store import journal
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import is_node, is_zipped

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from zarrtrail.forms.relinking import relink_store
+from zarrtrail.forms.sources import Search
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.status import Relinked, Relinking
-from zarrtrail.shallow.relinking import relink_store
-from zarrtrail.shallow.sources import Search
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import search_places, stores_at
 from zarrtrail.store.files import StrPath, keeping_times, real

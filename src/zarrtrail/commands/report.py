@@ -8,7 +8,7 @@ from pathlib import Path
 from zarrtrail.models.errors import InputError, RefusedError
 from zarrtrail.models.outcome import Summary
 from zarrtrail.reports.writing import write_reports
-from zarrtrail.step.jobs import read_jobs
+from zarrtrail.steps.jobs import read_jobs
 from zarrtrail.store.arguments import as_paths, stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_store

@@ -10,13 +10,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
+from zarrtrail.forms import links
+from zarrtrail.forms.restore import keeping_engine_times, restore_arrays, restore_copy
+from zarrtrail.forms.sources import Search, Source, SourceError, recorded_sources
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.sizes import format_size
-from zarrtrail.shallow import links
-from zarrtrail.shallow.restore import keeping_engine_times, restore_arrays, restore_copy
-from zarrtrail.shallow.sources import Search, Source, SourceError, recorded_sources
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath, keeping_times, real

@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
+from zarrtrail.forms.links import unshare
+from zarrtrail.forms.normalize import Normalizer
+from zarrtrail.forms.options import Request, source_policy
+from zarrtrail.forms.outcomes import pins_of, standing_outcome, summarize
+from zarrtrail.forms.restore import keeping_engine_times, restore_in_place
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult, default_mode
 from zarrtrail.models.shallow import Plan
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
-from zarrtrail.shallow.links import unshare
-from zarrtrail.shallow.normalize import Normalizer
-from zarrtrail.shallow.options import Request, source_policy
-from zarrtrail.shallow.outcomes import pins_of, standing_outcome, summarize
-from zarrtrail.shallow.restore import keeping_engine_times, restore_in_place
-from zarrtrail.step.inputs import read_inputs
-from zarrtrail.step.life import Life
-from zarrtrail.step.links import linked_stores, replace_links
-from zarrtrail.step.process import Supervisor
-from zarrtrail.step.scopes import Scope, stores_in
-from zarrtrail.step.staging import StagedInput
+from zarrtrail.steps.inputs import read_inputs
+from zarrtrail.steps.life import Life
+from zarrtrail.steps.links import linked_stores, replace_links
+from zarrtrail.steps.process import Supervisor
+from zarrtrail.steps.scopes import Scope, stores_in
+from zarrtrail.steps.staging import StagedInput
 from zarrtrail.store.arguments import as_paths
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import enclosing_store, find_stores, is_shallow

@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable
 from uuid import uuid4
 
+from zarrtrail.forms.snapshots import snapshot_store, without_identity
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, UnsupportedError
 from zarrtrail.models.snapshot import Snapshot
-from zarrtrail.shallow.snapshots import snapshot_store, without_identity
 from zarrtrail.store import progress
 from zarrtrail.store.arguments import as_paths
 from zarrtrail.store.documents import write_model

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import foreign_needs
+from zarrtrail.forms.store import ShallowStore, lost_sidecar
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.status import Status, StoreStatus
-from zarrtrail.shallow.store import ShallowStore, lost_sidecar
 from zarrtrail.store import names
 from zarrtrail.store.arguments import stores_at
 from zarrtrail.store.files import StrPath, real

@@ -7,12 +7,12 @@ from pathlib import Path
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
+from zarrtrail.forms.recorded import check_recorded
+from zarrtrail.forms.sources import Search, SourceError
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Verdict, Verification
-from zarrtrail.shallow.recorded import check_recorded
-from zarrtrail.shallow.sources import Search, SourceError
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import progress
 from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath

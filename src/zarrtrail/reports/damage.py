@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from zarrtrail.biomero.reports import sidecar_problems
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.provenance.claims import Claims
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import limits, names
 from zarrtrail.store.ngff import Node
 

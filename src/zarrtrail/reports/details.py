@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from markupsafe import Markup
 
+from zarrtrail.forms.outcomes import shown
+from zarrtrail.forms.store import Need
 from zarrtrail.provenance.methods import methods
 from zarrtrail.provenance.steps import RecordedStep, Rows
 from zarrtrail.reports.changes import WORDS, Jobs, fold
@@ -17,8 +19,6 @@ from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.gallery import Gallery
 from zarrtrail.reports.images import Part
 from zarrtrail.reports.thumbnails import label_name
-from zarrtrail.shallow.outcomes import shown
-from zarrtrail.shallow.store import Need
 
 T = TypeVar("T")
 

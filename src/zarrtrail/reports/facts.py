@@ -9,6 +9,8 @@ from pathlib import Path
 from zarrtrail.biomero.adoption import foreign_needs
 from zarrtrail.biomero.manifest import LOCAL_ROOT
 from zarrtrail.biomero.reports import read_report
+from zarrtrail.forms.outcomes import has_own_sidecars, standing_outcome
+from zarrtrail.forms.store import Need, ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
@@ -19,8 +21,6 @@ from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports import images
 from zarrtrail.reports.changes import Jobs, fold, notable
 from zarrtrail.reports.damage import damage
-from zarrtrail.shallow.outcomes import has_own_sidecars, standing_outcome
-from zarrtrail.shallow.store import Need, ShallowStore
 from zarrtrail.store import names, progress
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_node, is_shallow, is_store, is_zipped

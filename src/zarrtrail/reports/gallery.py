@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from zarrtrail.forms.sources import SourceError
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import UnsupportedError, describe
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.images import Part, by_interest
 from zarrtrail.reports.thumbnails import Painter, Thumbnail
-from zarrtrail.shallow.sources import SourceError
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import limits
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers

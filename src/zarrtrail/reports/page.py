@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from zarrtrail.forms.outcomes import shown
 from zarrtrail.models.outcome import Summary
 from zarrtrail.models.sizes import format_size
 from zarrtrail.provenance import history
@@ -18,7 +19,6 @@ from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports import changes, details, drawing, overview, sources
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.gallery import Gallery
-from zarrtrail.shallow.outcomes import shown
 
 _MOST_STEPS = 60
 _SCRIPTS = ("common.js", "address.js", "images.js", "details.js", "table.js", "graph.js")

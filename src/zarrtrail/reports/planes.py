@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import UnsupportedError
 from zarrtrail.reports.placement import Span, sizes
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import limits
 from zarrtrail.store.array import StoredArray, list_array
 from zarrtrail.store.chunks import Box, ChunkReader

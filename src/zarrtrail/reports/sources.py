@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from zarrtrail.forms.outcomes import shown
+from zarrtrail.forms.store import Need
 from zarrtrail.reports.facts import StoreFacts
-from zarrtrail.shallow.outcomes import shown
-from zarrtrail.shallow.store import Need
 
 _NAMED = 3
 

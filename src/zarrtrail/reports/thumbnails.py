@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageColor
 
+from zarrtrail.forms.sources import SourceError
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import UnsupportedError
 from zarrtrail.reports import planes
 from zarrtrail.reports.channels import Channel, default_index, shown_channels
 from zarrtrail.reports.placement import Placement, Span, pixel_aspect, place, sizes
-from zarrtrail.shallow.sources import SourceError
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store.attributes import ngff_in
 from zarrtrail.store.codecs import Pixels
 from zarrtrail.store.ngff import Node

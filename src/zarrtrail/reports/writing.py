@@ -7,13 +7,13 @@ from pathlib import Path
 
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
+from zarrtrail.forms.outcomes import shown, summarize
 from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports.facts import gather
 from zarrtrail.reports.gallery import draw_gallery
 from zarrtrail.reports.page import Run, render_page
 from zarrtrail.reports.sources import missing_sources
-from zarrtrail.shallow.outcomes import shown, summarize
 from zarrtrail.store.documents import Json, write_model
 from zarrtrail.store.files import real, write_atomic
 from zarrtrail.store.workers import Workers

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from zarrtrail.snakemake.facts import File, JobFacts
 from zarrtrail.snakemake.settings import Settings
-from zarrtrail.step.ledger import Briefing
-from zarrtrail.step.scopes import root_of
+from zarrtrail.steps.ledger import Briefing
+from zarrtrail.steps.scopes import root_of
 from zarrtrail.store import names
 from zarrtrail.store.files import real
 

@@ -18,8 +18,8 @@ from zarrtrail.snakemake.facts import Code, JobFacts
 from zarrtrail.snakemake.internals import Job, Rule
 from zarrtrail.snakemake.outputs import Patterns, RuleOutputs, home_of
 from zarrtrail.snakemake.settings import Settings
-from zarrtrail.step.jobs import RULE
-from zarrtrail.step.ledger import Briefing, Ledger, Run
+from zarrtrail.steps.jobs import RULE
+from zarrtrail.steps.ledger import Briefing, Ledger, Run
 from zarrtrail.store import progress
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class Attachment:
         return self._last
 
     def scheduled(self, jobs: list[Job], waiting: list[Job], undecided: bool) -> None:
-        from zarrtrail.step.survey import register_dependents, survey
+        from zarrtrail.steps.survey import register_dependents, survey
 
         users = (job for job in jobs if _is_users(job.rule))
         self._jobs = {job: self._jobs.get(job) or internals.facts(job, early=True) for job in users}

@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from zarrtrail.snakemake.project import Project
-from zarrtrail.step.preparing import Watch
-from zarrtrail.step.scopes import scope_of
+from zarrtrail.steps.preparing import Watch
+from zarrtrail.steps.scopes import scope_of
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.models.sizes import format_advice, format_saving
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.snakemake.project import Project
-from zarrtrail.step.jobs import RULE, as_noted, job_notes, read_jobs
+from zarrtrail.steps.jobs import RULE, as_noted, job_notes, read_jobs
 
 
 def _unnamed(project: Project, stores: list[Path]) -> Iterator[Problem]:

@@ -17,7 +17,7 @@ from zarrtrail.provenance.jsonable import jsonable
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
 from zarrtrail.snakemake.packages import environment_of, imported_packages
 from zarrtrail.snakemake.settings import StepSettings
-from zarrtrail.step.notes import Notes
+from zarrtrail.steps.notes import Notes
 from zarrtrail.store.documents import Json, serialize
 
 logger = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ from zarrtrail.snakemake.describing import step_of
 from zarrtrail.snakemake.facts import Execution, File
 from zarrtrail.snakemake.project import Project
 from zarrtrail.snakemake.scoping import Scoping, remote_of
-from zarrtrail.step.jobs import RULE
-from zarrtrail.step.preparing import Preparation, Watch
-from zarrtrail.step.scopes import lies_in, place_of, stores_in
+from zarrtrail.steps.jobs import RULE
+from zarrtrail.steps.preparing import Preparation, Watch
+from zarrtrail.steps.scopes import lies_in, place_of, stores_in
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from zarrtrail.snakemake.facts import File
-from zarrtrail.step.engines import TIMESTAMP, rules_in_history
+from zarrtrail.steps.engines import TIMESTAMP, rules_in_history
 from zarrtrail.store.files import real
 
 Patterns = Mapping[str, Sequence[tuple[File, re.Pattern[str]]]]

@@ -8,11 +8,11 @@ from zarrtrail.models.outcome import Mode
 from zarrtrail.snakemake.facts import JobFacts
 from zarrtrail.snakemake.outputs import RuleOutputs
 from zarrtrail.snakemake.settings import Settings
-from zarrtrail.step.keeper import Keeper
-from zarrtrail.step.ledger import Ledger
-from zarrtrail.step.life import Life
-from zarrtrail.step.notes import Notes
-from zarrtrail.step.scopes import lies_in, root_of
+from zarrtrail.steps.keeper import Keeper
+from zarrtrail.steps.ledger import Ledger
+from zarrtrail.steps.life import Life
+from zarrtrail.steps.notes import Notes
+from zarrtrail.steps.scopes import lies_in, root_of
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import find_stores, is_node, is_zipped
 

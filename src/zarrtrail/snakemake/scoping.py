@@ -11,8 +11,8 @@ from zarrtrail.models.errors import InputError
 from zarrtrail.provenance.references import is_uri, uri_reference
 from zarrtrail.snakemake.facts import File
 from zarrtrail.snakemake.project import Project
-from zarrtrail.step.preparing import Work
-from zarrtrail.step.scopes import Scope, deepest, lies_in, place_of, root_of, scope_of, stores_in
+from zarrtrail.steps.preparing import Work
+from zarrtrail.steps.scopes import Scope, deepest, lies_in, place_of, root_of, scope_of, stores_in
 from zarrtrail.store import names
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_node, is_zipped

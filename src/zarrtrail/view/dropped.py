@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from zarrtrail.forms.sources import SourceError
 from zarrtrail.models.errors import DataError
-from zarrtrail.shallow.sources import SourceError
 from zarrtrail.store.array import StoredArray, blake3
 from zarrtrail.store.chunks import Box, cells, overlap
 from zarrtrail.store.layout import Layout

@@ -8,9 +8,9 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError
-from zarrtrail.shallow.store import ShallowStore
 from zarrtrail.store import names
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.attributes import attributes_in, is_shallow_image

@@ -1,0 +1,147 @@
+"""Finding equal images and labels among stores that no step connects, and electing a source for each."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from zarrtrail.forms.sources import recorded_sources
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.matching import Candidate
+from zarrtrail.models.errors import ZarrtrailError, describe
+from zarrtrail.models.outcome import Mode, Problem
+from zarrtrail.models.provenance import STEPS
+from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
+from zarrtrail.store import progress
+from zarrtrail.store.array import list_array
+from zarrtrail.store.finder import enclosing_store, is_shallow
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.ngff import Node, discover, store_kind, store_profile
+
+
+@dataclass(eq=False)
+class Member:
+    """A full store of the folder. Only those of its nodes that may have a twin are `identified`."""
+
+    root: Path
+    nodes: list[Node]
+    geometry: list[Hashable]  # for each node, what is known without reading a pixel
+    age: tuple[int, int, int]  # the smaller, the likelier that it is an original
+    must_stay: bool
+    identified: dict[str, NodeSnapshot] = field(default_factory=dict)
+    sizes: dict[str, list[int]] = field(default_factory=dict)  # of each level of a node
+    inodes: dict[str, int] = field(default_factory=dict)  # of each node's first chunk
+    described: StoreSnapshot | None = None
+
+    @cached_property
+    def images(self) -> list[str]:
+        return [node.path for node in self.nodes if node.role == "image"]
+
+    def candidate(self, path: str) -> Candidate:
+        assert self.described
+        return Candidate(self.described, self.identified[path])
+
+
+Election = dict[Member, dict[str, tuple[Member, str]]]  # a store's node -> its source
+
+
+def _survey(root: Path) -> Member:
+    store = open_hierarchy(root)
+    nodes, steps = discover(store), store.attributes(".").get(STEPS)
+    layouts = (store.layout(node.arrays[0]) for node in nodes)
+    geometry: list[Hashable] = [
+        (
+            node.role,
+            layout.shape,
+            layout.dtype.name,
+            node.axes.names,
+            json.dumps(node.transformations, sort_keys=True),
+        )
+        for node, layout in zip(nodes, layouts, strict=True)
+    ]
+    status = root.stat()
+    # The mode counts too, because root may write anywhere.
+    is_writable = os.access(root, os.W_OK) and status.st_mode & 0o222
+    age = len(steps) if isinstance(steps, list) else 0, len(nodes), status.st_mtime_ns
+    return Member(root, nodes, geometry, age, must_stay=not is_writable)
+
+
+def _identify(member: Member, nodes: list[Node], identifier: Identifier) -> None:
+    store = open_hierarchy(member.root)
+    found = ShallowStore(store, identifier).identify(nodes)
+    identifier.learn(found)  # so that a plain copy is hashed, and not decoded
+    for node, snapshot in zip(nodes, found, strict=True):
+        levels = [list_array(store.tree, path) for path in node.arrays]
+        member.identified[node.path] = snapshot
+        member.sizes[node.path] = [level.size for level in levels]
+        member.inodes[node.path] = levels[0].chunks[min(levels[0].chunks)].inode if levels[0].chunks else 0
+    member.described = StoreSnapshot(
+        path=str(member.root),
+        name=member.root.name,
+        kind=store_kind(store),
+        profile=store_profile(member.nodes),
+        nodes=tuple(found),
+    )
+
+
+def gather(
+    stores: Sequence[Path], linked_into: set[Path], identifier: Identifier, problems: list[Problem]
+) -> list[Member]:
+    """The full stores, likely originals first. One that cannot be read is added to `problems`."""
+    members, staying = [], set(linked_into)
+    for root in stores:
+        try:
+            if not is_shallow(root):
+                members.append(_survey(root))
+            elif sidecar := open_hierarchy(root).sidecar:
+                sources = map(Path, recorded_sources(sidecar.plan, root))
+                staying |= {enclosing_store(source) or source for source in sources}
+        except (ZarrtrailError, OSError) as error:
+            problems.append(Problem(path=str(root), message=describe(error)))
+    holders = Counter(geometry for member in members for geometry in set(member.geometry))
+    with progress.task("Comparing", len(members), "stores") as task:
+        for member in members:
+            member.must_stay |= member.root in staying
+            pairs = zip(member.nodes, member.geometry, strict=True)
+            try:
+                if nodes := [node for node, geometry in pairs if holders[geometry] > 1]:
+                    _identify(member, nodes, identifier)
+            except (ZarrtrailError, OSError) as error:
+                problems.append(Problem(path=str(member.root), message=describe(error)))
+            task.done += 1
+    return sorted(members, key=lambda member: (not member.must_stay, member.age, member.root))
+
+
+def elect(members: Sequence[Member], mode: Mode) -> Election:
+    """The nodes that a mode would drop or link. A store that is a source stays full."""
+
+    def key(node: NodeSnapshot) -> Hashable:
+        return (node.identity.key(), node.digest) if mode == "linked" else node.identity.key()
+
+    holders = Counter(found for member in members for found in set(map(key, member.identified.values())))
+    sources: dict[Hashable, tuple[Member, str]] = {}
+    election: Election = {}
+    for member in members if mode != "full" else ():
+        keys = {path: key(node) for path, node in member.identified.items()}
+        equal = {path: sources[found] for path, found in keys.items() if found in sources}
+        own_images = [path for path in member.images if path not in equal]
+        if mode == "shallow":
+            gives_up = bool(member.images) and not own_images
+        else:
+            gives_up = mode == "linked" or not any(holders[keys.get(path)] > 1 for path in own_images)
+        if equal and gives_up and not member.must_stay:
+            election[member] = equal
+        if member not in election or mode == "linked":
+            for path, found in keys.items():
+                sources.setdefault(found, (member, path))
+    return election
+
+
+def saving(member: Member, path: str, source: Member, source_path: str) -> int:
+    """About what giving up one node frees: its levels that the source has too, unless they share files."""
+    levels = member.sizes[path][: len(source.sizes[source_path])]
+    return sum(levels) if member.inodes[path] != source.inodes[source_path] else 0

@@ -1,0 +1,92 @@
+"""Normalizing a store: discover, identify, decide, prove, apply."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from zarrtrail.forms.apply import apply
+from zarrtrail.forms.changes import preview
+from zarrtrail.forms.context import Context, Stopwatch
+from zarrtrail.forms.inputs import Inputs
+from zarrtrail.forms.options import Examination, Normalized, Options, Request
+from zarrtrail.forms.origins import Origins
+from zarrtrail.forms.outcomes import full_outcome
+from zarrtrail.forms.partner import Partner
+from zarrtrail.forms.plan import Planner
+from zarrtrail.forms.proof import Doubt
+from zarrtrail.forms.restore import restore_arrays
+from zarrtrail.forms.screening import OUT_OF_DATE, screen, standing
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.identities.matching import Comparison, compare
+from zarrtrail.models.errors import DataError, ZarrtrailError, describe
+from zarrtrail.models.shallow import Plan
+from zarrtrail.store import journal
+from zarrtrail.store.files import real
+from zarrtrail.store.finder import is_shallow
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.ngff import discover
+from zarrtrail.store.tree import Tree
+
+
+class Normalizer:
+    """Normalizes stores against one set of inputs.
+
+    `pending` holds the plans of inputs that are full now but will be made shallow.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        options: Options,
+        identifier: Identifier,
+        pending: Mapping[Path, Plan] | None = None,
+        partner: Partner | None = None,
+    ) -> None:
+        self.inputs, self.identifier, self._dry_run = inputs, identifier, options.dry_run
+        self._context = Context(inputs, options, identifier, Origins(pending, inputs.roots), partner)
+        identifier.learn(node for store in inputs.stores for node in store.nodes)
+
+    def examine(self, store: Hierarchy, name: str) -> Examination:
+        """Discover a store's images and labels, identify them, and decide which equal an input."""
+        candidates = self.inputs.candidates_for(store.root)
+        nodes = discover(store)
+        identified = ShallowStore(store, self.identifier).identify(nodes)
+        return Examination(nodes, compare(identified, name, candidates, self._context.origins.origin))
+
+    def _normalize_full(self, root: Path, request: Request) -> Normalized:
+        context, watch, store = self._context, Stopwatch(), Hierarchy(Tree(root), None)
+        carry_out = preview if self._dry_run else apply
+        examination = Examination([], Comparison([], None))
+        try:
+            examination = request.examination or self.examine(store, (request.location or root).name)
+            watch.lap("identity")
+            plan = Planner(context, store, examination, request).plan()
+            watch.lap("proof")
+            return carry_out(plan, context, watch)
+        except (Doubt, DataError) as doubt:
+            planner = Planner(context, Hierarchy(Tree(root), None), examination, request)
+            return carry_out(planner.keep_full(str(doubt), attention=True), context, watch)
+
+    def normalize(self, path: Path, request: Request | None = None) -> Normalized:
+        """Raises only for a shallow store. Any other that fails stays full, and its outcome says why."""
+        root, request = real(path), request or Request()
+        try:
+            if untouched := screen(path, self.inputs):
+                return Normalized(untouched)
+            with nullcontext() if self._dry_run else journal.changing(root):
+                journal.refuse_if_interrupted(root)
+                if is_shallow(root):
+                    store = ShallowStore(open_hierarchy(root), self.identifier, roots=self.inputs.roots)
+                    if outcome := standing(store, self._context, request):
+                        return Normalized(outcome)
+                    if self._dry_run:
+                        return Normalized(full_outcome(root, OUT_OF_DATE, attention=True).as_shallow())
+                    restore_arrays(store)
+                    request = replace(request, examination=None)
+                return self._normalize_full(root, request)
+        except (ZarrtrailError, OSError) as error:
+            if is_shallow(root):
+                raise
+            return Normalized(full_outcome(root, describe(error), attention=True, failed=True))

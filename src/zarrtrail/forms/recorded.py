@@ -1,0 +1,89 @@
+"""`verify --recorded`: whether each image and label still has the pixels that its last step recorded."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.models.errors import UnsupportedError, ZarrtrailError, describe
+from zarrtrail.provenance import references
+from zarrtrail.provenance.claims import Claims
+from zarrtrail.provenance.reading import with_ancestors
+from zarrtrail.store.attributes import ngff_in
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.names import join
+from zarrtrail.store.ngff import Node, discover
+
+
+class Recorded(NamedTuple):
+    problems: list[str]
+    unrecorded: list[str]  # the paths of the images and labels that have no recorded identity
+
+
+def _codes(store: ShallowStore, nodes: list[Node], problems: list[str]) -> dict[str, str]:
+    """The ISCC of each node that can be read. One that cannot is a problem, and hides no other."""
+    with suppress(ZarrtrailError, OSError):
+        return references.identities_of(store.identify(nodes))
+    codes: dict[str, str] = {}
+    for node in nodes:
+        try:
+            codes |= references.identities_of(store.identify([node]))
+        except (ZarrtrailError, OSError) as error:
+            cause = "has no identity now" if isinstance(error, UnsupportedError) else "cannot be read"
+            problems.append(f"{store.root / node.path} {cause}: {describe(error)}")
+    return codes
+
+
+def _was_left_out(store: Hierarchy, node: str) -> bool:
+    """Whether a plate or a well does not list the way to a node, as in a copy of some wells."""
+    for group in with_ancestors([node]):
+        ngff = ngff_in(store.attributes(group))
+        for kind, key in (("plate", "wells"), ("well", "images")):
+            if isinstance(ngff.get(kind), dict) and isinstance(listed := ngff[kind].get(key), list):
+                paths = (entry.get("path") if isinstance(entry, dict) else entry for entry in listed)
+                if not any(references.lies_in(node, join(group, str(path))) for path in paths):
+                    return True
+    return False
+
+
+def _missing(store: Hierarchy, claims: Claims, present: set[str]) -> Iterator[str]:
+    for claim in claims.by_holder.values():
+        for node in (join(claim.holder, path) for path in claim.identities if path != "."):
+            if node not in present and claims.last(node) is claim and not _was_left_out(store, node):
+                yield f"{store.root / node} is missing: the step {claim.step.title} recorded it"
+
+
+def check_recorded(store: ShallowStore) -> Recorded:
+    """Read the full-resolution level of each node that has a recorded identity, and compare."""
+    nodes = discover(store.hierarchy)
+    claims = Claims(store.hierarchy, [node.path for node in nodes])
+    last = {node.path: found for node in nodes if (found := claims.last(node.path)) and found.of(node.path)}
+    root = claims.by_holder.get(".")
+    # Without its list, a digest vouches for all nodes at once, until a later step changes one.
+    whole = root if root and root.digest and all(c.time <= root.time for c in last.values()) else None
+    problems = list(_missing(store.hierarchy, claims, {node.path for node in nodes}))
+    codes = _codes(store, [node for node in nodes if whole or node.path in last], problems)
+    if whole and references.digest(codes) == whole.digest:
+        return Recorded(problems, [])
+    unrecorded = [node.path for node in nodes if node.path not in last]
+    for path, claim in last.items():
+        if path not in codes or codes[path] == claim.of(path):
+            continue
+        if claims.silent_since(claim, path):
+            unrecorded.append(path)
+            continue
+        later = next(
+            filter(None, (claims.silent_since(claim, group) for group in with_ancestors([path]))), None
+        )
+        doubt = (
+            f"; the later step {later.title} recorded no identity, and may have changed them" if later else ""
+        )
+        problems.append(
+            f"{store.root / path} has other pixels than the step {claim.step.title} recorded{doubt}"
+        )
+    if whole and not problems:
+        problems.append(
+            f"{store.root} has other pixels than the step {whole.step.title} recorded, or other images. "
+            "It has lost the list that would say which"
+        )
+    return Recorded(problems, unrecorded)

@@ -1,0 +1,75 @@
+"""The stores that `normalize` leaves as they are, without comparing pixels."""
+
+from pathlib import Path
+
+from zarrtrail.forms.context import Context
+from zarrtrail.forms.inputs import Inputs
+from zarrtrail.forms.options import Request
+from zarrtrail.forms.outcomes import full_outcome, pass_through, read_outcome
+from zarrtrail.forms.sources import SourceError
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.models.errors import DataError, InputError, RefusedError
+from zarrtrail.models.outcome import DROPPING_MODES, Outcome
+from zarrtrail.store.attributes import is_shallow_image
+from zarrtrail.store.files import real
+from zarrtrail.store.finder import enclosing_store
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.ngff import discover
+
+OUT_OF_DATE = "it is shallow, but its sidecars are out of date; a real run will restore it and decide again"
+
+
+def screen(path: Path, inputs: Inputs) -> Outcome | None:
+    """The outcome of a store in which nothing may be written, not even a claim."""
+    root = real(path)
+    if path.is_symlink():
+        return full_outcome(real(path.parent) / path.name, f"it is a link to {root}, which is left alone")
+    if other := pass_through(path):
+        return other
+    if overlap := inputs.overlapping(root):
+        relation = "is" if overlap == root else "overlaps"
+        return full_outcome(root, f"it {relation} the input {overlap}, and inputs are never changed")
+    if (outer := enclosing_store(root)) != root:
+        return full_outcome(root, f"it is part of the store {outer}; normalize that instead", attention=True)
+    return None
+
+
+def _is_as_planned(shallow: ShallowStore) -> bool:
+    """Whether this is the store that the sidecar was written for, perhaps moved, and not an edited copy."""
+    store = shallow.hierarchy
+    assert store.sidecar
+    plan = store.sidecar.plan
+    elsewhere = Path(plan.store)
+    if elsewhere.name != store.root.name or (elsewhere != store.root and elsewhere.exists()):
+        return False
+    nodes, on_disk = discover(store), Hierarchy(store.tree, None)
+    if [node.path for node in nodes] != list(plan.by_path) or store.dropped.keys() != plan.arrays.keys():
+        return False
+    kept = (node for node in nodes if node.arrays[0] not in store.dropped)
+    return all(
+        shallow.identifier.digest(shallow.array(node.arrays[0])) == plan.by_path[node.path].digest
+        for node in kept
+    ) and all(is_shallow_image(on_disk.attributes(group)) for group in store.hidden)
+
+
+def standing(store: ShallowStore, context: Context, request: Request) -> Outcome | None:
+    """The outcome of a store that is shallow already. None if it must be restored and decided again."""
+    if not (sidecar := store.hierarchy.sidecar):
+        raise RefusedError(
+            f"{store.root} was made shallow by another program; restore it with --root NAME=PATH first"
+        )
+    try:
+        outcome = read_outcome(store.root).model_copy(update={"path": str(store.root)})
+    except (DataError, InputError):
+        return None
+    wanted = context.partner.contract if context.partner else None
+    keeps_form = (request.mode or context.options.mode) in DROPPING_MODES and wanted in (
+        None,
+        sidecar.contract,
+    )
+    if not (keeps_form and _is_as_planned(store)):
+        return None
+    for path, found in store.sources(False).items():
+        if isinstance(found, SourceError) and store.hierarchy.dropped[path].source_digest:
+            raise found
+    return outcome

@@ -1,0 +1,35 @@
+"""The snapshot of one store, full or shallow."""
+
+import logging
+import os
+from pathlib import Path
+
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.ngff import images_and_labels, store_kind, store_profile
+
+logger = logging.getLogger(__name__)
+
+
+def snapshot_store(path: StrPath, identifier: Identifier) -> StoreSnapshot:
+    store = ShallowStore(hierarchy := open_hierarchy(path), identifier)
+    nodes = images_and_labels(hierarchy)
+    if hierarchy.sidecar:
+        identifier.learn(hierarchy.sidecar.plan.nodes)
+    return StoreSnapshot(
+        path=str(store.root),
+        name=Path(os.path.abspath(path)).name,
+        kind=store_kind(hierarchy),
+        profile=store_profile(nodes),
+        nodes=tuple(store.identify(nodes)),
+        sources=tuple(sorted({need.source for need in store.needs()})),
+    )
+
+
+def without_identity(path: Path, problem: str) -> StoreSnapshot:
+    """An input that is never a source, but is still never touched."""
+    logger.warning("%s. Results made from it will stay full.", problem)
+    return StoreSnapshot(path=str(real(path)), name=path.name, problem=problem)

@@ -1,0 +1,220 @@
+"""`ShallowStore`: what a store needs, and where that is now."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from zarrtrail.forms.metadata import restored_documents
+from zarrtrail.forms.sources import Locator, Source, SourceError, relocator
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import DataError, RefusedError, ZarrtrailError
+from zarrtrail.models.identity import Role
+from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.shallow import ChunkDigests, DroppedArray
+from zarrtrail.models.snapshot import NodeSnapshot
+from zarrtrail.store import consolidated, names, progress
+from zarrtrail.store.arguments import Roots
+from zarrtrail.store.array import StoredArray, array_digest, list_array
+from zarrtrail.store.documents import read_model
+from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.finder import is_pool, is_shallow
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.layout import Layout
+from zarrtrail.store.multiscales import read_node
+from zarrtrail.store.ngff import Node, discover
+
+# Describes a store that another program made shallow, and says what its user should know.
+Adopt = Callable[[Hierarchy, Identifier, Roots], tuple[Hierarchy, str]]
+
+
+class Need(NamedTuple):
+    """A store or pool that must stay, for the sake of a shallow store's images or labels."""
+
+    role: Role
+    source: str  # a path, or ROOT:PATH in a storage root
+    origin: str | None = None  # the store that first held the pixels
+    pinned: bool = False
+    missing: bool = False  # or changed, as far as metadata and sizes tell
+    unprotected: bool = False  # neither pinned nor declared stable
+    root: str | None = None  # a storage root that is not here, so that nothing could be checked
+
+
+class ShallowStore:
+    """A store together with the sources of its dropped arrays. A full store is one that needs nothing.
+
+    Moved sources are looked for by content under `search`.
+    """
+
+    def __init__(
+        self,
+        hierarchy: Hierarchy,
+        identifier: Identifier,
+        search: Sequence[Path] = (),
+        roots: Roots | None = None,
+    ) -> None:
+        self.hierarchy, self.root, self.identifier = hierarchy, hierarchy.root, identifier
+        self._roots, self.warnings = roots or {}, list[str]()
+        self.locator = Locator(hierarchy, identifier, search, self._roots)
+        self.sources = cache(self._find_sources)
+
+    @classmethod
+    def open(
+        cls, path: StrPath, identifier: Identifier, search: Sequence[Path], roots: Roots, adopt: Adopt
+    ) -> Self:
+        """`adopt` is asked only about a store that is shallow, and has no sidecar of ours."""
+        hierarchy = open_hierarchy(path)
+        if hierarchy.sidecar or not is_shallow(hierarchy.root):
+            return cls(hierarchy, identifier, search, roots)
+        adopted, warning = adopt(hierarchy, identifier, roots)
+        store = cls(adopted, identifier, search, roots)
+        store.warnings.append(f"{path} {warning}")
+        return store
+
+    def array(self, path: str) -> StoredArray:
+        """The store's own array, or the source of a dropped one after it has been read and checked."""
+        dropped = self.hierarchy.dropped.get(path)
+        return self.locator.find(dropped).array if dropped else list_array(self.hierarchy.tree, path)
+
+    def identify(self, nodes: list[Node]) -> list[NodeSnapshot]:
+        paths, dropped = [node.arrays[0] for node in nodes], self.hierarchy.dropped
+        sizes = [dropped[path].size if path in dropped else 0 for path in paths]
+        return self.identifier.identify(
+            self.root.name, nodes, self.identifier.workers.spread(self.array, paths, sizes)
+        )
+
+    def chunk_digests(self, digest: str, layout: Layout) -> dict[str, str] | None:
+        """The BLAKE3 of each chunk of the large source array with this digest and layout, if it was noted.
+
+        The list is checked against the digest, so that one chunk can be checked without reading the others.
+        """
+        listed = self._chunk_digests.get(digest, {})
+        return listed if listed and array_digest(layout, listed) == digest else None
+
+    @cached_property
+    def _chunk_digests(self) -> dict[str, dict[str, str]]:
+        with suppress(ZarrtrailError, OSError):  # it only saves time
+            return read_model(ChunkDigests, self.root / names.CHUNKS).arrays
+        return {}
+
+    def _find_sources(self, deep: bool, /) -> dict[str, Source | SourceError]:
+        """For each dropped array its source, or why it has none. `deep` reads every source."""
+
+        def find(dropped: DroppedArray) -> Source | SourceError:
+            try:
+                return self.locator.find(dropped, self.locator.holds if deep else self.locator.looks_intact)
+            except SourceError as error:
+                return error
+
+        arrays = list(self.hierarchy.dropped.values())
+        with progress.task(f"Checking the sources of {self.root.name}", sum(array.size for array in arrays)):
+            found = self.identifier.workers.spread(find, arrays, [array.size * deep for array in arrays])
+        return dict(zip(self.hierarchy.dropped, found, strict=True))
+
+    def needs(self) -> list[Need]:
+        """The store's needs, one for each source and origin, and those of the images first."""
+        if not (sidecar := self.hierarchy.sidecar):
+            return []
+        current, pooled, resolved = relocator(sidecar.plan, self.root), cache(is_pool), cache(real)
+        needs = set()
+        for path, found in self.sources(False).items():
+            node, dropped = sidecar.plan.by_array[path], self.hierarchy.dropped[path]
+            need = Need(
+                node.identity.role,
+                current(dropped.source).named,
+                current(node.origin).named if node.origin else None,
+            )
+            if isinstance(found, Source):
+                for store in map(resolved, found.way):
+                    unprotected = not (pooled(store) or dropped.source.root or self._has_stable_sources)
+                    needs.add(need._replace(source=str(store), pinned=pooled(store), unprotected=unprotected))
+            elif dropped.source.root and dropped.source.root not in self._roots:
+                needs.add(need._replace(root=dropped.source.root))
+            elif not self.is_dispensable(path, deep=False):
+                needs.add(need._replace(pinned=dropped.is_pinned, missing=True))
+        return sorted(needs, key=lambda need: (need.role, need.source, need.origin or "", need.missing))
+
+    @cached_property
+    def _has_stable_sources(self) -> bool:
+        with suppress(ZarrtrailError, OSError):
+            outcome = read_model(Outcome, self.root / names.OUTCOME)
+            every_pinned = all(array.is_pinned for array in self.hierarchy.dropped.values())
+            return bool(outcome.mode and not outcome.unprotected and not every_pinned)
+        return False
+
+    def pins(self) -> set[str]:
+        """The names of the pins that a restore would use or fall back on, in whichever pool."""
+        arrays = self.hierarchy.sidecar.plan.arrays.values() if self.hierarchy.sidecar else ()
+        return {array.source_digest for array in arrays if array.source_digest}
+
+    def is_dispensable(self, path: str, *, deep: bool) -> bool:
+        """Whether this is a lower level that a source taken on trust may lack. A restore leaves it out."""
+        assert self.hierarchy.sidecar
+        first = self.hierarchy.sidecar.plan.by_array[path].arrays[0].path
+        on_trust = path != first and not self.hierarchy.dropped[path].source_digest
+        return on_trust and not isinstance(self.sources(deep).get(first), SourceError)
+
+    def problems(self, *, deep: bool = False, sources: bool = True) -> list[str]:
+        """What stands in the way of a restore; without `sources`, only what lies in the store itself."""
+        try:
+            problems = list(self._own_problems(discover(self.hierarchy)))
+        except (DataError, RefusedError) as error:
+            return [str(error)]
+        for path, found in self.sources(deep).items() if sources else ():
+            if isinstance(found, SourceError) and not self.is_dispensable(path, deep=deep):
+                problems.append(str(found))
+        return problems
+
+    def _own_problems(self, nodes: list[Node]) -> Iterator[str]:
+        store, root = self.hierarchy, self.root
+        if not store.sidecar:
+            return
+        for path in sorted(store.sidecar.plan.by_path.keys() - {node.path for node in nodes}):
+            yield f"{root / path} was in the store when it was made shallow, and is missing or unlisted now"
+        yield from (*store.obstacles(), *self.misplaced())
+        for stray in store.sidecar.strays:
+            if not store.tree.has_file(kept := names.join(names.STRAYS, stray)):
+                yield f"{root / kept} is missing"
+        for path in store.dropped:
+            store.layout(path)
+        restored_documents(store, store.tree)
+        if store.tree.has_file(names.SHALLOW):  # another program leaves such a copy, and a restore mends it
+            yield from self.listed_though_dropped()
+
+    def misplaced(self) -> Iterator[str]:
+        """Labels that have come from another dropped image, as when the folders of two wells are swapped."""
+        plan = self.hierarchy.sidecar.plan if self.hierarchy.sidecar else None
+        if not plan or len(images := plan.dropped_images) < 2:
+            return
+        kept = [node for node in plan.nodes if node.image in images and not node.arrays]
+        by_digest = {node.digest: node for node in kept}
+        for node in kept:
+            with suppress(DataError):  # a label may have been edited or removed since
+                array = self.array(read_node(self.hierarchy, node.path, node.image).arrays[0])
+                other = by_digest.get(self.identifier.digest(array)) if array.size != node.size else None
+                if other and other.image != node.image:
+                    yield (
+                        f"{self.root / node.path} was at {other.path} when the store was made shallow, so it "
+                        "would get another image's pixels. Move the folders back, restore, and move them then"
+                    )
+
+    def listed_though_dropped(self) -> Iterator[str]:
+        store = self.hierarchy
+        for copy in consolidated.find_copies(store.tree):
+            for key in consolidated.entries_in(copy, store.tree.document(copy)):
+                if (
+                    listed := names.join(names.split(copy)[0], key.removesuffix("/.zarray"))
+                ) in store.dropped:
+                    yield f"{self.root / copy} lists the dropped array {listed}, which would read as empty"
+
+
+def lost_sidecar(store: Hierarchy) -> str | None:
+    """The problem of a store that looks shallow, and has no sidecar of ours."""
+    try:
+        discover(store)
+    except RefusedError as error:
+        return str(error)
+    except ZarrtrailError:
+        return None
+    return None

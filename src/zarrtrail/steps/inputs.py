@@ -1,0 +1,84 @@
+"""What a step reads, as it is before the step runs."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from zarrtrail.forms.snapshots import snapshot_store, without_identity
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import UnsupportedError
+from zarrtrail.models.provenance import Step
+from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
+from zarrtrail.provenance.describing import data_reference
+from zarrtrail.provenance.inputs import StepInput, read_input
+from zarrtrail.steps.scopes import Scope
+from zarrtrail.store import names
+from zarrtrail.store.files import StrPath
+from zarrtrail.store.finder import is_node, is_shallow, is_zipped
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.ngff import (
+    Node,
+    discover,
+    may_hold_images,
+    node_above,
+    read_node,
+    store_kind,
+    store_profile,
+)
+from zarrtrail.store.tree import Tree, fingerprint
+
+_BOOKKEEPING = (".snakemake_timestamp", ".zarrtrail", ".biomero")
+
+
+def open_store(root: Path) -> Hierarchy:
+    """Also a store that has no root document yet, or in which another job is writing its history."""
+    return open_hierarchy(root) if is_shallow(root) or is_zipped(root) else Hierarchy(Tree(root), None)
+
+
+def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: bool = False) -> str:
+    """Changes when a step writes, adds or removes a file, but not when one is pinned or unshared."""
+    if is_zipped(scope.root):
+        return str(((status := scope.root.stat()).st_size, status.st_mtime_ns, status.st_ino))
+    return fingerprint(
+        (path, info._replace(inode=0, ctime=0))
+        for path, info in (store.tree if store else Tree(scope.root)).files(scope.node)
+        if (info.size or not without_flags) and not names.split(path)[1].startswith(_BOOKKEEPING)
+    )
+
+
+def identify(store: Hierarchy, node: str, identifier: Identifier) -> tuple[list[Node], list[NodeSnapshot]]:
+    """The images and labels of one scope. Labels come with the image that they belong to."""
+    nodes = discover(store, node)
+    if "/labels/" in f"/{node}/" and (image := node_above(store, node)):
+        nodes.insert(0, read_node(store, image))
+    identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
+    return nodes, ShallowStore(store, identifier).identify(nodes)
+
+
+def snapshot_scope(store: Hierarchy, node: str, identifier: Identifier) -> StoreSnapshot:
+    """Of a full store."""
+    nodes, identified = identify(store, node, identifier)
+    return StoreSnapshot(
+        path=str(store.root),
+        name=store.root.name,
+        kind=store_kind(store),
+        profile=store_profile(nodes),
+        nodes=tuple(identified),
+    )
+
+
+def read_inputs(
+    step: Step, inputs: StrPath | Iterable[StrPath], identifier: Identifier
+) -> tuple[Step, list[StepInput]]:
+    """The step with the inputs that are not stores, and the snapshots of those that are."""
+    stores, others = [], []
+    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+        if not (is_zipped(path := Path(given)) or (is_node(path) and may_hold_images(path))):
+            others.append(data_reference(given))
+            continue
+        try:
+            stores.append(read_input(snapshot_store(path, identifier)))
+        except UnsupportedError as error:
+            stores.append(read_input(without_identity(path, str(error))))
+    return step.model_copy(update={"inputs": (*others, *step.inputs)}), stores

@@ -1,0 +1,179 @@
+"""Private, full copies of shallow inputs, for the time that a command runs."""
+
+import hashlib
+import logging
+import os
+import secrets
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from zarrtrail.forms.restore import restore_copy
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import RefusedError
+from zarrtrail.steps.scopes import place_of
+from zarrtrail.store import lock
+from zarrtrail.store.files import real, write_atomic
+from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_pool, is_shallow
+from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.tree import Tree
+
+logger = logging.getLogger(__name__)
+
+
+def _shallow_stores(given: Path) -> list[Path]:
+    return [store for store in find_stores(given) if is_shallow(store)] if given.is_dir() else []
+
+
+def _is_own_link(path: Path) -> bool:
+    """Only a link in the working folder was staged for this command. Any other is somebody's data."""
+    return path.is_symlink() and real(path.parent).is_relative_to(Path.cwd())
+
+
+def _private_folder(*key: Path) -> Path:
+    """Named after what it is for, so that a rerun finds what a crash left."""
+    digest = hashlib.sha256(b"\0".join(map(os.fsencode, key))).hexdigest()[:16]
+    return Path.cwd() / f".zarrtrail-input-{digest}"
+
+
+@contextmanager
+def _locked(private: Path, given: Path) -> Iterator[None]:
+    if private.is_relative_to(real(given)) or enclosing_store(private.parent):
+        raise RefusedError(
+            f"{given} must be restored in the working folder, which lies in an input or a store; run the "
+            "command from outside it"
+        )
+    with lock.exclusive(private.with_suffix(".lock")):
+        yield
+
+
+def _copy_restored(source: Path, target: Path, identifier: Identifier) -> None:
+    """A store, or a folder of them. Real copies, because a step can write through a link."""
+    if is_node(source):
+        restore_copy(ShallowStore(open_hierarchy(source), identifier), target)
+    elif source.is_file():
+        shutil.copy(source, target)
+    elif source.is_dir() and not is_pool(source):
+        target.mkdir(parents=True)
+        for entry in source.iterdir():
+            if entry.is_symlink() and not (entry.is_file() or is_node(entry)):
+                (target / entry.name).symlink_to(real(entry))
+            elif ".zarrtrail-" not in entry.name:
+                _copy_restored(entry, target / entry.name, identifier)
+
+
+def _keep_if_changed(copy: Path, fingerprint: str, beside: Path) -> bool:
+    """What was written into an input's private copy is somebody's work, though it never reaches the input."""
+    if not copy.exists() or Tree(copy).fingerprint() == fingerprint:
+        return False
+    os.rename(copy, kept := beside.with_name(f"{beside.name}.zarrtrail-changed-{secrets.token_hex(4)}"))
+    logger.warning(
+        "the private copy of the input %s had changed, and is now %s. The input is as it was", beside, kept
+    )
+    return True
+
+
+class StagedInput:
+    """A store, or a folder of stores, that a command is to see full. What it leads to is only read."""
+
+    def __init__(self, given: Path, cleanup: ExitStack) -> None:
+        """Waits for another run that has replaced this input's links, and undoes what a crashed one left."""
+        self._given, self._cleanup = given, cleanup
+        self.copies: list[Path] = []  # they are removed when the command has ended
+        self._private = _private_folder(Path(os.path.relpath(given)))
+        # Looked at twice, because another run may put a link back in between.
+        links = {
+            Path(os.path.relpath(place_of(link)))
+            for link in (*self._links(), *self._replaced(), *self._links())
+        }
+        self._holds_links = bool(links) or self._private.exists()
+        if self._holds_links:
+            held = {claim.path for claim in lock.own_claims()}
+            for private in sorted({self._private, *map(_private_folder, links)}):
+                if private.with_suffix(".lock") not in held:
+                    cleanup.enter_context(_locked(private, given))
+            self._put_back()
+
+    def _replaced(self) -> Iterator[Path]:
+        """The links in or around this input that a run has replaced by copies, however it spelled them."""
+        given = Path(os.path.relpath(self._given))
+        for parking in Path.cwd().glob(".zarrtrail-input-*/links"):
+            for parked, folder in Tree(parking).walk():
+                links = (Path(parked, name) for name in folder.links)
+                yield from (
+                    link for link in links if link.is_relative_to(given) or given.is_relative_to(link)
+                )
+
+    def _links(self) -> list[Path]:
+        """The links that copies must replace; none if that would not restore every shallow store."""
+        shallow = _shallow_stores(self._given)
+        if shallow and _is_own_link(self._given):
+            return [self._given]
+        return shallow if all(map(_is_own_link, shallow)) else []
+
+    def restore(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
+        """Returns the command to run."""
+        if self._holds_links and (links := self._links()):
+            self._cleanup.callback(self._put_back)
+            for link in links:
+                self._replace(place_of(link).relative_to(Path.cwd()), identifier)
+        elif _shallow_stores(self._given):
+            return self._redirect(command, outputs, identifier)
+        return list(command)
+
+    def _replace(self, link: Path, identifier: Identifier) -> None:
+        copy, parked, note = (self._private / part / link for part in ("copies", "links", "fingerprints"))
+        _copy_restored(link, copy, identifier)
+        for path in (parked, note):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomic(note, Tree(copy).fingerprint().encode())
+        os.rename(link, parked)
+        os.rename(copy, link)
+        self.copies.append(real(link))
+
+    def _put_back(self) -> None:
+        parking = self._private / "links"
+        for parked, folder in Tree(parking).walk():
+            for link in (Path(parked, name) for name in folder.links):
+                if link.is_symlink():  # it has been staged again
+                    continue
+                if link.exists() and not _keep_if_changed(
+                    link, (self._private / "fingerprints" / link).read_text(), link
+                ):
+                    os.rename(link, self._private / secrets.token_hex(8))
+                link.parent.mkdir(parents=True, exist_ok=True)
+                os.rename(parking / link, link)
+        shutil.rmtree(self._private, ignore_errors=True)
+
+    def _redirect(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
+        """With no link to replace, the command's arguments are pointed at the copy."""
+        source = real(self._given)
+        private = _private_folder(source, *map(real, outputs))
+        copy = private / place_of(self._given).name
+        redirected = [command[0], *(_redirected(word, source, copy) for word in command[1:])]
+        if redirected == list(command):
+            store = shlex.quote(str(_shallow_stores(self._given)[0]))
+            raise RefusedError(
+                f"the input {store} is shallow. Pass {self._given} to the command as an argument of its own, "
+                f"stage it as a symbolic link in the working folder, or run: zarrtrail restore {store}"
+            )
+        self._cleanup.enter_context(_locked(private, self._given))
+        shutil.rmtree(private, ignore_errors=True)
+        self._cleanup.callback(shutil.rmtree, private, ignore_errors=True)
+        _copy_restored(source, copy, identifier)
+        self._cleanup.callback(_keep_if_changed, copy, Tree(copy).fingerprint(), Path(copy.name))
+        self.copies.append(real(copy))
+        return redirected
+
+
+def _redirected(word: str, source: Path, copy: Path) -> str:
+    """For `PATH` and `--option=PATH`, where the path is the source or lies in it."""
+    option, equals, value = word.partition("=")
+    for prefix, path in (("", word), (option + equals, value)):
+        if path and real(path).is_relative_to(source):
+            slash = "/" if path.endswith("/") else ""
+            return f"{prefix}{copy / real(path).relative_to(source)}{slash}"
+    return word
