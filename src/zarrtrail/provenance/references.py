@@ -14,7 +14,7 @@ from zarrtrail.identities.microscope import identify_scenes, is_microscope_file
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.provenance import DataReference, Term
 from zarrtrail.models.snapshot import NodeSnapshot
-from zarrtrail.provenance.secrets import mask_text, warn_of_masking
+from zarrtrail.provenance.secrets import mask_uri, warn_of_masking
 from zarrtrail.store.documents import Json
 from zarrtrail.store.files import real
 
@@ -33,7 +33,7 @@ def is_uri(text: str) -> bool:
 
 
 def uri_reference(text: str, name: str | None = None) -> DataReference:
-    masked = mask_text(text)
+    masked = mask_uri(text)
     warn_of_masking(text, masked, f"the address {masked}")
     address, _, fragment = masked.partition("#")
     parts = (

@@ -1,122 +1,189 @@
 """Masking of credentials, before a step is written into data that gets shared.
 
-A masked parameter is lost to whoever repeats the step, so only what is surely a secret is masked.
+A credential is known by its looks, or by its value. The values are those in the environment, and those
+that `learn_secrets` has found in this process.
 """
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
+
+from zarrtrail.provenance.secret_looks import is_secret, is_secret_entry, secret_spans
+from zarrtrail.provenance.secret_values import (
+    secrets_in,
+    secrets_in_command,
+    secrets_in_environment,
+    value_spans,
+)
 
 logger = logging.getLogger(__name__)
 
 MASK = "***"
 
-# A name says what its value is in its last word: `api_token` is a token, and `token_size` is a size.
-_SECRET_NAME = re.compile(
-    r"(?:pass(?:word|wd|phrase)|(?:^|_)secrets?|authorization"
-    r"|(?:api|access|account|private|secret|session)_?key"
-    r"|(?:^|_)(?:db|pg|mysql|omero|user|admin|login|s?ftp|smtp|ssh|proxy)_?(?:pass|pwd))(?:_value|_?\d)?$"
+# What names a step, and what we work out ourselves. Checks and lineage rest on these.
+_KEPT_IN_STEP = (
+    "name",
+    "category",
+    "category_terms",
+    "started",
+    "ended",
+    "status",
+    "snakemake:rule",
+    "zarrtrail:effects",
+    "zarrtrail:format",
+    "zarrtrail:left_out",
+    "zarrtrail:packages",
+    "zarrtrail:recorded",
+    "zarrtrail:scope",
+    "zarrtrail:slurm_job_id",
+    "zarrtrail:workflow",
 )
-_SECRET_IF_TEXT = re.compile(r"(?:^|_|api|auth|access)(?:token|credentials?|basic_auth)(?:_value|_?\d)?$")
-_MODEL_TOKEN = re.compile(
-    r"(?:^|_)(?:cls|class|pad|mask|sep|unk|bos|eos|start|end|stop|special|patch|image|register|per|split)_token$"
+_KEPT_IN_SOFTWARE = ("name", "version")
+_KEPT_IN_REFERENCE = (
+    "path",
+    "checksum",
+    "type",
+    "format",
+    "zarrtrail:identities",
+    "zarrtrail:images",
+    "zarrtrail:node",
+    "zarrtrail:scenes",
 )
-_PLAINLY_NO_SECRET = re.compile(r"""["']?(?:|\$\{?[A-Z_]+\}?|(?i:true|false|none|null))["']?""")
-_VALUE = r"""(?P<value>"[^"]*"|'[^']*'|[^\s"'&;]+)"""
-_NAMED_IN_TEXT = (
-    re.compile(rf"(?<![\w.-])(?P<name>[\w.-]{{1,64}})(?:=|[\"']:\s*)(?={_VALUE})"),
-    re.compile(rf"(?<!\S)--?(?P<name>[\w.-]{{1,64}})[ \t]+(?!-)(?={_VALUE})"),
-)
-_BARE_IN_TEXT = re.compile(
-    r"(?<=://)(?:[^/\s:@]*:(?P<password>[^/\s]+)|(?P<key>[^/\s:@]{20,}))(?=@)"
-    r"|[?&](?:(?:x-amz-|x-goog-)?signature=|(?:sig|key)=(?=[^&\s]{16}))(?P<signature>[^&\s\"']+)"
-    r"|\b(?:authorization: *(?:bearer|basic|token) +|x-api-key: *|bearer +(?=\S{16}))(?P<header>[\w.~+/=-]+)"
-    r"|\bcurl\b[^|;]{0,500}?\s(?:-u|--user)[ =][^\s:]+:(?P<login>\S+)"
-    r"|\b(?P<known>(?-i:(?:gh[pousr]_|hf_|sk-)[A-Za-z0-9]{30,}|A[KS]IA[0-9A-Z]{16}"
-    r"|(?:github_pat_|glpat-|xox[abp]-|sk-(?:proj|ant)-)[\w-]{20,}))",
-    re.IGNORECASE,
-)
-_NEVER_MASKED = ("name", "category", "snakemake:rule", "started", "ended")
+_REFERENCES = ("inputs", "outputs", "environment", "snakemake:snakefile", "zarrtrail:config_file")
+
+_learnt: set[str] = set()
 
 
-def is_secret(name: str, value: Any) -> bool:
-    """Whether a value under this name is surely a credential."""
-    words = re.sub("(?<=[a-z])(?=[A-Z])|[.: -]", "_", name).lower()
-    if isinstance(value, bool | None) or (isinstance(value, str) and _PLAINLY_NO_SECRET.fullmatch(value)):
-        return False
-    if _SECRET_NAME.search(words):
-        return True
-    is_text = isinstance(value, str) and not re.fullmatch(r"[\d.]{1,6}", value)
-    return is_text and bool(_SECRET_IF_TEXT.search(words)) and not _MODEL_TOKEN.search(words)
+def learn_secrets(config: Mapping[str, Any] | None, envvars: Iterable[str] = ()) -> None:
+    """Mask the credentials of a workflow from now on, wherever their values turn up.
+
+    `envvars` are the names of the environment variables that the workflow declares.
+    """
+    _learnt.update(secrets_in(config), secrets_in_environment(envvars))
+
+
+def _known() -> frozenset[str]:
+    return secrets_in_environment() | _learnt
 
 
 @lru_cache(maxsize=1024)  # the steps on a plate's nodes share most of their text
-def mask_text(text: str) -> str:
-    """A command or a URI without its credentials."""
-    named = (found for pattern in _NAMED_IN_TEXT for found in pattern.finditer(text))
-    spans = [found.span("value") for found in named if is_secret(found["name"], found["value"])]
-    spans += [found.span(found.lastgroup or 0) for found in _BARE_IN_TEXT.finditer(text)]
-    pieces, done = [], 0
-    for start, end in sorted(spans):
+def _mask_text(text: str, known: frozenset[str]) -> str:
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted([*secret_spans(text), *value_spans(text, known)]):
         if start >= done:
             pieces += [text[done:start], MASK]
         done = max(done, end)
     return "".join(pieces) + text[done:]
 
 
-def _named_secrets(value: Any, secret: bool = False) -> Iterator[str]:
+def _mask_uri(uri: str, known: frozenset[str]) -> str:
+    masked = _mask_text(uri, known)
+    scheme = re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(//)?", uri)
+    if masked == uri or not scheme:
+        return masked
+    if not masked.startswith(scheme[0]):
+        masked = scheme[0] + masked.split("://", 1)[-1]
+    # A port must be a number, and a percent sign must start an escape.
+    masked = re.sub(r"^([^/]*//[^/?#]*):\*\*\*(?=[/?#]|$)", r"\1", masked)
+    return re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", masked)
+
+
+def mask_text(text: str) -> str:
+    """A command or a message without its credentials."""
+    return _mask_text(text, _known())
+
+
+def mask_uri(uri: str) -> str:
+    """A URI without its credentials. It stays a URI, even if all of it is a secret."""
+    return _mask_uri(uri, _known())
+
+
+def _is_option(word: Any) -> bool:
+    return isinstance(word, str) and re.fullmatch(r"--?[\w.-]+", word) is not None
+
+
+def _mask_list(items: list[Any], name: str, known: frozenset[str]) -> list[Any]:
+    """The list may be a command, in which an option names the word that follows it."""
+    masked = []
+    previous = None
+    for item in items:
+        is_argument = _is_option(previous) and not str(item).startswith("--")
+        masked.append(MASK if is_argument and is_secret(str(previous), item) else _mask(item, name, known))
+        previous = item
+    return masked
+
+
+def _mask_mapping(mapping: Mapping[Any, Any], name: str, known: frozenset[str]) -> dict[Any, Any]:
+    masked: dict[Any, Any] = {}
+    for key, item in mapping.items():
+        masked_key = _mask(key, "", known)
+        while masked_key in masked:  # two keys may differ in their secrets alone
+            masked_key += "*"
+        masked[masked_key] = MASK if is_secret_entry(mapping, key, name) else _mask(item, str(key), known)
+    return masked
+
+
+def _mask(value: Any, name: str, known: frozenset[str]) -> Any:
+    """`name` is the key that the value stands under."""
     if isinstance(value, Mapping):
-        for name, item in value.items():
-            yield from _named_secrets(item, secret or is_secret(name, item))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _named_secrets(item, secret)
-    elif secret and isinstance(value, str | int) and len(str(value)) > 5:
-        yield str(value)
+        return _mask_mapping(value, name, known)
+    if isinstance(value, list):
+        return _mask_list(value, name, known)
+    if isinstance(value, str):
+        return _mask_text(value, known)
+    return MASK if str(value) in known else value
 
 
 def mask(value: Any) -> Any:
     """A JSON value without its credentials. One that is named anywhere is masked everywhere."""
-    named = sorted(set(_named_secrets(value)), key=len, reverse=True)
-
-    def masked(name: Any, item: Any) -> Any:
-        if name == "checksum":
-            return item
-        if isinstance(name, str) and is_secret(name, item):
-            return MASK
-        if isinstance(item, Mapping):
-            return {key: masked(key, inner) for key, inner in item.items()}
-        if isinstance(item, list):
-            return [masked(_as_flag(*pair), pair[1]) for pair in zip((None, *item), item, strict=False)]
-        if not isinstance(item, str):
-            return item
-        for secret in named:
-            item = item.replace(secret, MASK)
-        return mask_text(item)
-
-    return masked(None, value)
+    return _mask(value, "", _known() | secrets_in(value))
 
 
-def _as_flag(word: Any, following: Any) -> str | None:
-    """A word of a command, if it is the option that names the following one."""
-    is_flag = isinstance(word, str) and re.fullmatch(r"--?[\w.-]+", word)
-    return word if is_flag and not str(following).startswith("--") else None
+def _mask_field(fields: Mapping[str, Any], key: str, known: frozenset[str]) -> Any:
+    value = fields[key]
+    if is_secret(key, value):
+        return MASK
+    if key == "uri" and isinstance(value, str):
+        return _mask_uri(value, known)
+    return _mask(value, key, known)
 
 
-def mask_step(step: dict[str, Any]) -> dict[str, Any]:
-    """A step without its credentials. What names the step and its software is left alone."""
-    masked: dict[str, Any] = mask(step) | {key: step[key] for key in _NEVER_MASKED if key in step}
-    if isinstance(software := step.get("software"), dict):
-        masked["software"] |= {key: software[key] for key in ("name", "version") if key in software}
+def _mask_record(record: Any, kept: tuple[str, ...], known: frozenset[str]) -> Any:
+    """One of the convention's objects, or a list of them. Its keys stay, so that it remains valid."""
+    if isinstance(record, list):
+        return [_mask_record(item, kept, known) for item in record]
+    if not isinstance(record, Mapping):
+        return _mask(record, "", known)
+    return {key: record[key] if key in kept else _mask_field(record, key, known) for key in record}
+
+
+def mask_step(step: dict[str, Any], also: frozenset[str] = frozenset()) -> dict[str, Any]:
+    """A step without its credentials. `also` are more of them, such as those that other steps name."""
+    known = _known() | secrets_in(step) | secrets_in_command(step.get("zarrtrail:command")) | also
+    masked = {}
+    for key, value in step.items():
+        if key in _KEPT_IN_STEP:
+            masked[key] = value
+        elif key in ("software", "modules"):
+            masked[key] = _mask_record(value, _KEPT_IN_SOFTWARE, known)
+        elif key in _REFERENCES:
+            masked[key] = _mask_record(value, _KEPT_IN_REFERENCE, known)
+        else:
+            masked[key] = _mask_field(step, key, known)
     return masked
 
 
 def warn_of_masking(given: Any, masked: Any, key: str = "") -> None:
     """Name each key that lost something."""
     if isinstance(given, Mapping) and isinstance(masked, Mapping):
-        for name, item in given.items():
-            warn_of_masking(item, masked[name], f"{key}.{name}" if key else name)
+        for (name, item), (masked_name, masked_item) in zip(given.items(), masked.items(), strict=True):
+            path = f"{key}.{masked_name}" if key else masked_name
+            if name == masked_name:
+                warn_of_masking(item, masked_item, path)
+            else:
+                warn_of_masking(name, masked_name, path)
     elif given != masked:
         logger.warning("%s holds a secret, which is recorded as %s", key, MASK)

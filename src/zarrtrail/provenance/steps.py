@@ -15,6 +15,15 @@ from zarrtrail.store.documents import Json
 
 Rows = list[tuple[str, str]]
 
+# Our own keys in a step, beside those in `history`. docs/history.md describes them.
+COMMAND = "zarrtrail:command"
+CONFIG = "zarrtrail:config"
+CONFIG_FILE = "zarrtrail:config_file"
+FORMAT = "zarrtrail:format"
+LEFT_OUT = "zarrtrail:left_out"
+# From this format on, a step holds the config values that its code names. Before, it held all of them.
+NAMED_CONFIG_FORMAT = 2
+
 _STORE_SUFFIXES = (".zarr", ".zarr.zip", ".ozx")
 _TIMES = {"started": "Started", "ended": "Ended", history.RECORDED: "Recorded"}
 
@@ -40,7 +49,8 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _entries(value: Any) -> list[Json]:
+def entries(value: Any) -> list[Json]:
+    """The references or terms under a key of a step, each as an object."""
     listed = value if isinstance(value, list) else [value]
     return [entry if isinstance(entry, dict) else {"id": entry} for entry in listed if entry]
 
@@ -51,19 +61,23 @@ def _rows(value: Any) -> Rows:
     return [("", text(value))] if value else []
 
 
-def _reference(entry: Json) -> Reference:
+def read_reference(entry: Json) -> Reference:
+    """What one entry of a step's inputs or outputs refers to."""
     uri, name, identifier = (text(entry.get(key)) for key in ("uri", "name", "id"))
     code, count = identifier or text(entry.get("checksum")), entry.get(history.IMAGES)
     images = count if isinstance(count, int) else 1
     if not (uri or history.LOCATION in entry):
         location = text(entry.get("path")) or identifier or name
-        return Reference(location, "", name, "" if code == location else code, False, images)
+        code = "" if code == location else code
+        return Reference(secrets.mask_text(location), "", secrets.mask_text(name), code, False, images)
     if uri.startswith("file:///"):
         location = unquote(uri.removeprefix("file://"), errors="surrogateescape")
     else:
-        location = secrets.mask_text(uri or text(entry[history.LOCATION]))
-    if code == location:  # an export puts a file's name there
-        code = text(entry.get("checksum"))
+        location = uri or text(entry[history.LOCATION])
+        if code == location:  # an export puts a file's name there
+            code = text(entry.get("checksum"))
+        location = secrets.mask_uri(location)
+        name = secrets.mask_text(name)
     location = location.rstrip("/") or "/"
     identified = identifier.startswith("ISCC:") or not entry.keys().isdisjoint(
         ("zarrtrail:scenes", history.IMAGES)
@@ -116,7 +130,7 @@ class RecordedStep:
 
     def references(self, key: str) -> list[Reference]:
         """Its `inputs`, `outputs` or `environment`."""
-        return [_reference(entry) for entry in _entries(self.raw.get(key))]
+        return [read_reference(entry) for entry in entries(self.raw.get(key))]
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -128,10 +142,10 @@ class RecordedStep:
         """Where the stores and files that it wrote lay."""
         located = (
             entry
-            for entry in _entries(self.raw.get("outputs"))
+            for entry in entries(self.raw.get("outputs"))
             if entry.get("uri") or history.LOCATION in entry
         )
-        return list(dict.fromkeys(_reference(entry).location for entry in located))
+        return list(dict.fromkeys(read_reference(entry).location for entry in located))
 
     @cached_property
     def _masked(self) -> Json:
@@ -152,12 +166,18 @@ class RecordedStep:
 
     @property
     def command(self) -> str:
-        command = self._masked.get("zarrtrail:command")
+        command = self._masked.get(COMMAND)
         return shlex.join(map(text, command)) if isinstance(command, list) else text(command)
 
     @property
+    def left_out(self) -> list[str]:
+        """The keys of which an export has left out all or a part."""
+        keys = self.raw.get(LEFT_OUT)
+        return list(map(text, keys)) if isinstance(keys, list) else []
+
+    @property
     def category(self) -> str:
-        terms = _entries(self.raw.get("category_terms"))
+        terms = entries(self.raw.get("category_terms"))
         named = (text(term.get("label") or term.get("uri") or term.get("id")) for term in terms)
         return text(self.raw.get("category") or None) or ", ".join(named)
 
@@ -202,9 +222,10 @@ class RecordedStep:
             ("Entry point", text(self._software.get("entry_point"))),
             ("Packages", ", ".join(" ".join(row) for row in self.settings("zarrtrail:packages"))),
             ("Git commit", workflow["commit"] + dirty if "commit" in workflow else ""),
-            ("Config", text(step.get("zarrtrail:config") or None)),
+            ("Config", text(step.get(CONFIG) or None)),
             ("Environment", ", ".join(environments)),
             ("Command", self.command),
+            ("Left out", ", ".join(self.left_out)),
         ]
         return [(label, value) for label, value in rows if value]
 
