@@ -2,20 +2,28 @@
 
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
 import zarrtrail
 from snakefiles import label, store, target
+from zarrtrail.provenance import secrets
 from zarrtrail.snakemake.describing import step_of
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
 from zarrtrail.snakemake.packages import imported_packages
 from zarrtrail.snakemake.settings import StepSettings
 from zarrtrail.steps.ledger import Ledger
 from zarrtrail.steps.notes import Notes
+
+
+@pytest.fixture(autouse=True)
+def no_secret_outlives_its_test(monkeypatch):
+    monkeypatch.setattr(secrets, "_learnt", set())
 
 
 def checksum(file):
@@ -33,7 +41,7 @@ def test_the_code_the_commit_the_config_and_the_packages(any_pipeline):
     (p.folder / "helper.py").write_text("def later():\n    import yaml\n")
     (p.folder / "s.py").write_text(
         "import helper, step\nstep.label(snakemake.input[0], snakemake.output[0], 'b')\n"
-        "open(snakemake.output[1], 'w').write('1')"
+        "open(snakemake.output[1], 'w').write(snakemake.config['api_token'][:1])"
     )
     (p.folder / "more.smk").write_text(
         "rule b:\n    input: 'results/a.zarr'\n    output: directory('results/b.zarr'), 'results/b.csv'\n"
@@ -68,16 +76,76 @@ def test_the_code_the_commit_the_config_and_the_packages(any_pipeline):
     assert second["snakemake:snakefile"]["checksum"] == checksum(p.folder / "more.smk")
     assert first["zarrtrail:workflow"] == {"commit": git("rev-parse", "HEAD"), "dirty": False}
     assert second["zarrtrail:workflow"]["dirty"]  # its Snakefile is in no commit
-    assert first["zarrtrail:config"] == second["zarrtrail:config"] == {"threshold": 47, "api_token": "***"}
+    assert first["zarrtrail:config"] == {"threshold": 47}
+    assert second["zarrtrail:config"] == {"api_token": "***"}
     assert (list(first["zarrtrail:packages"]), list(second["zarrtrail:packages"])) == (["jinja2"], ["PyYAML"])
     assert p.program or second["zarrtrail:packages"]["PyYAML"] == version("PyYAML")
     assert second["outputs"][-1]["checksum"] == checksum(p.folder / "results/b.csv")
 
 
+def test_a_run_block_holds_what_it_and_its_helpers_name(any_pipeline):
+    any_pipeline.write(
+        """
+        config.update(
+            donors={"a": "DONOR-1", "b": "DONOR-2"}, ages={"a": 31, "b": 62}, unused="UNUSED",
+            model={"name": "cyto", "size": 30, "other": "UNUSED"},
+        )
+        AGES = config["ages"]
+        COMMAND = "python step.py label {input} {output} {config[model][name]}"
+        def donor_of(sample):
+            return config["donors"][sample]
+        rule all:
+            input: "results/a.zarr"
+        rule a:
+            input: "data/raw.zarr"
+            output: directory("results/{sample}.zarr")
+            params: everything=config
+            run:
+                # config["unused"]
+                print(donor_of(wildcards.sample), AGES[wildcards.sample], params.everything["model"]["size"])
+                shell(COMMAND)
+        """
+    )
+    any_pipeline.run()
+    step = zarrtrail.log(any_pipeline["a"])[0]
+    rest = {"...": "not recorded"}
+    assert step["zarrtrail:config"] == {"donors": rest, "ages": rest, "model": {"name": "cyto", "size": 30}}
+    assert step["parameters"] == {"everything": rest}
+
+
+def test_no_file_holds_a_secret_of_the_config_or_the_environment(any_pipeline):
+    p = any_pipeline
+    p.write(
+        """
+        config.update(omero={"user": "me", "pass": "it's Hunter2"}, db="pg://me:Swordfish9@host/db", size=30)
+        envvars: "LAB_LOGIN", "LAB_THREADS"
+        rule all:
+            input: "results/a.zarr"
+        rule a:
+            input: "data/raw.zarr"
+            output: directory("results/a.zarr")
+            params: login=os.environ["LAB_LOGIN"], threads=int(os.environ["LAB_THREADS"]), other="Swordfish9"
+            shell:
+                "true -w {config[omero][pass]:q} -p{params.login} -s {config[size]}; true {config:q}; "
+                "python step.py label {input} {output} a"
+        """,
+        mode="full",
+    )
+    p.run(env={"LAB_LOGIN": "Tr0ub", "LAB_THREADS": "128"})
+    zarrtrail.export(p["a"], p.folder / "results/public.zarr")
+    for file in filter(Path.is_file, (p.folder / "results").rglob("*")):
+        assert not re.search(b"Hunter2|Swordfish9|Tr0ub", file.read_bytes()), file
+    step = zarrtrail.log(p.folder / "results/public.zarr")[0]
+    assert step["zarrtrail:command"].startswith("true -w '***' -p*** -s 30; true {config:q}; ")
+    assert step["parameters"] == {"login": "***", "threads": 128, "other": "***"}
+    assert step["zarrtrail:config"] == {"omero": {"pass": "***"}, "size": 30, "...": "not recorded"}
+
+
 def test_a_large_config_is_kept_once_beside_the_results(tmp_path):
     config = {"samples": list(range(500)), "password": "hunter2hunter2", "zarrtrail": {}}
-    step = described(tmp_path, config=config)
-    assert step == described(tmp_path, config=config)
+    how = {"config": config | {"unused": 1}, "unfilled_command": "tool {config[samples]} {config[password]}"}
+    step = described(tmp_path, **how)
+    assert step == described(tmp_path, **how)
     (file,) = (tmp_path / "results/zarrtrail/config").iterdir()
     assert json.loads(file.read_text()) == {"samples": list(range(500)), "password": "***"}
     assert step["zarrtrail:config_file"]["checksum"] == checksum(file)

@@ -14,7 +14,13 @@ from pathlib import Path
 from zarrtrail.models.provenance import DataReference, Software, Step
 from zarrtrail.provenance import references, secrets
 from zarrtrail.provenance.jsonable import jsonable
+from zarrtrail.provenance.steps import CONFIG, CONFIG_FILE, FORMAT, NAMED_CONFIG_FORMAT
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
+from zarrtrail.snakemake.named_config.values import (
+    command_without_config,
+    named_values,
+    params_without_config,
+)
 from zarrtrail.snakemake.packages import environment_of, imported_packages
 from zarrtrail.snakemake.settings import StepSettings
 from zarrtrail.steps.notes import Notes
@@ -84,19 +90,22 @@ def _git_state(snakefile: str) -> Json | None:
     return None
 
 
-def _config(how: Execution, notes: Notes) -> Json:
-    config = secrets.mask(
-        jsonable({key: item for key, item in (how.config or {}).items() if key != "zarrtrail"})
-    )
-    if len(data := serialize(config)) <= _INLINE_CONFIG_BYTES:
-        return {"zarrtrail:config": config}
-    return {"zarrtrail:config_file": notes.keep_config(data).to_dict()}
+def _config(job: JobFacts, how: Execution, notes: Notes) -> Json:
+    """The keys of the step that hold the config values which its code names."""
+    values = secrets.mask(named_values(how, job.params))
+    if not values:
+        return {}
+    data = serialize(values)
+    if len(data) <= _INLINE_CONFIG_BYTES:
+        return {CONFIG: values, FORMAT: NAMED_CONFIG_FORMAT}
+    return {CONFIG_FILE: notes.keep_config(data).to_dict(), FORMAT: NAMED_CONFIG_FORMAT}
 
 
 def step_of(
     job: JobFacts, how: Execution, settings: StepSettings, files: dict[Path, str | None], notes: Notes
 ) -> Step:
     """`files` are the inputs that are not stores, each with its URL if it is a storage plugin's copy."""
+    secrets.learn_secrets(how.config, how.envvars)
     workdir = notes.ledger.workdir
     files = files | {script: files.get(script) for script in _scripts_in(how.command, workdir)}
     read = [notes.reference(path, remote) for path, remote in files.items()]
@@ -107,10 +116,10 @@ def step_of(
         "snakemake:rule": job.rule,
         "snakemake:wildcards": job.wildcards,
         "snakemake:snakefile": _reference(how.snakefile, "Snakefile", workdir).to_dict(),
-        "zarrtrail:command": how.command,
+        "zarrtrail:command": command_without_config(how),
         "zarrtrail:workflow": _git_state(how.snakefile.location),
         "zarrtrail:packages": imported_packages(how, [*scripts, *filter(None, [how.script])]),
-        **_config(how, notes),
+        **_config(job, how, notes),
     }
     return Step.model_validate(
         {
@@ -118,7 +127,7 @@ def step_of(
             "software": _software(job, settings, how),
             "category": settings.category,
             "description": settings.description,
-            "parameters": jsonable(job.params) or None,
+            "parameters": jsonable(params_without_config(job.params, how.config)) or None,
             "inputs": [*read, *environments[1:]],
             "environment": environments[0] if environments else None,
             **{key: jsonable(value) for key, value in extra.items() if value},

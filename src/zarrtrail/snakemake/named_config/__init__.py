@@ -1,0 +1,1 @@
+"""The config values that a job's code names. The code is only read, never run."""
