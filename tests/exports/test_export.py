@@ -17,6 +17,7 @@ from stores import (
     attributes,
     contents,
     copy_of,
+    edit_json,
     files,
     needs_shared,
     ngff,
@@ -239,3 +240,16 @@ def test_the_crate_passes_the_validator(tmp_path, stated):
     done = subprocess.run(validator, capture_output=True, text=True)
     assert verdict.exists(), done.stdout + done.stderr
     assert (json.loads(verdict.read_text())["issues"], done.returncode) == ([], 0)
+
+
+def test_the_whole_config_in_a_step_of_an_earlier_release_stays_behind(tmp_path):
+    store = write_image(tmp_path / "a.zarr", levels=1)
+    config = {"donors": {"s1": "DONOR-1"}, "omero": {"pass": "Hunter2Hunter2"}}
+    zarrtrail.record(store, "old", "1", extra={"zarrtrail:command": "login -w Hunter2Hunter2"})
+    zarrtrail.record(store, "new", "1", extra={"zarrtrail:config": {"size": 3}, "zarrtrail:format": 2})
+    earlier = {"software": {"name": "snakemake", "version": "9"}, "zarrtrail:config": config}
+    edit_json(store / ".zattrs", lambda value: value["provenance:steps"].insert(0, earlier))
+    whole, command, named = steps(export(store, tmp_path / "out.zarr"))
+    assert whole == {"software": earlier["software"], "zarrtrail:left_out": ["zarrtrail:config"]}
+    assert command["zarrtrail:command"] == "login -w ***"
+    assert named["zarrtrail:config"] == {"size": 3}

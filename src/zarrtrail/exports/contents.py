@@ -3,14 +3,21 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from zarrtrail.exports.crate import CRATE, crate_metadata
+from zarrtrail.exports.partial_history import partial_histories
 from zarrtrail.exports.paths import Relocation, project_folders
+from zarrtrail.exports.runs import Histories
+from zarrtrail.exports.trimming import noting_left_out
 from zarrtrail.models.errors import DataError
+from zarrtrail.models.provenance import CONVENTIONS, REGISTRATION, STEPS
 from zarrtrail.provenance import history
 from zarrtrail.provenance.claims import listed_identities
 from zarrtrail.provenance.reading import node_steps, with_ancestors
-from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.provenance.secret_values import secrets_in
+from zarrtrail.provenance.secrets import mask_step
+from zarrtrail.provenance.steps import CONFIG, CONFIG_FILE, FORMAT, NAMED_CONFIG_FORMAT, RecordedStep
 from zarrtrail.store import names
 from zarrtrail.store.documents import Json
 from zarrtrail.view.subset import Subset
@@ -40,7 +47,7 @@ def _with_identities(subset: Subset, node: str, step: Json) -> Json:
     return step | {"outputs": [written | {history.IDENTITIES: kept}, *step["outputs"][1:]]}
 
 
-def _histories(subset: Subset) -> dict[str, list[Json]]:
+def _histories(subset: Subset) -> Histories:
     found = {}
     for node in with_ancestors(
         folder for folder, name in map(names.split, subset.paths) if name in names.METADATA
@@ -50,24 +57,58 @@ def _histories(subset: Subset) -> dict[str, list[Json]]:
     return {node: steps for node, steps in found.items() if steps}
 
 
+def _without_whole_config(step: Json) -> Json:
+    """A step of release 0.2.0 holds the whole config, whether or not its code read any of it."""
+    version = step.get(FORMAT)
+    if isinstance(version, int) and version >= NAMED_CONFIG_FORMAT:
+        return step
+    kept = {key: value for key, value in step.items() if key not in (CONFIG, CONFIG_FILE)}
+    return noting_left_out(kept, step.keys() - kept.keys())
+
+
+def _with_history(attributes: Json, steps: list[Json], where: Path) -> Json:
+    """The convention allows no empty history, so a node that has lost all its steps gets none."""
+    changed = history.with_steps(attributes, steps, where)
+    if not steps:
+        del changed[STEPS]
+        changed[CONVENTIONS].remove(REGISTRATION)
+        if not changed[CONVENTIONS]:
+            del changed[CONVENTIONS]
+    return changed
+
+
+def _relocation(root: Path, steps: list[Json]) -> Relocation:
+    runs = [RecordedStep(step) for step in steps]
+    known = (found.location for run in runs for key in ("inputs", "outputs") for found in run.references(key))
+    return Relocation(project_folders(root, runs), known)
+
+
 def prepare(subset: Subset, name: str, license: str | None, authors: Sequence[str]) -> None:
     """Turn a store's files into those of its export."""
     for path in list(subset.paths):
         if any(part.startswith(_STAYING_BEHIND) for part in path.split("/")):
             del subset.paths[path]
-    root, histories = subset.store.root, _histories(subset)
-    runs = [RecordedStep(step) for step in history.merged(histories.values())]
-    known = (found.location for run in runs for key in ("inputs", "outputs") for found in run.references(key))
-    relocation = Relocation(project_folders(root, runs), known)
+    root = subset.store.root
+    stored = _histories(subset)
+    all_steps = history.merged(stored.values())
+    relocation = _relocation(root, all_steps)
+    # One step's config may say that a word in another step's command is a password.
+    named_secrets = secrets_in(all_steps)
+    histories = {node: list(map(_without_whole_config, steps)) for node, steps in stored.items()}
+    histories = partial_histories(subset, histories, relocation)
+
+    def published(step: Json) -> Json:
+        """Secrets go first, as one with a slash could be taken for a path and lose only its start."""
+        return relocation.step(mask_step(step, named_secrets))
 
     def publish(node: str, attributes: Json) -> Json:
-        return history.with_steps(attributes, list(map(relocation.step, histories[node])), root / node)
+        return _with_history(attributes, list(map(published, histories[node])), root / node)
 
     for node in histories:
         subset.edit(node, publish)
     if CRATE in subset.paths:
         logger.warning("%s has an RO-Crate of its own, which is exported as %s", root, _EARLIER_CRATE)
         subset.add(_EARLIER_CRATE, b"".join(subset.blocks(CRATE)))
-    published = [RecordedStep(relocation.step(run.raw)) for run in runs]
-    subset.add(CRATE, crate_metadata(name, published, license, authors))
+    runs = [RecordedStep(published(step)) for step in history.merged(histories.values())]
+    subset.add(CRATE, crate_metadata(name, runs, license, authors))
     subset.consolidate()

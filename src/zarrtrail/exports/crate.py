@@ -49,12 +49,14 @@ class _Crate:
         written = [self._data(found) for found in step.references("outputs")]
         if not written or "path" in history.written_node(step.raw):
             written.insert(0, self.crate.root_dataset)
+        left_out = ", ".join(step.left_out)
         return self.add(
             f"#step-{number}",
             "CreateAction",
             name=step.title,
             description=step.command or dict(step.details).get("Description"),
             instrument=tool,
+            disambiguatingDescription=left_out and f"Left out in whole or in part: {left_out}",
             object=read,
             result=written,
             startTime=step.started and step.started.isoformat(),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from zarrtrail.provenance import history, secrets
+from zarrtrail.provenance import history
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.store.documents import Json
 
@@ -82,7 +82,7 @@ class Relocation:
         return found if "path" in found or "id" in found else {"id": location} | found
 
     def step(self, step: Json) -> Json:
-        """Credentials that another tool recorded are masked too."""
+        """The step with each of its paths shortened."""
         moved = {
             key: [self._reference(item) for item in value]
             if isinstance(value, list)
@@ -93,4 +93,5 @@ class Relocation:
             moved["software"] = {
                 k: v for k, v in software.items() if k != "uri" or not str(v).startswith("file:")
             }
-        return secrets.mask_step(self._value(moved))
+        relocated: Json = self._value(moved)
+        return relocated
