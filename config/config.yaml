@@ -1,7 +1,7 @@
 # zarrtrail's settings, with their defaults. All are optional; README.md beside this file describes them.
 zarrtrail:
   results: results
-  mode: full
+  mode:  # full, or shallow where contract, image or task_id is set
   keep_full: []
   stable: []
   steps:
@@ -13,6 +13,8 @@ zarrtrail:
     #   in_place: [plate]
     #   scope: results/plate.zarr/{row}/{column}
     #   mode: linked
+    # measure:
+    #   reads_only: true
   contract:
   image:
   task_id:

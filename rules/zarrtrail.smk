@@ -6,7 +6,7 @@ _zarrtrail = _ZarrtrailAttachment(workflow, config)
 
 
 rule zarrtrail_report:
-    """Drop the pixels that no job needs any more, and write zarrtrail's reports."""
+    """Give each store its final form, and write zarrtrail's reports."""
     output:
         page=report(_zarrtrail.output("zarrtrail/report.html"), category="zarrtrail", labels={"report": "Pixels and provenance"}),
         summary=_zarrtrail.output("zarrtrail/summary.json"),
@@ -17,5 +17,6 @@ rule zarrtrail_report:
         # A change reruns this rule. As a function, its patterns are not taken for wildcards.
         keep_full=lambda wildcards: list(_zarrtrail.settings.keep_full),
         modes=lambda wildcards: _zarrtrail.settings.modes(),
+        format=3,
     run:
-        _zarrtrail.finish(input, output, log[0], threads)
+        _zarrtrail.finish(output, log[0], threads, resources)

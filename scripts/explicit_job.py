@@ -9,9 +9,10 @@ from typing import Any
 
 import shipped_package  # noqa: F401
 
+from zarrtrail.forms.ownership import directory_outputs_around
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
-from zarrtrail.steps.engines import in_directory_output
 from zarrtrail.store import progress
+from zarrtrail.store.files import real
 
 logger = logging.getLogger("zarrtrail")
 
@@ -38,7 +39,7 @@ class Job:
     def store_to_change(self) -> Path:
         """Two swapped inputs must not make raw data shallow."""
         store = self.input("store")
-        if not in_directory_output(store):
+        if not directory_outputs_around(real(store)):
             raise RefusedError(
                 f"{store} is no rule's directory() output, and a pipeline's inputs are never changed. "
                 "The input `store` names the step's result"

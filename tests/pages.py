@@ -35,7 +35,7 @@ def show(browser, paths, folder):
     return summary
 
 
-def step(name, source, target, change, pinning=None, **recorded):
+def step(name, source, target, change, keeping=None, **recorded):
     """Copy a store, change the copy, record that, and normalize it."""
     if is_shallow(source):
         zarrtrail.restore(source, target)
@@ -43,7 +43,7 @@ def step(name, source, target, change, pinning=None, **recorded):
         copy_of(source, target)
     change(target)
     zarrtrail.record(target, f"{name}-tool", "1.2", name=name, inputs=source, **recorded)
-    normalized(target, source, **(pinning or {}))
+    normalized(target, source, **(keeping or {}))
     return target
 
 
@@ -55,13 +55,13 @@ def three_steps(folder, *, pinned=False):
     """One step changes the field B/2/1, and two add a label to A/1/0. Returns the results folder."""
     raw, results = write_plate(folder / "raw.zarr", shape=(2, 160, 200)), folder / "results"
     corrected = step("correct", raw, results / "work" / "corrected.zarr", brighten)
-    pinning = {"volatile": results / "work", "pool": results / "zarrtrail" / "sources"} if pinned else {}
+    keeping = {} if pinned else {"stable": corrected}
     nuclei = step(
         "segment",
         corrected,
         results / "nuclei.zarr",
         lambda plate: add_label(plate / "A/1/0"),
-        pinning,
+        keeping,
         parameters={"sigma": 2},
     )
     step(
@@ -69,6 +69,7 @@ def three_steps(folder, *, pinned=False):
         nuclei,
         results / "cells.zarr",
         lambda plate: add_label(plate / "A/1/0", "cells", seed=7, shape=(160, 200)),
+        keeping,
         parameters={"distance": 6},
         environment="docker://example.org/cells:3",
         started="2026-01-02T10:00:00.123+01:00",

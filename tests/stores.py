@@ -12,6 +12,7 @@ import pytest
 import zarr
 from zarr.storage import LocalStore
 
+import warm
 import zarrtrail
 
 PROJECT = Path(__file__).resolve().parents[1]
@@ -176,6 +177,28 @@ def normalized(result, *sources, **options):
     return outcome
 
 
+def referring(result, *sources, **options):
+    """As `normalized`, with the sources declared stable, so that the result refers to them."""
+    return normalized(result, *sources, stable=sources, **options)
+
+
+def pins_in(folder):
+    """The pins of the pool in a results folder."""
+    return sorted(Path(folder, "zarrtrail/sources").glob("[0-9a-f]" * 64))
+
+
+def inodes(folder):
+    return {file.stat().st_ino for file in chunk_files(folder)}
+
+
+def as_ordinary_user(*command):
+    """A command that runs without root's power to ignore file modes."""
+    drop = (
+        ["setpriv", "--bounding-set", "-dac_override,-dac_read_search,-fowner"] if os.geteuid() == 0 else []
+    )
+    return [*drop, *map(str, command)]
+
+
 def files(root):
     """Bytes and mtime of every file, and the mtime of every folder, to show that nothing was touched."""
     found = {".": Path(root).stat().st_mtime_ns}
@@ -238,17 +261,16 @@ def cli(*arguments, status=0, **options):
 
 
 def snakemake(folder, *arguments, fails=False, program=None, env=None):
-    """Run the real Snakemake, and return its log."""
+    """Run the real Snakemake, and return its log. Another `program`, or other Python code, starts cold."""
+    is_cold = program or "PYTHONPATH" in (env or {})
     program = Path(program or Path(sys.executable).with_name("snakemake"))
-    path = f"{program.parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        [program, *map(str, arguments), "--cores", "2", "--scheduler", "greedy"],
-        cwd=folder,
-        env=os.environ | {"PATH": path} | (env or {}),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=600,
-    )
-    assert bool(done.returncode) == fails, done.stdout
-    return done.stdout
+    environment = os.environ | {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"} | (env or {})
+    words = [*map(str, arguments), "--cores", "2", "--scheduler", "greedy"]
+    if is_cold:
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run([program, *words], cwd=folder, env=environment, timeout=600, **streams)
+        status, log = done.returncode, done.stdout
+    else:
+        status, log = warm.snakemake(folder, words, environment)
+    assert bool(status) == fails, log
+    return log

@@ -1,12 +1,11 @@
 """Stores that released versions wrote. They are never regenerated: a new format adds a folder."""
 
 import json
-import os
-import subprocess
 
 import pytest
 
 import zarrtrail
+from releases import environment_of
 from stores import PROJECT, cli, contents, copy_of, is_shallow
 
 RESULTS = ["copied.zarr", "pinned.zarr", "rechunked.zarr"]
@@ -32,7 +31,9 @@ def test_format_1_opens_verifies_and_restores(stored, name):
 
 def test_format_1_snapshots_outcomes_and_pools(stored):
     summary = zarrtrail.report(stored / "results", stored / "report.html")
-    assert ([artifact.result for artifact in summary.artifacts], summary.problems) == (["normalized"] * 3, ())
+    assert [artifact.result for artifact in summary.artifacts] == ["normalized"] * 3
+    assert [problem.path for problem in summary.problems] == ["copied.zarr", "rechunked.zarr"]
+    assert all("zarrtrail protect" in problem.message for problem in summary.problems)
     assert zarrtrail.Summary.from_dict(json.loads((stored / "summary.json").read_text())).bytes_before > 0
     assert zarrtrail.gc(stored / "results").pins == ()
     again = copy_of(stored / "raw.zarr", stored / "again.zarr")
@@ -62,12 +63,20 @@ def test_format_2_outcomes_and_pools(format_2):
     assert zarrtrail.gc(format_2 / "results") == zarrtrail.Garbage((), 0, False)
 
 
+@pytest.mark.parametrize("name", ["pinned.zarr", "referring.zarr", "linked.zarr"])
+def test_format_3_opens_verifies_and_restores(tmp_path, name):
+    stored = copy_of(PROJECT / "tests/data/format-3", tmp_path / "stored")
+    store, full = stored / "results" / name, stored / "full.zarr"
+    (verdict,) = zarrtrail.verify(store, deep=True).stores
+    assert (verdict.checked, verdict.problems) == (True, ())
+    assert zarrtrail.report(stored / "results", stored / "report.html").problems == ()
+    assert zarrtrail.gc(stored / "results").pins == ()
+    restored = zarrtrail.restore(store)
+    assert zarrtrail.diff(restored, full).same and zarrtrail.verify(restored, deep=True).ok
+
+
 def test_release_0_1_0_refuses_what_it_would_misread(format_2, tmp_path):
-    archive = subprocess.run(["git", "archive", "cee7f7f", "src"], cwd=PROJECT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("the history with release 0.1.0 is absent")
-    subprocess.run(["tar", "x"], input=archive.stdout, cwd=tmp_path, check=True)
-    release = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "src")}}
+    release = {"env": environment_of("0.1.0", tmp_path)}
     before = contents(format_2 / "results/partly.zarr")
     for name in ("partly.zarr", "beside.zarr"):
         assert "schema" in cli("restore", format_2 / "results" / name, status=2, **release).stderr

@@ -19,6 +19,7 @@ from .commands.init import init as init
 from .commands.log import log as log
 from .commands.normalize import normalize as normalize
 from .commands.open import open as open
+from .commands.protect import protect as protect
 from .commands.record import record as record
 from .commands.relink import relink as relink
 from .commands.report import report as report
@@ -41,6 +42,7 @@ from .models.outcome import Verification as Verification
 from .models.snapshot import Snapshot as Snapshot
 from .models.status import Deduplication as Deduplication
 from .models.status import Garbage as Garbage
+from .models.status import Protection as Protection
 from .models.status import Relinking as Relinking
 from .models.status import Status as Status
 from .view.server import Server as Server

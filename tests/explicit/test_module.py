@@ -111,7 +111,7 @@ def test_a_temporary_source_is_pinned_and_reruns_repeat_no_step(folder, program)
 
 
 @pytest.mark.parametrize(
-    ("params", "source"), [("mode='shallow'", "results/zarrtrail/sources"), ("stable='.'", "raw.zarr")]
+    ("params", "source"), [("mode='shallow'", "results/zarrtrail/sources"), ("stable='raw.zarr'", "raw.zarr")]
 )
 def test_raw_data_is_pinned_unless_it_is_stable(folder, params, source):
     shutil.copytree(folder / "raw.zarr", folder / "a.zarr")
@@ -182,7 +182,7 @@ def test_wrong_wiring_gets_a_plain_message(folder, rule, wiring, message):
 def test_verify_fails_when_a_source_is_gone(folder, program):
     store = shutil.copytree(folder / "raw.zarr", folder / "copy.zarr")
     zarrtrail.snapshot(folder / "raw.zarr", folder / "raw.json")
-    zarrtrail.normalize(store, folder / "raw.json")
+    zarrtrail.normalize(store, folder / "raw.json", stable=folder / "raw.zarr")
     shutil.rmtree(folder / "raw.zarr")
     use_alone(folder, "verify", 'input: stores="copy.zarr"')
     message = failure(folder, program)

@@ -21,7 +21,7 @@ from stores import (
     files,
     needs_shared,
     ngff,
-    normalized,
+    referring,
     steps,
     tool,
     write_image,
@@ -63,7 +63,7 @@ def segmented(folder, zarr_format, **plate):
         extra={"zarrtrail:command": f"/opt/env/bin/python seg.py --out={result} '{raw}' 2>/dev/null"},
     )
     full = contents(result)
-    assert normalized(result, raw).result == "normalized"
+    assert referring(result, raw).result == "normalized"
     return raw, result, full
 
 

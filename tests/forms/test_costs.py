@@ -40,13 +40,13 @@ def counts(monkeypatch):
     return found
 
 
-def costs(counts, source):
+def costs(counts, source, *, stable=True):
     """Of each operation on a plain copy."""
     result, snapshot = copy_of(source, source.with_name("copy_" + source.name)), source.with_suffix(".json")
     found = {}
     for name, operation in {
         "snapshot": lambda: zarrtrail.snapshot(source, snapshot, threads=1),
-        "normalize": lambda: zarrtrail.normalize(result, snapshot, threads=1),
+        "normalize": lambda: zarrtrail.normalize(result, snapshot, stable=[source] * stable, threads=1),
         "restore": lambda: zarrtrail.restore(result, result.with_suffix(".full"), threads=1),
     }.items():
         counts.clear()
@@ -67,9 +67,21 @@ def test_the_cost_of_one_more_chunk(tmp_path, counts):
     _, small, large = (costs(counts, image) for image in images)
     assert growth(small, large, 10) == {
         "snapshot": {"open": 1, "stat": 1, "decode": 1},
-        "normalize": {"open": 2, "stat": 4},  # both sides are read once, and listed before and after the move
+        # Both sides are read once, and listed before and after the move. One stat finds a step's hard link.
+        "normalize": {"open": 2, "stat": 5},
         "restore": {"open": 2, "stat": 1},
     }
+
+
+def test_the_cost_of_one_more_chunk_that_moves_into_the_pool(tmp_path, counts):
+    images = [
+        write_image(tmp_path / f"{n}.zarr", pixels((n, 4, 4)), levels=1, chunks=(1, 4, 4))
+        for n in (1, 10, 20)
+    ]
+    _, small, large = (costs(counts, image, stable=False) for image in images)
+    each = growth(small, large, 10)["normalize"]
+    assert (each["open"], "fsync" in each, "decode" in each) == (3, False, False)
+    assert each["stat"] <= 16
 
 
 def test_the_cost_of_one_more_field(tmp_path, counts):

@@ -17,19 +17,23 @@ from stores import (
     contents,
     copy_of,
     files,
+    inodes,
     is_shallow,
     ngff,
     normalized,
+    pins_in,
     pixels,
     read_only,
+    referring,
     write_array,
     write_image,
     write_plate,
 )
-from zarrtrail.forms import changes
-from zarrtrail.forms.election import make_one_full
+from zarrtrail.forms import portions
+from zarrtrail.forms.election import Election
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
+from zarrtrail.store import limits
 from zarrtrail.store.array import blake3
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
@@ -44,7 +48,7 @@ def results(tmp_path):
     b = copy_of(a, tmp_path / "results/deep/b.zarr")
     add_label(b)
     full = {store: contents(store, decoded=True) for store in (a, b)}
-    normalized(b, a), normalized(a, raw)
+    referring(b, a), referring(a, raw)
     return SimpleNamespace(folder=tmp_path / "results", raw=raw, a=a, b=b, full=full)
 
 
@@ -68,7 +72,7 @@ def test_a_folder_is_not_restored_without_the_space(results, monkeypatch):
 
 def test_one_lost_source_does_not_stop_the_other_stores(results, tmp_path):
     lost = write_image(tmp_path / "lost.zarr", pixels(seed=5))
-    normalized(copy_of(lost, results.folder / "0.zarr"), lost)
+    referring(copy_of(lost, results.folder / "0.zarr"), lost)
     shutil.rmtree(lost)
     assert "1 of 3 stores could not be restored" in cli("restore", results.folder, status=1).stderr
     assert not is_shallow(results.a) and not is_shallow(results.b)
@@ -79,24 +83,20 @@ def test_restore_points_to_export_for_a_zip(results, tmp_path):
     assert not (tmp_path / "a.ozx").exists()
 
 
-def test_restore_link_links_to_read_only_data_and_copies_the_rest(raw, result, caplog):
+def test_restore_link_never_links_to_stable_data(raw, result, caplog):
     full = contents(result)
-    normalized(result, raw)
-    writable, *others = chunk_files(raw)
-    for chunk in others:
-        chunk.chmod(0o444)
-    mode = writable.stat().st_mode
+    referring(result, read_only(raw))
     assert contents(zarrtrail.restore(result, link=True)) == full
-    assert [chunk.stat().st_nlink for chunk in (writable, *others)] == [1] + [2] * len(others)
-    assert writable.stat().st_mode == mode
-    assert f"{writable.stat().st_size} B could not be linked" in caplog.text
+    assert inodes(result).isdisjoint(inodes(raw))
+    assert "B were copied" in caplog.text
 
 
 def test_restore_link_refuses_a_changed_source(raw, result):
     normalized(result, raw)
-    chunk = chunk_files(raw)[0]
+    shutil.rmtree(raw)
+    chunk = chunk_files(pins_in(result.parent)[0])[0]
+    chunk.chmod(0o644)
     chunk.write_bytes(chunk.read_bytes()[::-1])
-    read_only(raw)
     with pytest.raises(zarrtrail.RefusedError, match="has changed"):
         zarrtrail.restore(result, link=True)
     assert is_shallow(result)
@@ -104,54 +104,66 @@ def test_restore_link_refuses_a_changed_source(raw, result):
 
 @pytest.fixture
 def pinned(tmp_path):
-    """Two results of a converted plate, which is a result too."""
-    plate = write_plate(tmp_path / "results/plate.zarr")
-    normalized(plate, write_image(tmp_path / "other.zarr"))
+    """A plate, and two shallow results of it."""
+    plate = write_plate(tmp_path / "plate.zarr")
     stores = [copy_of(plate, tmp_path / f"results/{name}.zarr") for name in "ab"]
     for store in stores:
-        normalized(store, plate, volatile=plate, pool=tmp_path / "results/zarrtrail/sources")
+        normalized(store, plate)
     return plate, *stores
 
 
-def test_restore_link_may_make_a_results_pinned_chunks_read_only(pinned):
-    plate, a, _ = pinned
+def make_one_full(stores, vanishing=lambda store: False):
+    election = Election(stores, Workers(1), vanishing)
+    return [store for store in stores if election.make_full_if_needed(store)]
+
+
+def test_restore_link_shares_read_only_files_with_the_pool(pinned):
+    _, a, _ = pinned
     zarrtrail.restore(a, link=True)
-    assert {chunk.stat().st_nlink for chunk in chunk_files(a)} == {3}
-    assert not any(chunk.stat().st_mode & 0o222 for chunk in chunk_files(plate))
-    zarrtrail.restore(plate)
-    assert all(chunk.stat().st_nlink == 1 and chunk.stat().st_mode & 0o200 for chunk in chunk_files(plate))
+    assert all(chunk.stat().st_nlink == 2 and not chunk.stat().st_mode & 0o222 for chunk in chunk_files(a))
+    zarrtrail.restore(a)
+    assert all(chunk.stat().st_nlink == 1 and chunk.stat().st_mode & 0o200 for chunk in chunk_files(a))
 
 
 def test_when_only_a_pin_holds_the_pixels_one_result_becomes_full(pinned, tmp_path):
     plate, a, b = pinned
     full = contents(plate)
-    assert make_one_full([b, a], Workers(1)) == []
+    assert make_one_full([b, a]) == []
     shutil.rmtree(plate)
-    assert make_one_full([b, a], Workers(1)) == [b]
-    assert make_one_full([a, b], Workers(1)) == []
+    assert make_one_full([b, a]) == [b]
+    assert make_one_full([a, b]) == []
     assert contents(b) == full
-    assert all(chunk.stat().st_nlink == 2 and chunk.stat().st_mode & 0o200 for chunk in chunk_files(b))
+    assert all(chunk.stat().st_nlink == 2 and not chunk.stat().st_mode & 0o222 for chunk in chunk_files(b))
     summary = zarrtrail.report(tmp_path / "results", tmp_path / "report.html")
     assert [found.result for found in summary.artifacts] == ["normalized", "kept-full"]
-    assert summary.bytes_pinned < 5000 and not summary.problems
+    assert (summary.bytes_pinned, summary.problems) == (0, ())
 
 
-def test_one_orphaned_well_is_not_worth_a_copy_but_a_vanishing_origin_is_linked(pinned):
+def test_an_input_that_is_about_to_vanish_holds_no_pixels(pinned):
     plate, a, b = pinned
-    shutil.rmtree(plate / "A/1/0")
-    assert make_one_full([a, b], Workers(1)) == []
-    zarrtrail.restore(a, full := a.with_name("full.zarr"))
-    shutil.rmtree(plate / "A")
-    assert make_one_full([a, b], Workers(1), vanishing=lambda origin: origin == plate) == [a]
-    assert contents(a) == contents(full)
-    assert all(chunk.stat().st_nlink > 1 for chunk in chunk_files(a))
+    assert make_one_full([a, b], vanishing=lambda store: store == plate) == [a]
+    assert contents(a) == contents(plate)
 
 
-def test_a_lost_pin_falls_back_on_its_origin(pinned, tmp_path):
-    plate, a, _ = pinned
+def test_a_lost_pin_falls_back_on_its_origin_until_it_is_protected(pinned, tmp_path):
+    plate, a, b = pinned
+    full = contents(plate)
     shutil.rmtree(tmp_path / "results/zarrtrail")
     assert zarrtrail.status(a).stores[0].unprotected == (str(plate),)
-    assert contents(zarrtrail.restore(a)) == contents(plate)
+    assert contents(zarrtrail.restore(a)) == full
+    assert zarrtrail.protect(tmp_path / "results").protected == (str(b),)
+    shutil.rmtree(plate)
+    assert contents(zarrtrail.restore(b)) == full
+
+
+def test_a_folder_is_not_done_while_a_store_outside_needs_its_pool(pinned, tmp_path):
+    plate, a, _ = pinned
+    outside = copy_of(plate, tmp_path / "work/c.zarr")
+    normalized(outside, plate, pool=tmp_path / "results/zarrtrail/sources")
+    assert str(outside) in cli("restore", tmp_path / "results", status=1).stderr
+    assert not is_shallow(a)
+    cli("restore", outside)
+    cli("restore", tmp_path / "results")
 
 
 def test_relink_finds_proves_and_remembers(results, tmp_path):
@@ -172,7 +184,7 @@ def test_relink_finds_proves_and_remembers(results, tmp_path):
     assert contents(zarrtrail.restore(results.b), decoded=True) == results.full[results.b]
 
 
-def test_relink_pins_what_it_finds_where_there_is_a_pool(pinned, tmp_path):
+def test_relink_copies_into_the_pool_what_is_not_stable(pinned, tmp_path):
     plate, a, b = pinned
     full, copy = contents(plate), copy_of(plate, tmp_path / "copy.zarr")
     for gone in (plate, b, *(tmp_path / "results/zarrtrail/sources").glob("[0-9a-f]" * 64)):
@@ -185,16 +197,16 @@ def test_relink_pins_what_it_finds_where_there_is_a_pool(pinned, tmp_path):
 
 
 def test_a_shallow_store_says_what_it_is_until_it_is_restored(raw, result):
-    normalized(result, raw)
+    referring(result, raw)
     (note,) = result.glob("*.txt")
     assert str(raw) in note.read_text() and "zarrtrail restore ." in note.read_text()
-    assert "unprotected" in cli("status", ".", cwd=result).stdout
+    assert f"needs {raw}\n" in cli("status", ".", cwd=result).stdout
     cli("restore", ".", cwd=result)
     assert not note.exists()
 
 
 def test_the_chunks_of_a_large_source_can_be_checked_one_by_one(raw, result, monkeypatch):
-    monkeypatch.setattr(changes, "_QUICK_TO_CHECK", 0)
+    monkeypatch.setattr(limits, "QUICK_TO_CHECK", 0)
     normalized(result, raw)
 
     def listed():
@@ -214,12 +226,12 @@ def test_a_full_result_that_has_lost_chunks_is_a_problem(raw, result, tmp_path):
     normalized(result, raw, mode="full")
     chunk_files(result)[0].unlink()
     (problem,) = zarrtrail.report(result, tmp_path / "report.html").problems
-    assert "1 of its 16 chunk files are gone" in problem.message
+    assert "lost 1 of its 16 chunk files" in problem.message
 
 
 def test_one_damaged_field_does_not_hold_the_other_wells_hostage(tmp_path, zarr_format):
     raw = write_plate(tmp_path / "raw.zarr", zarr_format=zarr_format)
-    normalized(result := copy_of(raw, tmp_path / "result.zarr"), raw)
+    referring(result := copy_of(raw, tmp_path / "result.zarr"), raw)
     array(raw / "B/2/0/0", "r+")[0, 0, 0] = 200
     assert "--only NODE -o DEST" in cli("restore", result, status=1).stderr
     part = zarrtrail.restore(result, tmp_path / "part.zarr", only="A/1")
@@ -231,7 +243,7 @@ def test_one_damaged_field_does_not_hold_the_other_wells_hostage(tmp_path, zarr_
 
 
 def test_a_shallow_store_that_was_zipped_is_checked_and_restored_to_a_folder(raw, result, tmp_path):
-    normalized(result, raw)
+    referring(result, raw)
     zipped = shutil.make_archive(tmp_path / "sent.zarr", "zip", result)
     (verdict,) = zarrtrail.verify(zipped, deep=True).stores
     assert (verdict.ok, verdict.shallow, verdict.notes) == (True, True, ())
@@ -264,11 +276,12 @@ def test_restoring_shows_an_engine_no_newer_document(raw, result):
     assert [path.stat().st_mtime_ns for path in named] == before
 
 
-def test_swapped_wells_are_refused_and_an_edited_label_is_not(tmp_path):
+@pytest.mark.parametrize("mode", ["shallow", "smallest"])
+def test_swapped_wells_are_refused_and_an_edited_label_is_not(tmp_path, mode):
     raw = write_plate(tmp_path / "raw.zarr", fields=1)
     result = copy_of(raw, tmp_path / "result.zarr")
     add_label(result / "A/1/0", shape=(8, 10)), add_label(result / "B/2/0")
-    normalized(result, raw)
+    normalized(result, raw, mode=mode)
 
     def swap():
         for old, new in (("A/1", "aside"), ("B/2", "A/1"), ("aside", "B/2")):
@@ -296,3 +309,20 @@ def test_a_killed_restore_that_looks_complete_is_never_undone(tmp_path):
     array(result / "0", "r+")[0, 0, 0] = 200
     assert array(zarrtrail.restore(result) / "0")[0, 0, 0] == 200
     assert not [*result.glob(".zarrtrail-*")]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_killed_restore_keeps_the_arrays_that_it_has_built(tmp_path, monkeypatch):
+    monkeypatch.setattr(portions, "_PORTION_ITEMS", 1)
+    raw = write_plate(tmp_path / "raw.zarr", levels=1)
+    start = copy_of(raw, tmp_path / "start.zarr")
+    normalized(start, raw)
+    for number in itertools.count(1, 5):
+        result = copy_of(start, tmp_path / f"{number}.zarr")
+        assert killed_at(number, functools.partial(zarrtrail.restore, result, threads=1))
+        built = list(result.glob(".zarrtrail-restoring/" + "[0-9a-f]" * 24))
+        if len(built) == 2:
+            break
+    kept = set().union(*map(inodes, built))
+    assert contents(zarrtrail.restore(result)) == contents(raw)
+    assert kept < inodes(result)

@@ -16,9 +16,10 @@ from stores import (
     contents,
     copy_of,
     files,
+    inodes,
     is_shallow,
-    normalized,
     pixels,
+    referring,
     steps,
     write_array,
     write_image,
@@ -49,12 +50,12 @@ def test_without_apply_it_only_tells_and_never_reads_an_image_without_a_twin(old
     monkeypatch.setattr(
         StoredArray, "blocks", lambda self, key: (read.add(self.folder), blocks(self, key))[1]
     )
-    found = zarrtrail.dedupe(old)
+    found = zarrtrail.dedupe(old, mode="shallow")
     assert read and not any("alone" in folder or "labels" in folder for folder in read)
     assert found.groups[0].source == "z-plate.zarr/A/1/0"
     assert set(found.groups[0].copies) == {"2024/labelled.zarr/A/1/0", "rechunked.zarr/A/1/0"}
     assert 0 < found.could_save["shallow"] < found.could_save["linked"] < found.could_save["smallest"]
-    assert json.loads(cli("dedupe", old, "--json").stdout) == found.to_dict()
+    assert json.loads(cli("dedupe", old, "--mode", "shallow", "--json").stdout) == found.to_dict()
     assert "--mode smallest would save about" in cli("dedupe", old).stdout
     assert files(old) == before
 
@@ -81,19 +82,43 @@ def test_apply_loses_nothing_and_invents_no_history(old, mode, expected):
     assert {store: contents(store, decoded=True) for store in full} == full
 
 
-def test_a_store_that_cannot_be_written_or_is_needed_is_only_a_source(old):
+def test_stores_that_cannot_be_written_or_that_others_lead_into_are_left_alone(old):
     (old / "rechunked.zarr").chmod(0o555)
-    normalized(copy_of(old / "z-plate.zarr", old / "dependent.zarr"), old / "z-plate.zarr")
+    referring(copy_of(old / "z-plate.zarr", old / "dependent.zarr"), old / "z-plate.zarr")
     (old / "view").symlink_to(old / "corrected.zarr/A/1/0/0")
-    before = [files(old / f"{name}.zarr") for name in ("rechunked", "z-plate", "corrected")]
+    copy_of(old / "z-plate.zarr", old / "again.zarr")
+    hidden = copy_of(old / "z-plate.zarr", old / ".snapshot/monday/plate.zarr")
+    spared = [hidden, *(old / f"{name}.zarr" for name in ("rechunked", "z-plate", "corrected"))]
+    before = list(map(files, spared))
     zarrtrail.dedupe(old, mode="smallest", apply=True)
     assert shallow_in(old) == ["dependent", "labelled"]
-    assert [files(old / f"{name}.zarr") for name in ("rechunked", "z-plate", "corrected")] == before
+    assert list(map(files, spared)) == before
+    assert all(chunk.stat().st_nlink == 1 for store in spared for chunk in chunk_files(store))
+
+
+def test_by_default_every_store_still_opens_in_any_tool(old):
+    full = {store: contents(store) for store in old.rglob("*.zarr")}
+    cli("dedupe", old, "--apply")
+    assert {store: contents(store) for store in full} == full
+    assert inodes(old / "z-plate.zarr") < inodes(old / "2024/labelled.zarr")
+
+
+@pytest.mark.parametrize("mode", ["shallow", "linked"])
+def test_stable_data_is_referred_to_and_never_changed(old, tmp_path, mode):
+    raw = copy_of(old / "z-plate.zarr", tmp_path / "raw/plate.zarr")
+    before = files(raw), files(old / "z-plate.zarr")
+    cli("dedupe", old, "--apply", "--mode", mode, "--stable", raw.parent, "--stable", old / "z-plate.zarr")
+    assert (files(raw), files(old / "z-plate.zarr")) == before
+    assert {
+        chunk.stat().st_nlink for store in (raw, old / "z-plate.zarr") for chunk in chunk_files(store)
+    } == {1}
+    assert shallow_in(old) == (["labelled", "rechunked"] if mode == "shallow" else [])
+    assert (old / "zarrtrail").exists() == (mode == "linked")
 
 
 def test_a_damaged_store_is_left_out_and_a_store_is_no_folder(old):
     (old / "rechunked.zarr/A/1/0/0/.zarray").write_text("{")
-    found = zarrtrail.dedupe(old, apply=True)
+    found = zarrtrail.dedupe(old, mode="shallow", apply=True)
     assert [problem.path for problem in found.problems] == ["rechunked.zarr"]
     assert shallow_in(old) == ["labelled"]
     assert "name a folder of stores" in cli("dedupe", old / "alone.zarr", status=2).stderr
@@ -105,9 +130,9 @@ def test_the_same_command_again_completes_one_that_was_killed(tmp_path, name):
     start, folder = tmp_path / "start", tmp_path / "old"
     source = write_image(start / "a.zarr", levels=1, chunks=(2, 16, 20))
     add_label(copy_of(source, start / "b.zarr"), levels=1, chunks=(16, 20))
-    operation = functools.partial(zarrtrail.dedupe, folder, apply=True, threads=1)
+    operation = functools.partial(zarrtrail.dedupe, folder, mode="shallow", apply=True, threads=1)
     if name == "relink":
-        normalized(start / "b.zarr", source)
+        referring(start / "b.zarr", source)
         source.rename(start / "moved.zarr")
         operation = functools.partial(zarrtrail.relink, folder, folder, threads=1)
     for number in itertools.count(1, 2):

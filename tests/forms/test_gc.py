@@ -2,12 +2,13 @@
 
 import json
 import os
+import shlex
 import shutil
 
 import pytest
 
 import zarrtrail
-from stores import PROJECT, cli, contents, copy_of, normalized, write_image
+from stores import PROJECT, cli, contents, copy_of, normalized, pins_in, write_image
 
 
 class Project:
@@ -70,12 +71,13 @@ def test_in_a_copied_project_a_store_that_is_not_found_keeps_its_pins(project, t
     moved = (project.folder / "out/a.zarr").rename(tmp_path / "moved.zarr")
     garbage = project.collect()
     assert garbage.pins == ()
-    assert zarrtrail.relink(moved, project.folder).ok
+    assert zarrtrail.verify(moved, source=project.folder).ok
     shutil.rmtree(moved)
-    (note,) = (doubt.partition("run: rm ")[2] for doubt in project.collect().doubts)
-    assert note in cli("gc", project.folder / "results").stderr
-    os.unlink(note)
-    assert len(project.collect().pins) == 2
+    (command,) = (doubt.partition("run: zarrtrail ")[2] for doubt in project.collect().doubts)
+    assert command in cli("gc", project.folder / "results").stderr
+    assert len(pins_in(project.folder / "results")) == 2
+    cli(*shlex.split(command))
+    assert pins_in(project.folder / "results") == []
 
 
 def test_a_result_that_is_published_by_copy_may_be_moved_on(tmp_path):

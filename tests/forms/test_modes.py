@@ -7,6 +7,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import time
 
 import pytest
 import zarr
@@ -16,12 +17,14 @@ from crashes import full_disk_at, killed_at
 from stores import (
     add_label,
     array,
+    as_ordinary_user,
     chunk_files,
     cli,
     contents,
     copy_of,
     files,
     group,
+    inodes,
     ngff,
     normalized,
     pixels,
@@ -44,17 +47,13 @@ def corrected_plate(folder, zarr_format=2):
     return raw, result
 
 
-def inodes(store):
-    return {file.stat().st_ino for file in chunk_files(store)}
-
-
-def test_the_default_says_what_smallest_would_save_and_full_keeps_copies(tmp_path):
+def test_shallow_says_what_smallest_would_save_and_full_keeps_copies(tmp_path):
     raw, result = corrected_plate(tmp_path)
     done = cli("normalize", result, "--snapshot", snapshot_of(raw), "--json")
-    assert "--mode smallest would save about" in done.stderr
+    assert "--stable for the raw data, with --mode smallest, would save about" in done.stderr
     size = sum(chunk.stat().st_size for chunk in chunk_files(result))
     changed = sum(chunk.stat().st_size for level in "01" for chunk in chunk_files(result / "A/1/0" / level))
-    assert json.loads(done.stdout)["couldSave"] == {"smallest": size - changed}
+    assert json.loads(done.stdout)["stableCouldSave"] == size - changed
     copy = copy_of(raw, tmp_path / "copy.zarr")
     assert normalized(copy, raw).result == "normalized"
     assert normalized(copy, raw, mode="full").result == "kept-full"
@@ -77,7 +76,7 @@ def test_smallest_drops_image_by_image_and_hides_what_lists_them(tmp_path, zarr_
         assert key not in ngff(result / path)
         seen = dict(zarr.open_group(result, mode="r")[path].attrs if path != "." else group(result).attrs)
         assert key not in seen.get("ome", seen)
-    assert json.loads((result / ".zarrtrail-shallow.json").read_text())["schema"] == 2
+    assert json.loads((result / ".zarrtrail-shallow.json").read_text())["schema"] == 3
     assert normalized(result, raw, mode="smallest") == outcome
     assert zarrtrail.verify(result, deep=True).ok
     assert zarrtrail.open(result)["A/1/0/0"][0, 0, 0] == 200
@@ -108,24 +107,26 @@ def test_smallest_keeps_only_the_field_whose_source_is_in_doubt(tmp_path):
     snapshot, full = snapshot_of(raw), contents(result)
     array(raw / "B/2/1/0", "r+")[0, 0, 0] = 201
     (outcome,) = zarrtrail.normalize(result, snapshot, mode="smallest").artifacts
-    assert outcome.attention and "B/2/1 equals its input, but its source" in outcome.reason
+    assert outcome.attention and "B/2/1 equals its input, but its input" in outcome.reason
     assert [(result / field / "0").exists() for field in ("B/2/0", "B/2/1")] == [False, True]
     assert contents(zarrtrail.restore(result)) == full
 
 
 def test_linked_shares_each_equal_chunk_and_restore_makes_it_private(tmp_path, zarr_format):
     raw, result = corrected_plate(tmp_path, zarr_format)
-    full, before = contents(result), files(read_only(raw))
+    first = copy_of(raw, tmp_path / "results/first.zarr")
+    full, before = contents(result), files(raw)
+    assert normalized(first, raw, mode="linked").bytes_linked == 0
     predicted = normalized(result, raw, mode="linked", dry_run=True)
-    assert inodes(result).isdisjoint(inodes(raw))
+    assert inodes(result).isdisjoint(inodes(first))
     summary = zarrtrail.normalize(result, snapshot_of(raw), mode="linked")
     assert summary.artifacts[0].result == "kept-full"
-    assert summary.bytes_saved == summary.bytes_linked == predicted.bytes_linked > 0
-    assert len(inodes(result) - inodes(raw)) == 1
+    assert summary.bytes_saved == summary.bytes_linked >= predicted.bytes_linked > 0
+    assert len(inodes(result) - inodes(first)) == 1
     assert all(
         file.stat().st_nlink == 1 for file in result.rglob("*") if file.name.startswith((".z", "zarr."))
     )
-    assert not any(file.stat().st_mode & 0o222 for file in chunk_files(result))
+    assert not any(file.stat().st_mode & 0o222 for file in chunk_files(result) if file.stat().st_nlink > 1)
     assert contents(result) == full
     assert zarrtrail.status(result).stores[0].linked
     assert contents(zarrtrail.restore(result)) == full
@@ -136,7 +137,9 @@ def test_linked_shares_each_equal_chunk_and_restore_makes_it_private(tmp_path, z
     assert files(raw) == before
 
 
-def test_linked_never_links_to_writable_raw_data_nor_changes_its_mode(tmp_path, raw):
+@pytest.mark.parametrize("prepare", [read_only, str], ids=["read-only", "writable"])
+def test_linked_never_links_to_raw_data_nor_changes_its_mode(tmp_path, raw, prepare):
+    prepare(raw)
     modes = [file.stat().st_mode for file in chunk_files(raw)]
     first, second = (copy_of(raw, tmp_path / f"results/{name}.zarr") for name in "ab")
     sneaky = shutil.copytree(raw, tmp_path / "results/c.zarr", copy_function=os.link)
@@ -148,45 +151,71 @@ def test_linked_never_links_to_writable_raw_data_nor_changes_its_mode(tmp_path, 
     assert [file.stat().st_mode for file in chunk_files(raw)] == modes
 
 
+def test_no_two_chunks_of_one_store_become_one_file(tmp_path):
+    raw = write_plate(tmp_path / "raw.zarr", ["A/1"], levels=1)
+    shutil.rmtree(raw / "A/1/1")
+    copy_of(raw / "A/1/0", raw / "A/1/1")
+    first, second = (copy_of(raw, tmp_path / f"results/{name}.zarr") for name in "ab")
+    normalized(first, raw, mode="linked")
+    normalized(second, raw)
+    zarrtrail.restore(second, link=True)
+    for store in (first, second):
+        assert len(inodes(store)) == len(chunk_files(store))
+    assert inodes(first) & inodes(second)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("interrupted", [killed_at, full_disk_at])
-@pytest.mark.parametrize("name", ["link", "unlink", "restore-by-links", "smallest"])
+@pytest.mark.parametrize("name", ["give", "link", "unlink", "restore-by-links", "smallest"])
 def test_an_interruption_at_every_write(tmp_path, name, interrupted):
     raw = write_plate(tmp_path / "raw.zarr", ["A/1"], levels=1, chunks=(1, 16, 20))
-    result = copy_of(raw, tmp_path / "result.zarr")
+    snapshot, before = snapshot_of(raw), files(raw)
+    result = copy_of(raw, tmp_path / "results/result.zarr")
     array(result / "A/1/0/0", "r+")[0, 0, 0] = 200
-    full, snapshot, before = contents(result), snapshot_of(read_only(raw)), files(raw)
+    full = contents(result)
+
+    def link(store=result):
+        zarrtrail.normalize(store, snapshot, mode="linked", threads=1)
+
     operation = {
-        "link": lambda: zarrtrail.normalize(result, snapshot, mode="linked", threads=1),
+        "give": link,
+        "link": link,
         "smallest": lambda: zarrtrail.normalize(result, snapshot, mode="smallest", threads=1),
         "unlink": lambda: zarrtrail.restore(result, threads=1),
         "restore-by-links": lambda: zarrtrail.restore(result, link=True, threads=1),
     }
-    if earlier := {"unlink": "link", "restore-by-links": "smallest"}.get(name):
-        operation[earlier]()
-    start = result.rename(tmp_path / "start")
+    other = copy_of(raw, result.with_name("other.zarr"))
+    if name in ("link", "unlink"):
+        link(other)
+    if name in ("unlink", "restore-by-links"):
+        operation["link" if name == "unlink" else "smallest"]()
+    subprocess.run(["cp", "-a", result.parent, tmp_path / "start"], check=True)
     for number in itertools.count(1):
-        shutil.copytree(start, result, copy_function=os.link if name == "unlink" else shutil.copy2)
+        shutil.rmtree(result.parent)
+        subprocess.run(["cp", "-a", tmp_path / "start", result.parent], check=True)
         if not interrupted(number, operation[name]):
             break
-        if name.endswith("link"):
+        if name in ("give", "link", "unlink"):
             assert (array(result / "A/1/1/0")[...] == pixels(seed=1)).all()
+        assert not any(
+            file.stat().st_nlink > 1 and file.stat().st_mode & 0o222 for file in chunk_files(other)
+        )
         operation[name]()
-        if name != "restore-by-links":  # which copies a chunk that it fails to link
-            assert len(inodes(result) & inodes(raw)) == (3 if name == "link" else 0)
+        if name == "unlink":
+            assert inodes(result).isdisjoint(inodes(other))
         assert contents(zarrtrail.restore(result, threads=1)) == full
-        shutil.rmtree(result)
+        assert all(file.stat().st_nlink == 1 and file.stat().st_mode & 0o200 for file in chunk_files(result))
+        assert contents(other) == contents(raw)
     assert number > 10
     assert files(raw) == before
 
 
 def test_an_ordinary_user_cannot_write_through_a_link_until_it_is_restored(tmp_path):
     raw, result = corrected_plate(tmp_path)
-    user = ["setpriv", "--bounding-set", "-dac_override,-fowner"] if os.geteuid() == 0 else []
-    before, chunk = files(read_only(raw)), result / "B/2/0/0/0.0.0"
+    before, chunk = files(raw), result / "B/2/0/0/0.0.0"
 
     def succeeds(*command):
-        return not subprocess.run([*user, *command], capture_output=True).returncode
+        return not subprocess.run(as_ordinary_user(*command), capture_output=True).returncode
 
     command = [sys.executable, "-m", "zarrtrail"]
     assert succeeds(*command, "normalize", result, "--snapshot", snapshot_of(raw), "--mode", "linked")
@@ -195,3 +224,26 @@ def test_an_ordinary_user_cannot_write_through_a_link_until_it_is_restored(tmp_p
     assert succeeds(*command, "restore", result)
     assert succeeds("sh", "-c", f"echo x >> {chunk}")
     assert files(raw) == before
+
+
+def test_a_write_that_defeats_the_mode_is_refused_but_a_replaced_chunk_is_not(tmp_path, raw):
+    first, second = (copy_of(raw, tmp_path / f"results/{name}.zarr") for name in "ab")
+    for store in (first, second):
+        zarrtrail.record(store, "tool", "1", inputs=raw)
+        normalized(store, raw, mode="linked")
+    edited, other = chunk_files(first)[:2]
+    later = time.time() + 5
+    os.utime(other, (later, later))
+    zarrtrail.restore(second, tmp_path / "touched.zarr")
+    os.utime(other, (1, 1))
+
+    edited.unlink()
+    edited.write_bytes(other.read_bytes())
+    zarrtrail.restore(first, tmp_path / "edited.zarr")
+
+    other.chmod(0o644)
+    other.write_bytes(other.read_bytes()[::-1])
+    os.utime(other, (later, later))
+    assert not zarrtrail.verify(second, deep=True).ok
+    with pytest.raises(zarrtrail.RefusedError, match="was overwritten"):
+        zarrtrail.restore(second)

@@ -17,10 +17,13 @@ from stores import (
     edit_json,
     edit_ngff,
     files,
+    inodes,
     is_shallow,
     ngff,
     normalized,
+    pins_in,
     pixels,
+    referring,
     snapshot_of,
     write_array,
     write_image,
@@ -193,22 +196,27 @@ def test_symbolic_links_on_either_side(raw, result, linked, side):
     shutil.rmtree(here / path) if linked == "0" else (here / path).unlink()
     (here / path).symlink_to(there / path)
     before = files(raw)
-    stays_full(result, raw, because="symbolic link")
+    if side == "result":
+        stays_full(result, raw, because="symbolic link")
+    else:  # a link may come to lead elsewhere, so the pool keeps that array
+        assert str(result.parent / "zarrtrail/sources") in referring(result, raw).sources
+        assert array(zarrtrail.restore(result) / "0")[...].tobytes() == pixels().tobytes()
     assert files(raw) == before
 
 
-def test_a_hard_linked_copy_is_dropped_without_harm(raw, tmp_path):
+def test_a_hard_linked_copy_gives_the_pool_no_file_of_its_input(raw, tmp_path):
     result = shutil.copytree(raw, tmp_path / "result.zarr", copy_function=os.link)
     before = files(raw)
     zarrtrail.record(result, "tool", "1")
-    comes_back(result, raw)
+    stays_full(result, raw, because="hard link")
+    assert inodes(raw).isdisjoint(inodes(tmp_path / "zarrtrail"))
     assert files(raw) == before
 
 
 def test_a_reference_cycle(raw, result):
     of_result = snapshot_of(result)
-    assert normalized(result, raw).result == "normalized"
-    stays_full(raw, because="this store itself", snapshot=of_result)
+    assert referring(result, raw).result == "normalized"
+    stays_full(raw, because="this store itself", snapshot=of_result, stable=result)
     assert zarrtrail.verify(result, deep=True).ok
 
 
@@ -217,8 +225,10 @@ def test_two_stores_that_take_each_other_as_source_at_once(raw, result, monkeypa
     monkeypatch.setattr(
         apply, "stage_removals", lambda *arguments: (both_have_proved.wait(), stage(*arguments))[1]
     )
-    pairs = [(raw, snapshot_of(result)), (result, snapshot_of(raw))]
-    threads = [threading.Thread(target=zarrtrail.normalize, args=pair) for pair in pairs]
+    threads = [
+        threading.Thread(target=zarrtrail.normalize, args=(one, snapshot_of(other)), kwargs={"stable": other})
+        for one, other in ((raw, result), (result, raw))
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -236,7 +246,7 @@ def test_a_write_between_proof_and_drop_is_noticed(raw, result, monkeypatch, sid
         return stage(*arguments)
 
     monkeypatch.setattr(apply, "stage_removals", write_first)
-    assert "changed while it was being checked" in normalized(result, raw).reason
+    assert "changed while it was being checked" in referring(result, raw).reason
     assert array(result / "0")[0, 0, 0] == (999 if side == "result" else pixels()[0, 0, 0])
 
 
@@ -267,7 +277,7 @@ def test_a_source_damaged_after_the_snapshot(raw, result, damage):
 def test_a_source_damaged_after_normalize(raw, result, damage, rechunked, zarr_format):
     if rechunked:
         write_array(result / "0", pixels(), zarr_format, chunks=(2, 5, 7))
-    normalized(result, raw)
+    referring(result, raw)
     before = contents(result)
     damage(raw / "0")
     assert str(result / "0") in zarrtrail.verify(result, deep=True).stores[0].problems[0]
@@ -278,9 +288,30 @@ def test_a_source_damaged_after_normalize(raw, result, damage, rechunked, zarr_f
     assert os.listdir(result.parent) == ["result.zarr"]
 
 
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_an_input_that_is_not_stable_may_be_damaged_afterwards(raw, result, damage):
+    whole = contents(result)
+    normalized(result, raw)
+    damage(raw / "0")
+    assert zarrtrail.verify(result, deep=True).ok
+    assert contents(zarrtrail.restore(result)) == whole
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_pin_is_refused(raw, result, damage):
+    normalized(result, raw)
+    shutil.rmtree(raw)
+    for chunk in result.parent.glob("zarrtrail/sources/*/**/[0-9]*"):
+        chunk.chmod(0o755)
+    damage(pins_in(result.parent)[0])
+    assert not zarrtrail.verify(result, deep=True).ok
+    with pytest.raises(zarrtrail.RefusedError, match="its source"):
+        zarrtrail.restore(result)
+
+
 def test_the_commands_exit_1_for_a_damaged_source(tmp_path):
     raw = write_image(tmp_path / "raw.zarr")
-    normalized(result := copy_of(raw, tmp_path / "result.zarr"), raw)
+    referring(result := copy_of(raw, tmp_path / "result.zarr"), raw)
     flip_a_byte_in_secret(raw / "1")
     assert "result.zarr/1" in cli("verify", result, "--deep", status=1).stderr
     assert "result.zarr/1" in cli("restore", result, status=1).stderr
@@ -289,14 +320,14 @@ def test_the_commands_exit_1_for_a_damaged_source(tmp_path):
 def test_a_copy_of_a_full_store_with_an_earlier_steps_records(raw, result, tmp_path):
     array(result / "0", "r+")[0, 0, 0] += 1
     normalized(result, raw)
-    assert comes_back(copy_of(result, tmp_path / "next.zarr"), result).sources == (str(result),)
+    assert comes_back(copy_of(result, tmp_path / "next.zarr"), result).inputs == (str(result),)
 
 
 def test_a_copy_of_a_shallow_store_gets_records_of_its_own(raw, result, tmp_path):
-    normalized(result, raw)
+    referring(result, raw)
     copy = copy_of(result, tmp_path / "deeper/still/next.zarr")
     add_label(copy)
-    outcome = normalized(copy, result)
+    outcome = normalized(copy, result, stable=raw)
     assert (outcome.nodes, outcome.sources) == ({".": "unchanged", "labels/nuclei": "new"}, (str(raw),))
     shutil.rmtree(result)
     add_label(expected := copy_of(raw, tmp_path / "expected.zarr"))
@@ -327,7 +358,7 @@ def test_a_renamed_store_a_moved_project_and_a_moved_source(tmp_path):
     raw = write_plate(tmp_path / "project/raw.zarr")
     result = copy_of(raw, tmp_path / "project/results/result.zarr")
     whole = contents(result)
-    normalized(result, raw)
+    referring(result, raw)
     project = (tmp_path / "project").rename(tmp_path / "moved")
     result = (project / "results/result.zarr").rename(project / "results/renamed.zarr")
     assert contents(zarrtrail.restore(result, tmp_path / "first.zarr")) == whole
@@ -350,8 +381,8 @@ def test_a_source_that_later_became_shallow_or_was_then_restored(
             array(result / level, "r+")[...] = values
     last = copy_of(result, tmp_path / "last.zarr")
     whole = contents(last, decoded=True)
-    normalized(last, result)
-    normalized(result, raw)
+    referring(last, result)
+    referring(result, raw)
     assert contents(zarrtrail.restore(last, tmp_path / "copy.zarr"), decoded=True) == whole
     zarrtrail.restore(result)
     assert contents(zarrtrail.restore(last), decoded=True) == whole
@@ -360,8 +391,9 @@ def test_a_source_that_later_became_shallow_or_was_then_restored(
 def test_references_skip_a_shallow_input(raw, result, tmp_path):
     add_label(result)
     snapshot, last = snapshot_of(result), copy_of(result, tmp_path / "last.zarr")
-    normalized(result, raw)
-    assert zarrtrail.normalize(last, snapshot).artifacts[0].sources == (str(raw), str(result))
+    referring(result, raw)
+    (outcome,) = zarrtrail.normalize(last, snapshot, stable=raw).artifacts
+    assert outcome.sources == (str(raw), str(tmp_path / "zarrtrail/sources"))
     assert not (last / "labels/nuclei").exists()
 
 
@@ -385,9 +417,9 @@ def test_one_changed_field_keeps_the_plate_full_and_is_named(tmp_path):
 def test_equal_inputs_are_told_apart_by_name_or_share_a_source(raw, result, tmp_path):
     twin = copy_of(raw, tmp_path / "twin.zarr")
     stays_full(result, raw, twin, because="ambiguous")
-    assert normalized(copy_of(raw, tmp_path / "out/twin.zarr"), raw, twin).sources == (str(twin),)
+    assert referring(copy_of(raw, tmp_path / "out/twin.zarr"), raw, twin).sources == (str(twin),)
     normalized(other := copy_of(raw, tmp_path / "other.zarr"), raw)
-    assert normalized(result, raw, other).sources == (str(raw),)
+    assert referring(result, raw, other).sources == (str(raw),)
 
 
 @pytest.mark.parametrize("text", [b"", b"null", '{"unit": "µm"}'.encode("latin-1")])

@@ -1,129 +1,237 @@
+"""The pool owns what results need, and a store gives it only its own files."""
+
 import errno
 import os
 import shutil
+import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import zarrtrail
-from stores import chunk_files, contents, copy_of, files, normalized, pixels, write_image, write_plate
-from zarrtrail.forms.links import unshare
+from stores import (
+    chunk_files,
+    cli,
+    contents,
+    copy_of,
+    files,
+    inodes,
+    is_shallow,
+    normalized,
+    pins_in,
+    pixels,
+    referring,
+    snapshot_of,
+    write_array,
+    write_image,
+    write_plate,
+)
+from zarrtrail.forms.private import make_private
 from zarrtrail.store.workers import Workers
 
 
 @pytest.fixture
-def pinning(tmp_path):
-    (tmp_path / "work").mkdir()
-    return {"volatile": tmp_path / "work", "pool": tmp_path / "results/zarrtrail/sources"}
+def source(tmp_path):
+    return write_image(tmp_path / "data/source.zarr", pixels((2, 200, 200)), compressors=None)
 
 
 @pytest.fixture
-def source(tmp_path, pinning):
-    return write_image(tmp_path / "work/source.zarr", pixels((2, 200, 200)), compressors=None)
+def results(tmp_path):
+    return tmp_path / "results"
 
 
-def test_a_pin_costs_nothing_while_its_source_exists_and_outlives_it(source, pinning, tmp_path):
-    whole, before = contents(source), files(source)
-    for name in "ab":
-        normalized(copy_of(source, tmp_path / f"results/{name}.zarr"), source, **pinning)
-    assert files(source) == before
-    report = lambda: zarrtrail.report(tmp_path / "results", tmp_path / "report.html")  # noqa: E731
-    assert report().bytes_pinned < 1000
+def statuses(store):
+    return [
+        (file.stat().st_mode, file.stat().st_nlink, file.stat().st_ctime_ns) for file in chunk_files(store)
+    ]
+
+
+def test_the_first_result_moves_its_own_chunks_into_the_pool(source, results, tmp_path):
+    whole, before = contents(source), (files(source), statuses(source))
+    first, second = (copy_of(source, results / f"{name}.zarr") for name in "ab")
+    own = inodes(first)
+    for store in (first, second):
+        normalized(store, source)
+    assert (files(source), statuses(source)) == before
+    assert {inode for pin in pins_in(results) for inode in inodes(pin)} == own
+    assert not any(file.stat().st_mode & 0o222 for pin in pins_in(results) for file in chunk_files(pin))
+    summary = zarrtrail.report(results, tmp_path / "report.html")
+    assert summary.bytes_pinned == summary.stable_could_save == 200_000
     shutil.rmtree(source)
-    assert 200_000 < report().bytes_pinned < 201_000
-    assert contents(zarrtrail.restore(tmp_path / "results/a.zarr")) == whole
-    assert zarrtrail.gc(tmp_path / "results", delete=True).pins == ()
-    zarrtrail.restore(tmp_path / "results/b.zarr")
-    assert len(zarrtrail.gc(tmp_path / "results").pins) == 2
-    assert zarrtrail.gc(tmp_path / "results", delete=True).size > 200_000
-    assert report().bytes_pinned == 0
+    assert contents(zarrtrail.restore(first)) == whole
+    assert zarrtrail.gc(results, delete=True).pins == ()
+    zarrtrail.restore(second)
+    assert len(zarrtrail.gc(results).pins) == 2
+    assert zarrtrail.gc(results, delete=True).size == 200_000
 
 
-def test_without_a_pin_the_store_stays_full(source, pinning, tmp_path, monkeypatch):
-    result = copy_of(source, tmp_path / "results/a.zarr")
-    assert "no --pool" in normalized(result, source, volatile=pinning["volatile"]).reason
+def test_a_result_of_stable_data_needs_no_pool(source, results):
+    result = copy_of(source, results / "a.zarr")
+    cli("normalize", result, "--snapshot", snapshot_of(source), "--stable", source.parent)
+    assert (zarrtrail.status(result).stores[0].sources, os.listdir(results)) == ((str(source),), ["a.zarr"])
 
-    def other_device(*_):
-        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
 
-    monkeypatch.setattr(os, "link", other_device)
-    assert "same file system" in normalized(result, source, **pinning).reason
+def test_a_stable_place_that_holds_the_result_is_refused_unless_that_is_volatile(source, results, tmp_path):
+    result = copy_of(source, results / "a.zarr")
+    with pytest.raises(zarrtrail.InputError, match="holds the result"):
+        normalized(result, source, stable=tmp_path)
+    assert normalized(result, source, stable=tmp_path, volatile=results).sources == (str(source),)
+
+
+def test_a_volatile_folder_is_excepted_from_a_stable_place(source, results):
+    outcome = referring(copy_of(source, results / "a.zarr"), source, volatile=source.parent)
+    assert outcome.sources == (str(results / "zarrtrail/sources"),)
+
+
+def test_other_chunks_of_the_same_values_need_no_second_pin(source, results):
+    normalized(copy_of(source, results / "a.zarr"), source)
+    rechunked = copy_of(source, results / "b.zarr")
+    write_array(rechunked / "0", pixels((2, 200, 200)), chunks=(2, 50, 50))
+    whole = contents(rechunked, decoded=True)
+    normalized(rechunked, source)
+    assert len(pins_in(results)) == 2
+    shutil.rmtree(source)
+    assert contents(zarrtrail.restore(rechunked), decoded=True) == whole
+
+
+def test_a_pool_further_up_is_never_written_to(source, results, tmp_path):
+    normalized(copy_of(source, tmp_path / "theirs.zarr"), source)
+    before = files(tmp_path / "zarrtrail")
+    assert normalized(copy_of(source, results / "a.zarr"), source).sources == (
+        str(results / "zarrtrail/sources"),
+    )
+    assert files(tmp_path / "zarrtrail") == before
+
+
+def other_device(*_):
+    raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+
+
+def too_many_links(*_):
+    raise OSError(errno.EMLINK, os.strerror(errno.EMLINK))
+
+
+def symbolic(source, target):
+    os.symlink(os.path.abspath(source), target)
+
+
+@pytest.mark.parametrize("link", [other_device, too_many_links, symbolic])
+def test_a_link_that_fails_becomes_a_copy(source, results, monkeypatch, link):
+    whole, result = contents(source), copy_of(source, results / "a.zarr")
+    monkeypatch.setattr(os, "link", link)
+    assert normalized(result, source).result == "normalized"
+    shutil.rmtree(source)
+    assert contents(zarrtrail.restore(result, link=True)) == whole
+
+
+def test_without_a_pool_the_store_stays_full(source, results):
+    result = copy_of(source, results / "a.zarr")
+    assert "no --pool" in normalized(result, source, volatile=results).reason
     assert contents(result) == contents(source)
 
 
-def test_a_pool_that_would_vanish_or_change_an_input_is_refused(source, pinning, tmp_path):
-    result = copy_of(source, tmp_path / "results/a.zarr")
+def test_a_pool_that_would_vanish_or_change_an_input_is_refused(source, results):
+    result = copy_of(source, results / "a.zarr")
     with pytest.raises(zarrtrail.InputError, match="would vanish"):
-        normalized(result, source, volatile=pinning["volatile"], pool=tmp_path / "work/pool")
+        normalized(result, source, volatile=source.parent, pool=source.with_name("pool"))
     with pytest.raises(zarrtrail.RefusedError, match="lies in the store"):
         normalized(result, source, pool=source / "pool")
     assert contents(result) == contents(source)
 
 
-def test_a_damaged_pin_is_never_used_and_a_good_source_replaces_it(source, pinning, tmp_path):
-    whole, twin = contents(source), copy_of(source, tmp_path / "work/twin.zarr")
-    normalized(first := copy_of(source, tmp_path / "results/a.zarr"), source, **pinning)
-    with open(source / "0/0.0.0", "r+b") as chunk:
-        chunk.write(b"through the link")
+def test_a_damaged_pin_is_never_used_and_the_next_result_mends_it(source, results):
+    whole, first = contents(source), copy_of(source, results / "a.zarr")
+    normalized(first, source)
+    moved = source.rename(source.with_name("moved.zarr"))
+    for chunk in (pin / "0.0.0" for pin in pins_in(results)):
+        chunk.chmod(0o644)
+        with chunk.open("r+b") as file:
+            file.write(b"defeats the mode")
     assert not zarrtrail.verify(first, deep=True).ok
-    normalized(second := copy_of(twin, tmp_path / "results/b.zarr"), twin, **pinning)
+    second = copy_of(moved, results / "b.zarr")
+    normalized(second, moved)
     assert contents(zarrtrail.restore(first)) == contents(zarrtrail.restore(second)) == whole
 
 
-def test_gc_keeps_pins_for_stores_elsewhere_and_refuses_when_unsure(source, pinning, tmp_path):
-    normalized(outside := copy_of(source, tmp_path / "elsewhere/a.zarr"), source, **pinning)
-    assert zarrtrail.gc(tmp_path / "results").pins == ()
-    hidden = tmp_path / "results/.hidden.zarr"
-    outside.rename(hidden)
-    assert zarrtrail.gc(tmp_path / "results").pins == ()
+def test_a_pin_is_as_readable_as_the_stores_that_need_it(source, results):
+    def open_to_others():
+        return {bool(pin.stat().st_mode & stat.S_IXOTH) for pin in pins_in(results)}
+
+    private, public = (copy_of(source, results / f"{name}.zarr") for name in "ab")
+    private.chmod(0o700)
+    normalized(private, source)
+    assert open_to_others() == {False}
+    normalized(public, source)
+    assert open_to_others() == {True}
+    shutil.rmtree(public)
+    zarrtrail.gc(results, delete=True)
+    assert open_to_others() == {False}
+
+
+def test_a_page_is_as_readable_as_its_least_readable_store(source, results):
+    copy_of(source, results / "a.zarr")
+    page = results / "report.html"
+    zarrtrail.report(results, page)
+    assert page.stat().st_mode & stat.S_IROTH
+    copy_of(source, results / "b.zarr").chmod(0o700)
+    zarrtrail.report(results, page)
+    assert not page.stat().st_mode & (stat.S_IROTH | stat.S_IRGRP)
+
+
+def test_gc_keeps_pins_for_stores_elsewhere_and_refuses_when_unsure(source, results, tmp_path):
+    outside = copy_of(source, tmp_path / "elsewhere/a.zarr")
+    normalized(outside, source, pool=results / "zarrtrail/sources")
+    assert zarrtrail.gc(results).pins == ()
+    hidden = outside.rename(results / ".hidden.zarr")
+    assert zarrtrail.gc(results).pins == ()
     (hidden / ".zarrtrail-shallow.json").write_text("{")
     with pytest.raises(zarrtrail.RefusedError, match="cannot tell which pins are needed"):
-        zarrtrail.gc(tmp_path / "results", delete=True)
+        zarrtrail.gc(results, delete=True)
 
 
-def test_a_dry_run_changes_nothing_and_predicts_the_real_run(source, pinning, tmp_path):
-    result = copy_of(source, tmp_path / "results/a.zarr")
-    before = files(tmp_path / "results")
-    predicted = normalized(tmp_path / "results", source, dry_run=True, **pinning)
-    assert files(tmp_path / "results") == before
-    real = normalized(result, source, **pinning)
-    assert predicted.result == real.result == "normalized"
-    assert predicted.bytes_after == pytest.approx(real.bytes_after, abs=1000)
+def test_a_dry_run_changes_nothing_and_predicts_the_real_run(source, results):
+    for name in "ab":
+        copy_of(source, results / f"{name}.zarr")
+    before = files(results)
+    predicted = zarrtrail.normalize(results, snapshot_of(source), dry_run=True)
+    assert files(results) == before
+    real = zarrtrail.normalize(results, snapshot_of(source))
+    assert [outcome.result for outcome in (*predicted.artifacts, *real.artifacts)] == ["normalized"] * 4
+    assert predicted.bytes_pinned == real.bytes_pinned
+    assert predicted.bytes_saved == pytest.approx(real.bytes_saved, abs=3000)
 
 
-def test_a_link_that_turns_out_symbolic_is_no_pin(source, pinning, tmp_path, monkeypatch):
-    result = copy_of(source, tmp_path / "results/a.zarr")
-    monkeypatch.setattr(os, "link", lambda source, target: os.symlink(os.path.abspath(source), target))
-    assert "symbolic links in place of hard links" in normalized(result, source, **pinning).reason
-    assert contents(result) == contents(source)
-
-
-def test_a_dry_run_that_meets_a_doubt_leaves_another_jobs_work_alone(source, pinning, tmp_path):
-    result = copy_of(source, tmp_path / "results/a.zarr")
+def test_a_dry_run_that_meets_a_doubt_leaves_another_jobs_work_alone(source, results):
+    result = copy_of(source, results / "a.zarr")
     (result / ".zarrtrail-work").mkdir()
     (result / ".zarrtrail-work/1").write_text("staged")
     before = files(result)
-    assert normalized(result, source, dry_run=True, volatile=pinning["volatile"]).attention
+    assert normalized(result, source, dry_run=True, volatile=results).attention
     assert files(result) == before
 
 
-def test_parallel_jobs_give_one_plate_private_files_while_others_write_there(pinning, tmp_path):
-    plate = write_plate(tmp_path / "work/plate.zarr", [f"A/{column}" for column in range(1, 5)])
-    full, result = contents(plate), copy_of(plate, tmp_path / "results/a.zarr")
-    normalized(result, plate, **pinning)
+def test_parallel_jobs_give_one_plate_private_files_while_others_write_there(results, tmp_path):
+    raw = write_plate(tmp_path / "raw.zarr", [f"A/{column}" for column in range(1, 5)])
+    plate, shallow = (copy_of(raw, results / f"{name}.zarr") for name in "ab")
+    normalized(plate, raw, mode="linked")
+    normalized(shallow, raw)
+    assert is_shallow(shallow)
 
     def job(column):
-        unshare(plate, Workers(1))
+        make_private(plate, Workers(1))
         assert all(chunk.stat().st_nlink == 1 for chunk in chunk_files(plate / f"A/{column}"))
         for number in range(50):
-            (scratch := plate / f"A/{column}/scratch-{number}").touch()
+            scratch = plate / f"A/{column}/scratch-{number}"
+            scratch.touch()
             scratch.unlink()
 
     with ThreadPoolExecutor(4) as jobs:
         list(jobs.map(job, range(1, 5)))
-    assert contents(plate) == contents(zarrtrail.restore(result)) == full
+    assert contents(plate) == contents(zarrtrail.restore(shallow)) == contents(raw)
 
 
-def test_the_copy_that_an_outer_run_has_staged_is_no_source(tmp_path):
+def test_the_copy_that_an_outer_run_has_staged_is_never_stable(results, tmp_path):
     staged = write_image(tmp_path / ".zarrtrail-input-0/a.zarr")
-    assert "temporary copy" in normalized(copy_of(staged, tmp_path / "b.zarr"), staged).reason
+    assert referring(copy_of(staged, results / "b.zarr"), staged).sources == (
+        str(results / "zarrtrail/sources"),
+    )

@@ -1,14 +1,16 @@
 """Reflinks, on a real XFS."""
 
+import itertools
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 import zarrtrail
-from stores import array, chunk_files, contents, copy_of, files, normalized, pixels, write_image
-from zarrtrail.forms.reflinks import is_reflinked
+from stores import array, chunk_files, contents, copy_of, files, normalized, pins_in, pixels, write_image
+from zarrtrail.pool.reflinks import is_reflinked
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def test_a_pin_is_a_reflink_that_nothing_can_write_through(xfs, raw):
     assert all(map(is_reflinked, chunk_files(result)))
 
 
-@pytest.mark.parametrize("mode", ["shallow", "smallest", "linked"])
+@pytest.mark.parametrize("mode", ["full", "shallow", "smallest", "linked"])
 def test_equal_chunks_that_stay_share_their_blocks_unnoticed(xfs, raw, mode):
     result = copy_of(raw, xfs / "result.zarr")
     array(result / "0", "r+")[0, 0, 0] = 200
@@ -60,6 +62,20 @@ def test_equal_chunks_that_stay_share_their_blocks_unnoticed(xfs, raw, mode):
 
 def test_a_source_on_another_file_system_is_copied_by_restore_link(xfs, raw, tmp_path, caplog):
     full, result = contents(raw), shutil.copytree(raw, tmp_path / "result.zarr")
-    normalized(result, raw)
+    normalized(result, raw, pool=xfs / "pool")
     assert contents(zarrtrail.restore(result, link=True)) == full
-    assert "160.0 kB could not be linked, and was copied" in caplog.text
+    assert "160.0 kB were copied" in caplog.text
+
+
+def test_gc_works_on_a_full_disk(xfs, raw):
+    result = copy_of(raw, xfs / "results/a.zarr")
+    normalized(result, raw)
+    shutil.rmtree(result)
+    shutil.rmtree(raw)
+    with suppress(OSError), open(xfs / "filler", "wb", buffering=0) as filler:
+        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(xfs).free - 2**20)
+    with suppress(OSError):
+        for number in itertools.count():
+            (xfs / f"filler-{number}").write_bytes(bytes(4096))
+    assert len(zarrtrail.gc(xfs / "results", delete=True).pins) == 1
+    assert pins_in(xfs / "results") == []

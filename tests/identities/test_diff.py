@@ -14,6 +14,7 @@ from stores import (
     group,
     normalized,
     pixels,
+    referring,
     write_image,
     write_plate,
 )
@@ -84,7 +85,7 @@ def test_shallow_stores_and_nodes_in_them(tmp_path, zarr_format):
 
 def test_a_shallow_store_is_judged_by_its_source_not_by_its_record(raw, result, tmp_path, command):
     other, intact = write_image(tmp_path / "other.zarr", pixels(seed=1)), copy_of(raw, tmp_path / "kept.zarr")
-    normalized(result, raw)
+    referring(result, raw)
     claim = zarrtrail.identity(other)[0].to_dict()
     edit_json(result / ".zarrtrail-shallow.json", lambda r: r["plan"]["nodes"][0].update(identity=claim))
     assert not zarrtrail.diff(other, result).same

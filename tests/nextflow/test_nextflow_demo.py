@@ -11,7 +11,7 @@ import pytest
 import zarrtrail
 from pages import page_text
 from stores import PROJECT, array, contents, files, is_shallow, ngff, steps
-from zarrtrail.forms.reflinks import is_reflinked
+from zarrtrail.pool.reflinks import is_reflinked
 
 pytestmark = pytest.mark.xdist_group("nextflow-demo")
 

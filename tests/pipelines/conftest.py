@@ -8,7 +8,7 @@ import pytest
 
 import zarrtrail
 from stores import is_shallow, pixels, snakemake, tool, write_image
-from zarrtrail.steps.jobs import read_jobs
+from zarrtrail.steps.job_notes import read_jobs
 
 TWO_LINES = "\nimport zarrtrail\ninclude: zarrtrail.RULES\n"
 

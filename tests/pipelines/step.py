@@ -20,10 +20,12 @@ def require_pixels(store):
     return described
 
 
-def count_full_stores():
-    full = sum(Path(store, "0").exists() for store in Path("results").glob("*.zarr"))
-    with open(os.environ.get("FULL_STORES_LOG", os.devnull), "a") as log:
-        print(full, file=log)
+def count_copies():
+    """Log how often the image's first chunk is on the disk, in results and pins."""
+    chunks = [*Path("results").glob("*.zarr/0/0.0"), *Path("results").glob("zarrtrail/sources/*/0.0")]
+    first = Path("data/raw.zarr/0/0.0").read_bytes()
+    with open(os.environ["COPIES_LOG"], "a") as log:
+        print(len({chunk.stat().st_ino for chunk in chunks if chunk.read_bytes() == first}), file=log)
 
 
 def add(store, name):
@@ -43,7 +45,8 @@ def add(store, name):
 def label(source, target, name):
     shutil.copytree(source, target)
     add(target, name)
-    count_full_stores()
+    if "COPIES_LOG" in os.environ:
+        count_copies()
 
 
 def brighten(source, target, amount):

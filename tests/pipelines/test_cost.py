@@ -21,10 +21,10 @@ def _counted(module, name, store):
         _counts[f"{name} {store(*arguments)}"] += 1
         return function(*arguments)
     setattr(module, name, counting)
-import zarrtrail.forms.normalize, zarrtrail.steps.inputs, zarrtrail.steps.life
+import zarrtrail.forms.normalize, zarrtrail.steps.inputs, zarrtrail.steps.changes
 for _module in (zarrtrail.forms.normalize, zarrtrail.steps.inputs):
     _counted(_module, "discover", lambda store, *_: store.root.stem)
-for _module in (zarrtrail.forms.normalize, zarrtrail.steps.life):
+for _module in (zarrtrail.forms.normalize, zarrtrail.steps.changes):
     _counted(_module, "compare", lambda _, name, *__: name.removesuffix(".zarr"))
 atexit.register(lambda: open("counts.json", "w").write(json.dumps(_counts)))
 """
@@ -89,13 +89,14 @@ def test_a_job_costs_the_same_among_more_samples(pipeline):
             shell: "echo 1 > {input.store}/table.csv"
         """,
         after=COUNTING,
+        mode=None,
         steps={"table": {"in_place": "store"}},
     )
     operations = []
     for number in range(12):
         pipeline.add_sample(str(number), seed=number)
     for samples in (2, 12):
-        assert "restoring" not in pipeline.run("--config", f"samples={samples}")
+        pipeline.run("--config", f"samples={samples}")
         operations.append(
             counts(pipeline, f"results/{samples - 1}.done", "--config", "samples=0")["operations"]
         )
@@ -104,7 +105,9 @@ def test_a_job_costs_the_same_among_more_samples(pipeline):
 
 def test_a_job_discovers_and_compares_each_store_once(pipeline):
     pipeline.write(
-        target(store("b")) + brighten("a", "raw") + label("b", "a") + reader("c", "b"), after=COUNTING
+        target(store("b")) + brighten("a", "raw") + label("b", "a") + reader("c", "b"),
+        after=COUNTING,
+        mode=None,
     )
     pipeline.run(store("a"))
     found = counts(pipeline, store("b"))

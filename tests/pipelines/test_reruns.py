@@ -3,6 +3,8 @@
 import shutil
 from itertools import pairwise
 
+import pytest
+
 import zarrtrail
 from snakefiles import CHAIN, brighten, label, reader, rule, store, target
 from stores import cli, contents, files, steps, user_steps
@@ -78,7 +80,7 @@ def test_dependents_outlive_a_temp_source_and_a_moved_project(any_pipeline):
     )
     p.run(store("b"))
     assert not p["fixed"].exists()
-    assert p.shallow() == ["b"]
+    assert p.shallow() == []  # no other store holds its pixels
     whole = contents(p.restored("b"))
     assert whole["0/0.0"][0] == 201
     p.folder = shutil.move(p.folder, p.folder.with_name("moved"))
@@ -92,7 +94,7 @@ def test_a_rewritten_source_leaves_dependents_whole_and_gc_clears_up(pipeline):
     whole = contents(p.restored("a"))
     assert [found.path for found in zarrtrail.status(results, source=p["fixed"]).stores] == [str(p["a"])]
     assert zarrtrail.status(results, source=p.raw).stores == ()
-    assert f"pinned from {p['fixed']}" in cli("status", results).stdout
+    assert f"copied from {p['fixed']}" in cli("status", results).stdout
     p.write(target(store("a")) + brighten("fixed", "raw", 2) + label("a", "fixed"))
     p.run(store("fixed"))
     assert contents(p.restored("a")) == whole
@@ -141,12 +143,13 @@ def test_rerun_incomplete_after_snakemake_was_killed(pipeline):
     assert user_steps(pipeline["b"]) == ["a", "b"]
 
 
-def test_a_chain_of_six_never_holds_more_than_two_full_stores(any_pipeline):
+@pytest.mark.parametrize("mode", ["shallow", "linked"])
+def test_a_chain_of_six_never_holds_more_than_three_copies(any_pipeline, mode):
     p, names = any_pipeline, ["raw", *"abcdef"]
-    p.write(target(store("f")) + "".join(label(name, source) for source, name in pairwise(names)))
-    assert "restoring" not in p.run(env={"FULL_STORES_LOG": "full.log"})
-    assert (p.folder / "full.log").read_text().split() == ["1", "2", "2", "2", "2", "2"]
-    assert p.shallow() == names[1:]
+    p.write(target(store("f")) + "".join(label(name, source) for source, name in pairwise(names)), mode=mode)
+    assert "restoring" not in p.run(env={"COPIES_LOG": "copies.log"})
+    assert (p.folder / "copies.log").read_text().split() == ["1", "2", "3", "3", "3", "3"]
+    assert p.shallow() == (names[1:] if mode == "shallow" else [])
 
 
 COUNT_DECODES = """
@@ -198,15 +201,15 @@ def test_a_step_that_modifies_a_source_in_place_costs_no_dependent(any_pipeline)
     assert {name: contents(p.restored(name)) for name in whole} == whole
 
 
-def test_a_store_that_a_step_modifies_is_no_source(pipeline):
+def test_a_store_that_a_later_step_modifies_gives_what_is_left_of_it(pipeline):
     rules = brighten("fixed", "raw") + label("a", "fixed") + in_place("edit", "fixed", "add {input} more")
     rules = rules.replace("plate=", f"after={store('a')!r}, plate=").replace(
         "add {input}", "add {input.plate}"
     )
     pipeline.write(target("results/edit.done") + rules, steps={"edit": {"in_place": "plate"}})
     pipeline.run()
-    assert pipeline.shallow() == []
-    assert "modified in place" in pipeline.reason("a")
+    assert pipeline.shallow() == ["a"]
+    assert (pipeline["fixed"] / "0/0.0").stat().st_nlink == 2
     assert user_steps(pipeline["fixed"] / "labels/more") == ["edit"]
     assert "Nothing to be done" in pipeline.run()
 
@@ -234,7 +237,7 @@ def test_update_outputs_are_recorded_in_place(pipeline):
     assert pipeline.shallow() == []
 
 
-def test_a_change_without_private_files_is_reported_with_its_victims(pipeline):
+def test_a_change_that_nobody_declared_reaches_no_other_result(pipeline):
     sneaky = rule(
         "sneaky",
         f"{store('fixed')!r}, 'results/c.txt'",
@@ -248,8 +251,7 @@ def test_a_change_without_private_files_is_reported_with_its_victims(pipeline):
         + reader("c", "a")
         + sneaky
     )
-    assert "zarrtrail.steps.sneaky.in_place" in pipeline.run()
-    problems = {problem["path"]: problem["message"] for problem in pipeline.summary()["problems"]}
+    pipeline.run()
     assert user_steps(pipeline["fixed"]) == ["fixed", "sneaky"]
-    assert "which is a hard link" in problems["fixed.zarr"]
-    assert "cannot be restored" in problems["a.zarr"]
+    assert [contents(pipeline.restored(name))["0/0.0"][0] for name in ("fixed", "a")] == [209, 201]
+    assert pipeline.summary()["problems"] == []

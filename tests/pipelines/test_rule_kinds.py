@@ -108,7 +108,8 @@ def test_checkpoints_and_groups(any_pipeline):
         """
     )
     assert "restoring" not in p.run()
-    assert p.shallow() == ["again_x", "again_y", "x", "y"]
+    assert p.shallow() == ["again_x", "again_y"]
+    assert "Snakemake may read it while it plans the rule split" in p.reason("parts/x")
     assert user_steps(p["again_y"]) == ["split", "again"]
     assert "Nothing to be done" in p.run()
 
@@ -186,7 +187,7 @@ def test_conda_environments_that_lack_zarrtrail(pipeline, tmp_path):
     offline = {"CONDA_OFFLINE": "1", "CONDA_NUMBER_CHANNEL_NOTICES": "0", "HOME": str(tmp_path)}
     pipeline.run("--sdm", "conda", env=offline | {"PATH": path_with_conda()})
     assert pipeline.shallow() == ["a", "b"]
-    first, _, second, _ = steps(pipeline["b"])
+    first, second, _ = steps(pipeline["b"])
     assert first["software"] == {"name": "cell_finder", "version": "3.1.4"}
     assert first["environment"]["uri"] == existing.as_uri()
     assert second["environment"]["uri"] == (pipeline.folder / "env.yaml").as_uri()
@@ -195,6 +196,8 @@ def test_conda_environments_that_lack_zarrtrail(pipeline, tmp_path):
 
 def test_protected_and_keep_full_outputs_get_provenance_and_stay_full(pipeline):
     rules = label("a", "raw", "protected") + label("b", "a") + label("c", "b") + label("d", "c")
+    writable_copy = "cp -r --no-preserve=mode {input} {output}; python step.py add {output} b"
+    rules = rules.replace("python step.py label {input} {output} b", writable_copy)
     pipeline.write(target(store("d")) + rules, keep_full=["b", "results/c*"], embed_iscc=True)
     pipeline.run()
     assert pipeline.shallow() == ["d"]

@@ -8,7 +8,7 @@ import pytest
 
 import zarrtrail
 from snakefiles import brighten, label, reader, rule, store, target
-from stores import contents, copy_of, files, is_shallow, normalized, user_steps
+from stores import contents, files, user_steps
 
 STORAGE_PLUGIN = '''
 """demo://PATH is a local folder."""
@@ -31,7 +31,7 @@ class StorageObject(objects.StorageObjectRead, objects.StorageObjectWrite):
 '''
 
 
-def test_raw_data_is_pinned_unless_it_is_stable(pipeline):
+def test_the_pool_keeps_a_copy_of_raw_data_unless_that_is_stable(pipeline):
     p = pipeline
     (p.folder / "archive").mkdir()
     kept = p.add_sample("kept", seed=1).rename(p.folder / "archive/kept.zarr")
@@ -40,35 +40,28 @@ def test_raw_data_is_pinned_unless_it_is_stable(pipeline):
     before = files(p.raw)
     p.run()
     assert files(p.raw) == before
-    shutil.rmtree(p.folder / "results/zarrtrail")  # by mistake, so the next run pins again
-    p.run()
     assert [found["sources"] for found in p.summary()["artifacts"]] == [[str(p.pool)], [str(kept)]]
-    assert (kept / "0/0.0").stat().st_nlink == 1
+    assert (kept / "0/0.0").stat().st_nlink == (p.raw / "0/0.0").stat().st_nlink == 1
+    shutil.rmtree(p.folder / "results/zarrtrail")  # by mistake
+    assert "run: zarrtrail protect" in p.run()
+    assert zarrtrail.protect(p.folder / "results").protected == (str(p["a"]),)
     chunk = (p.raw / "0/0.0").read_bytes()
     shutil.rmtree(p.raw)
     assert contents(p.restored("a"))["0/0.0"] == chunk
 
 
 @pytest.mark.slow
-def test_without_links_only_a_source_that_no_engine_made_is_referred_to(pipeline):
+def test_without_hard_links_the_pool_gets_copies(pipeline):
     p = pipeline
-    (p.add_sample("theirs", seed=1) / ".snakemake_timestamp").touch()
-    by_file = rule(
-        "made", "[]", '"work/made.zarr/.zattrs"', "python step.py brighten data/raw.z* work/made.zarr 1"
-    )
-    by_file = by_file.replace("python", "rmdir work/made.zarr; python")
-    from_file = rule(
-        "c", '"work/made.zarr/.zattrs"', "directory('results/c.zarr')", "cp -r work/made.zarr {output}"
-    )
-    rules = label("a", "raw") + label("b", "raw").replace("raw.zarr", "theirs.zarr") + by_file + from_file
     no_links = (
         "import os\ndef refuse(*_, **__): raise OSError(18, 'Invalid cross-device link')\nos.link = refuse\n"
     )
-    p.write(target(*map(store, "abc")) + rules, after=no_links)
+    p.write(target(store("b")) + label("a", "raw") + label("b", "a"), after=no_links)
     p.run()
-    assert p.shallow() == ["a"]
-    assert zarrtrail.status(p["a"]).stores[0].unprotected == (str(p.raw),)
-    assert all("cannot be pinned" in p.reason(name) for name in "bc")
+    chunk = (p.raw / "0/0.0").read_bytes()
+    shutil.rmtree(p.raw)
+    assert (p.shallow(), p.summary()["problems"]) == (["a", "b"], [])
+    assert contents(p.restored("b"))["0/0.0"] == chunk
 
 
 @pytest.mark.slow
@@ -98,23 +91,22 @@ def test_a_storage_plugins_copies_are_no_stores_and_the_history_names_the_remote
     )
 
 
-def test_a_change_in_place_spares_dependents_that_no_ledger_knows(pipeline):
-    p = pipeline
-    older = copy_of(p.raw, p.folder / "out/older.zarr")
-    assert normalized(older, p.raw).result == "normalized"
-    ours = label("a", "raw").replace("results/a.zarr", "out/a.zarr")
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"stable": "."}, "holds an output of rule"),
+        (
+            {"stable": "data", "steps": {"spoil": {"in_place": store("raw")}}},
+            "which a rule modifies in place",
+        ),
+    ],
+)
+def test_a_stable_place_that_the_workflow_writes_to_is_refused(pipeline, settings, message):
     spoil = rule("spoil", repr(store("raw")), 'touch("done")', "python step.py brighten {input} {input} 9")
-    p.write(ours + spoil, stable="data", steps={"spoil": {"in_place": store("raw")}})
-    p.run()
-    shutil.rmtree(p.folder / ".snakemake")
-    by_hand = copy_of(p.raw, p.folder / "elsewhere/later.zarr")
-    assert normalized(by_hand, p.raw).result == "normalized"
-    assert is_shallow(p.folder / "out/a.zarr")
-    chunk = (p.raw / "0/0.0").read_bytes()
-    p.run("done")
-    assert (p.raw / "0/0.0").read_bytes() != chunk
-    for dependent in (older, by_hand, p.folder / "out/a.zarr"):
-        assert (zarrtrail.restore(dependent) / "0/0.0").read_bytes() == chunk
+    pipeline.write(target(store("a"), "done") + label("a", "raw") + spoil, **settings)
+    before = files(pipeline.raw)
+    assert message in pipeline.run(fails=True)
+    assert files(pipeline.raw) == before
 
 
 def test_parallel_jobs_that_write_through_links_do_not_reach_a_pin(pipeline):
@@ -321,7 +313,7 @@ class TestThePipelineBehavesAsBefore:
         shutil.rmtree(tmp_path / "project")
         shutil.rmtree(pipeline.folder / "data")  # so the rule that made the store is not in the DAG
         pipeline.run("results/c.txt")
-        assert pipeline.shallow() == ["a"]
+        assert "no other store holds its pixels" in pipeline.reason("a")
 
 
 SIMULATED = {

@@ -1,7 +1,6 @@
 """Pipelines in the shapes of public ones. Each gets its history, and then has nothing to do."""
 
 import hashlib
-import json
 
 import pytest
 
@@ -69,7 +68,7 @@ def test_one_store_with_documents_and_flags_as_outputs(any_pipeline):
         rule convert:
             output: STORE + "/.zgroup"
             params: store=STORE
-            shell: "python step.py container data/raw.zarr {params.store}"
+            shell: "python step.py container data/raw.z* {params.store}"
         rule patches:
             input: STORE + "/.zgroup"
             output: touch(STORE + "/.cache/patches")
@@ -136,7 +135,7 @@ def test_batch_jobs_that_fill_one_array_at_the_same_time(pipeline):
             input: expand("results/batch{n}.done", n=[1, 2])
         rule create:
             output: "results/volume.zarr.done"
-            shell: "python step.py container data/raw.zarr results/volume.zarr; touch {output}"
+            shell: "python step.py container data/raw.z* results/volume.zarr; touch {output}"
         rule fill:
             input: "results/volume.zarr.done"
             output: touch("results/batch{n}.done")
@@ -192,5 +191,5 @@ def test_jobs_for_each_well_name_their_own_labels_and_touch_no_other_well(pipeli
         assert step["snakemake:wildcards"] == {"c": well}
     assert files(plate / "A/3") == before
     assert (plate / ".zattrs").stat().st_size - size < 2 * 4000
-    assert "rule well modifies it in place" in json.dumps(pipeline.summary())
+    assert zarrtrail.verify(plate, deep=True).ok
     assert "Nothing to be done" in pipeline.run()

@@ -15,6 +15,7 @@ from stores import (
     edit_ngff,
     normalized,
     pixels,
+    referring,
     steps,
     user_steps,
     write_array,
@@ -26,14 +27,14 @@ from zarrtrail.forms.snapshots import snapshot_store
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, compare
-from zarrtrail.models.provenance import IDENTITY_FILE
 from zarrtrail.provenance.describing import data_reference, make_step
 from zarrtrail.provenance.inputs import read_input
 from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.provenance.writing import StepWriter
+from zarrtrail.provenance.writing import Observed, StepWriter, Target
 from zarrtrail.provenance.zipped import history_file
+from zarrtrail.store import names
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
 
@@ -51,11 +52,13 @@ def job(store, scope, work, name="well", **fields):
     work()
     findings = compare(snapshot(store, scope).nodes, store.name, Candidates([before.snapshot])).findings
     step = make_step("tool", "1", None, {"snakemake:wildcards": {"well": scope}}, name=name, **fields)
-    return StepWriter(step, [before], Workers(1)).write(store / scope, findings, on_root=True)
+    return StepWriter(step, [before], Workers(1)).write(
+        Target(store / scope, on_root=True), Observed(findings, attributed=True)
+    )
 
 
 def recorded(store):
-    problems, unrecorded = check_recorded(ShallowStore(open_hierarchy(store), Identifier(Workers(1))))
+    problems, _, unrecorded = check_recorded(ShallowStore(open_hierarchy(store), Identifier(Workers(1))))
     return [problem.removeprefix(f"{store}/") for problem in problems], unrecorded
 
 
@@ -136,7 +139,7 @@ def test_a_large_plate_is_named_once_and_a_taken_field_alone(copied, tmp_path):
     assert user_steps(field) == ["copy", "segment A/2", "take"]
     assert [read["name"] for read in steps(field)[-1]["inputs"]] == ["copy.zarr/A/2/0"]
     assert RecordedStep(steps(field)[-1]).effects.images == {"unchanged": 1}
-    assert recorded(field) == ([], []) and not (field / IDENTITY_FILE).exists()
+    assert recorded(field) == ([], []) and not (field / names.IDENTITIES).exists()
 
 
 def test_inherited_steps_are_in_time_order_and_name_no_node_of_the_new_store(tmp_path):
@@ -191,14 +194,14 @@ def test_a_purged_chunk_is_named_in_a_copied_image_and_after_jobs_for_each_well(
 
 
 def test_the_digest_vouches_for_a_plate_that_lost_its_list(copied):
-    (copied / IDENTITY_FILE).unlink()
+    (copied / names.IDENTITIES).unlink()
     assert recorded(copied) == ([], [])
     purge(copied / "A/3/2/0")
     assert "has lost the list" in recorded(copied)[0][0]
 
 
 def test_a_shallow_store_is_checked_through_its_sources(plate, copied):
-    assert normalized(copied, plate).result == "normalized"
+    assert referring(copied, plate).result == "normalized"
     assert recorded(copied) == ([], [])
     purge(plate / "A/1/1/0")
     (problem,) = recorded(copied)[0]
@@ -264,7 +267,7 @@ def test_of_overlapping_jobs_the_one_that_ended_last_is_believed(tmp_path):
     for day in ("02", "01"):
         step = make_step("tool", "1", None, {"snakemake:rule": "fill"}, ended=f"2026-01-{day}T00:00:00Z")
         findings = compare(seen[day].nodes, image.name, Candidates([])).findings
-        StepWriter(step, [], Workers(1)).write(image, findings, attributed=False)
+        StepWriter(step, [], Workers(1)).write(Target(image), Observed(findings))
     assert recorded(image) == ([], [])
     assert RecordedStep(steps(image)[0]).effects is None
 
@@ -288,14 +291,16 @@ def test_a_zips_history_lies_beside_it_and_is_bound_to_its_content(tmp_path, cap
     shutil.make_archive(archive.with_suffix(""), "zip", raw)
     packed, before = archive.read_bytes(), read_input(snapshot(raw))
     findings = compare(snapshot(archive).nodes, archive.name, Candidates([before.snapshot])).findings
-    StepWriter(make_step("zip", "3", None, None, name="pack"), [before], Workers(1)).write(archive, findings)
+    StepWriter(make_step("zip", "3", None, None, name="pack"), [before], Workers(1)).write(
+        Target(archive), Observed(findings, attributed=True)
+    )
     assert archive.read_bytes() == packed
     assert json.loads(history_file(archive).read_text())["schema"] == 1
     assert [step["name"] for step in zarrtrail.log(archive)] == ["acquire", "pack"]
     assert recorded(archive) == ([], [])
     shutil.unpack_archive(archive, result := tmp_path / "result.zarr")
     unpack = make_step("unzip", "6", None, None, name="unpack")
-    StepWriter(unpack, [read_input(snapshot(archive))], Workers(1)).write(result, ())
+    StepWriter(unpack, [read_input(snapshot(archive))], Workers(1)).write(Target(result), Observed())
     assert user_steps(result) == ["acquire", "pack", "unpack"]
     add_label(raw)
     shutil.make_archive(archive.with_suffix(""), "zip", raw)
@@ -311,7 +316,7 @@ def test_writing_to_one_well_looks_at_no_other_and_keeps_the_consolidated_copy_t
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
     writer = StepWriter(make_step("tool", "1", None, None), [before], Workers(1))
-    writer.write(plate / "A/1", findings, on_root=True)
+    writer.write(Target(plate / "A/1", on_root=True), Observed(findings, attributed=True))
     assert str(plate / "A/1") in listed and not [path for path in listed if "A/2" in path]
     consolidated = zarr.open_group(plate, mode="r", use_consolidated=True)
     assert consolidated["A/1/0/labels/nuclei"].attrs["provenance:steps"] and consolidated["A/2/0/0"].shape

@@ -20,6 +20,7 @@ from stores import (
     edit_ngff,
     files,
     normalized,
+    referring,
     write_image,
 )
 from zarrtrail.models.outcome import Problem
@@ -118,7 +119,7 @@ def test_problems_come_first_and_nothing_is_touched(browser, tmp_path):
     raw, folder = write_image(tmp_path / "raw.zarr"), tmp_path / "results"
     lost = write_image(tmp_path / "lost.zarr")
     for name, source in {"a-fine": raw, "orphan": lost, "record": raw, "receipt": raw}.items():
-        normalized(copy_of(source, folder / f"{name}.zarr"), source)
+        referring(copy_of(source, folder / f"{name}.zarr"), source)
     shutil.rmtree(lost)
     (folder / "record.zarr/.zarrtrail-shallow.json").write_text("{")
     (folder / "receipt.zarr/.biomero-shallow-report.json").write_text("[]")

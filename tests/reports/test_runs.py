@@ -96,7 +96,10 @@ def test_a_run_that_copies_nothing_leads_with_what_ran(browser, raw, tmp_path):
 
 def test_an_unprotected_source_is_named(raw, result, tmp_path):
     normalized(result, raw)
-    assert zarrtrail.report(result, page := tmp_path / "report.html").problems == ()
+    shutil.rmtree(result.with_name("zarrtrail"))
+    page = tmp_path / "report.html"
+    (problem,) = zarrtrail.report(result, page).problems
+    assert f"run: zarrtrail protect {result.parent}" in problem.message
     assert f"{raw} is needed by result.zarr." in page_text(page, "unprotected")
 
 

@@ -8,10 +8,18 @@ import tifffile
 
 import zarrtrail
 from pages import brighten, page_text, show, step, three_steps
-from stores import add_label, array, copy_of, edit_ngff, normalized, pixels, write_image, write_plate
+from stores import (
+    add_label,
+    array,
+    copy_of,
+    edit_ngff,
+    normalized,
+    pixels,
+    referring,
+    write_image,
+    write_plate,
+)
 from zarrtrail.models.sizes import format_size
-from zarrtrail.reports.writing import write_reports
-from zarrtrail.store.workers import Workers
 
 CORRECTED = "Steps that changed pixels 1 of 3 correct: pixel values changed in 1 of 4 images:"
 
@@ -101,13 +109,13 @@ def test_a_store_that_was_never_normalized_may_be_blank_but_not_emptied(tmp_path
     for chunk in plate.glob("B/2/*/0/[0-9]*"):
         chunk.unlink()
     (problem,) = zarrtrail.report(plate, tmp_path / "report.html").problems
-    assert problem.message.startswith("all chunk files of image B/2/0 and of 1 more are gone")
+    assert problem.message.startswith("B/2/0 has ") and "(and 1 more;" in problem.message
 
 
 def test_one_missing_source_is_one_problem_whose_command_mends_it(browser, tmp_path, command):
     raw, results = write_plate(tmp_path / "my data/raw.zarr"), tmp_path / "results"
     for name in "abc":
-        normalized(copy_of(raw, results / f"{name}.zarr"), raw)
+        referring(copy_of(raw, results / f"{name}.zarr"), raw)
     moved = raw.parent.rename(tmp_path / "elsewhere")
     (problem,) = show(browser, results, tmp_path).problems
     assert problem.message.startswith(
@@ -141,19 +149,6 @@ def test_a_partly_shallow_plate_shows_every_field(browser, tmp_path):
     assert len(browser.texts(".well.pictured")) == 2
 
 
-def test_savings_are_those_after_the_engines_clean_up(tmp_path):
-    fetched, results = write_image(tmp_path / "storage/raw.zarr", pixels((2, 200, 200))), tmp_path / "results"
-    stores = [copy_of(fetched, results / f"{name}.zarr") for name in "ab"]
-    for store in stores:
-        normalized(store, fetched, volatile=fetched.parent, pool=results / "zarrtrail/sources")
-    page = tmp_path / "report.html"
-    expected = write_reports(stores, results, Workers(1), page=page, doomed=[fetched.parent])
-    shutil.rmtree(fetched.parent)
-    assert expected.bytes_saved == zarrtrail.report(results, tmp_path / "later.html").bytes_saved
-    assert page_text(page, "saved").startswith(f"Space saved {format_size(expected.bytes_saved)} ")
-    assert expected.bytes_saved < expected.bytes_before / 2
-
-
 def test_a_remote_input_and_its_local_copy_are_one_card(browser, tmp_path):
     fetched, results = write_image(tmp_path / "storage/raw.zarr"), tmp_path / "results"
     zarrtrail.record(store := copy_of(fetched, results / "a.zarr"), "copy", "1", inputs="s3://lab/raw.zarr")
@@ -167,7 +162,7 @@ def test_a_remote_input_and_its_local_copy_are_one_card(browser, tmp_path):
 def test_what_another_mode_would_save(results):
     (corrected,) = zarrtrail.report(results / "work", results.parent / "other.html").artifacts
     saving = format_size(corrected.could_save["smallest"])
-    assert f"The setting mode: smallest would save {saving} more." in page_text(
+    assert f"the setting stable, with mode: smallest, would save {saving} more." in page_text(
         results / "report.html", "saved"
     )
     assert "instanceCode" not in page_text(results / "report.html")
@@ -175,11 +170,12 @@ def test_what_another_mode_would_save(results):
 
 def test_a_linked_store_counts_as_saved(tmp_path):
     raw = write_image(tmp_path / "raw.zarr", pixels((2, 200, 200)))
-    for chunk in raw.glob("*/[0-9]*"):
-        chunk.chmod(0o444)
-    add_label(result := copy_of(raw, tmp_path / "results/a.zarr"))
-    normalized(result, raw, mode="linked")
-    summary = zarrtrail.report(result, page := tmp_path / "report.html")
+    for name in "ab":
+        result = copy_of(raw, tmp_path / f"results/{name}.zarr")
+        add_label(result)
+        normalized(result, raw, mode="linked")
+    page = tmp_path / "report.html"
+    summary = zarrtrail.report(tmp_path / "results", page)
     assert summary.bytes_saved > 50_000
     assert page_text(page, "saved").startswith(f"Space saved {format_size(summary.bytes_saved)}")
-    assert "1 linked store." in page_text(page, "saved")
+    assert "2 linked stores." in page_text(page, "saved")

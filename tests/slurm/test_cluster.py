@@ -45,6 +45,8 @@ default-resources:
 {POLLING}"""
 
 GATED_PIPELINE = """\
+config["zarrtrail"] = {"mode": "shallow"}
+
 rule all:
     input: "results/second.zarr"
 
@@ -69,6 +71,8 @@ WELLS = ("A/1", "A/2", "B/1", "B/2")
 
 # The four jobs wait for each other, and so fill both nodes. Each writes through any link to its first chunk.
 WELL_PIPELINE = f"""\
+config["zarrtrail"] = dict(mode="shallow")
+
 rule all:
     input: expand("results/{{well}}.done", well={WELLS})
 
@@ -124,7 +128,8 @@ def finished(cluster, tmp_path_factory):
     shutil.copytree(PROJECT / "workflow/steps", folder / "workflow/steps")
     shutil.copy(PROJECT / "workflow/Snakefile", folder / "workflow")
     cli("init", "--slurm", cwd=folder)
-    write(folder / "workflow/profiles/default/config.yaml", POLLING)
+    write(folder / "workflow/profiles/default/config.yaml", POLLING + "configfile: biomero.yaml\n")
+    write(folder / "biomero.yaml", "zarrtrail: {image: helper}")
     run(cluster, folder)
     return folder
 
@@ -156,19 +161,19 @@ def test_each_step_carries_its_own_job_id(cluster, finished):
         assert sorted(job_ids_in_history(finished / f"results/{name}.zarr")) == sorted(history[:length])
 
 
-def test_each_receipt_carries_the_job_id_of_the_stores_last_reader(finished, jobs):
+def test_each_receipt_carries_the_job_id_of_the_last_job_downstream(finished, jobs):
     assert job_ids_in_receipts(finished / "results") == {
-        "nuclei.zarr": jobs["expand"].id,
+        "nuclei.zarr": jobs["measure"].id,
         "cells.zarr": jobs["measure"].id,
     }
 
 
 def test_hashing_and_dropping_happen_in_the_steps_own_jobs(finished, jobs):
-    store, maker, reader = finished / "results/nuclei.zarr", jobs["segment"], jobs["expand"]
+    store, reader = finished / "results/nuclei.zarr", jobs["measure"]
     check, dropped = steps(store)[-1], (store / names.SHALLOW).stat().st_mtime
     assert check["software"]["name"] == "zarrtrail"
-    assert maker.was_running_at(datetime.fromisoformat(check["started"]))
-    assert maker.was_running_at(datetime.fromisoformat(check["ended"]))
+    assert reader.was_running_at(datetime.fromisoformat(check["started"]))
+    assert reader.was_running_at(datetime.fromisoformat(check["ended"]))
     assert reader.was_running_at(datetime.fromtimestamp(dropped, UTC))
 
 
@@ -259,13 +264,13 @@ def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path
     assert_intact(first)
     assert user_steps(second) == []
 
-    # In the middle of zarrtrail's work: the output is shallow, and the input's lock holds up its drop.
+    # In the middle of zarrtrail's work: the output has its step, and the input's lock holds up the rest.
     waiting.unlink()
     with cluster.snakemake(tmp_path, fails=True) as snakemake:
         wait_for(waiting.exists, snakemake)
         with lock.exclusive(first / names.LOCK):
             (tmp_path / "proceed").touch()
-            wait_for(lambda: is_shallow(second), snakemake)
+            wait_for((second / names.OUTCOME).exists, snakemake)
             cancel()
     assert_intact(first)
 

@@ -21,9 +21,10 @@ from stores import (
     contents,
     copy_of,
     files,
+    inodes,
     is_shallow,
-    normalized,
     pixels,
+    referring,
     steps,
     user_steps,
     write_image,
@@ -50,7 +51,7 @@ def source(tmp_path):
 
 
 def shallow_copy(source, target):
-    assert normalized(copy_of(source, target), source).result == "normalized"
+    assert referring(copy_of(source, target), source).result == "normalized"
     return target
 
 
@@ -76,7 +77,9 @@ def sh(script, *arguments):
 
 
 def run(command, inputs="in.zarr", outputs="out.zarr", **options):
-    done = zarrtrail.run(command, inputs, outputs, **options)
+    """Most tests are about saving space, so the mode is `shallow`, and the raw data is stable."""
+    data = [folder / "data" for folder in Path.cwd().parents if (folder / "data/raw.zarr").exists()]
+    done = zarrtrail.run(command, inputs, outputs, **{"mode": "shallow", "stable": data} | options)
     assert done.status == 0
     return done.summary
 
@@ -121,7 +124,7 @@ def test_records_and_normalizes_through_a_staged_link(task, raw, tmp_path):
     before = files(raw)
     named = ["--name", "it's a copy", "--software", "cp", "--software-version", "9.1", "--param", "n=2"]
 
-    done = cli("run", *STEP, "--input", "model.txt", *named, "--json", "--", *COPY)
+    done = cli("run", *STEP, "--input", "model.txt", "--stable", raw, *named, "--json", "--", *COPY)
 
     (artifact,) = json.loads(done.stdout)["artifacts"]
     assert (artifact["path"], artifact["result"]) == ("out.zarr", "normalized")
@@ -218,14 +221,24 @@ class TestShallowInput:
 
     def test_that_the_command_cannot_be_led_to_is_refused(self, task, upstream):
         with pytest.raises(RefusedError, match="zarrtrail restore"):
-            run(sh(f"cp -R {upstream} out.zarr"), upstream)
+            run(sh(f"cd {upstream.parent}; cp -R result.zarr {task}/out.zarr"), upstream)
         assert os.listdir() == []
+
+    def test_is_replaced_in_a_script(self, task, upstream, source):
+        run(sh(f"cp -R {upstream} out.zarr"), upstream, mode="full")
+        assert chunks("out.zarr") == chunks(source)
 
     def test_behind_a_link_elsewhere_leaves_that_link_alone(self, task, upstream):
         link = upstream.with_name("link.zarr")
         link.symlink_to(upstream)
         before = files(upstream.parent)
-        run(sh(f'test -L {link}; test -f "$1/0/0.0.0"; cp -R "$1" out.zarr', link), link)
+        run(
+            sh(
+                f'cd {link.parent}; test -L link.zarr; cd {task}; test -f "$1/0/0.0.0"; cp -R "$1" out.zarr',
+                link,
+            ),
+            link,
+        )
         assert files(upstream.parent) == before
 
     def test_is_not_restored_inside_a_store(self, upstream, tmp_path, monkeypatch):
@@ -246,10 +259,12 @@ class TestShallowInput:
         Path("links").mkdir()
         Path("links/in.zarr").symlink_to(upstream)
         link = "links/in.zarr" if spelled == "links" else spelled
+        shallow = ["--mode", "shallow"]
         first = start(
-            sh(f"echo ready; read go; cp -R {link} out.zarr"), ["--input", spelled, "--output", "out.zarr"]
+            sh(f"echo ready; read go; cp -R {link} out.zarr"),
+            [*shallow, "--input", spelled, "--output", "out.zarr"],
         )
-        command = ["--input", link, "--output", "other.zarr", "--", "cp", "-R", link, "other.zarr"]
+        command = [*shallow, "--input", link, "--output", "other.zarr", "--", "cp", "-R", link, "other.zarr"]
         with subprocess.Popen(
             [sys.executable, "-c", WAITING, "run", *command], stdout=subprocess.PIPE
         ) as second:
@@ -293,24 +308,33 @@ def test_a_zip_and_a_plain_file_are_outputs_too(task, source):
     assert step["outputs"][-1]["checksum"] == "sha256:" + hashlib.sha256(b"1\n").hexdigest()
 
 
-def test_the_mode_is_passed_on(task, source):
-    for chunk in source.rglob("[0-9].*"):
-        chunk.chmod(0o444)
-    cli(
-        "run",
-        "--input",
-        source,
-        "--output",
-        "out.zarr",
-        "--mode",
-        "linked",
-        "--",
-        "cp",
-        "-R",
-        source,
-        "out.zarr",
+def test_by_default_the_result_is_an_ordinary_store(task, source):
+    done = cli("run", "--input", source, "--output", "out.zarr", "--", "cp", "-R", source, "out.zarr")
+    assert "--stable for the raw data, with --mode shallow, would save" in done.stderr
+    assert (chunks("out.zarr"), os.listdir()) == (chunks(source), ["out.zarr"])
+    assert [file.name for file in Path("out.zarr").glob(".[b-z][a-z]*-*")] == [".zarrtrail-outcome.json"]
+    assert all(
+        file.stat().st_nlink == 1 and file.stat().st_mode & 0o200 for file in Path("out.zarr").rglob("*.0")
     )
-    assert Path("out.zarr/0/0.0.0").samefile(source / "0/0.0.0")
+
+
+def test_biomeros_settings_ask_for_a_shallow_store(task, source):
+    assert zarrtrail.run(["cp", "-R", source, "out.zarr"], source, "out.zarr", contract=1).status == 0
+    assert Path("out.zarr/.biomero-shallow.json").exists()
+
+
+def test_a_stable_place_that_holds_the_output_is_refused_before_the_command(task, source, tmp_path):
+    with pytest.raises(InputError, match="holds the result"):
+        run(["touch", "ran"], source, stable=tmp_path)
+    assert os.listdir() == []
+
+
+def test_a_linked_input_is_private_for_the_command(task, source):
+    for name in ("in.zarr", "sibling.zarr"):
+        run(["cp", "-R", source, name], source, name, mode="linked")
+    assert inodes("in.zarr") == inodes("sibling.zarr")
+    run(sh('cp -R "$1" out.zarr; echo x > out.zarr/0/0.0.1; echo x > "$1/0/0.0.0"', "in.zarr"), mode=None)
+    assert chunks("in.zarr") == chunks("sibling.zarr") == chunks(source)
 
 
 class TestFolderInput:
@@ -338,9 +362,9 @@ class TestFolderInput:
 
         assert {outcome.path: outcome.sources for outcome in summary.artifacts} == {
             "out/day 1/shallow.zarr": (str(source),),
-            "out/full.zarr": (str(folder / "full.zarr"),),
+            "out/full.zarr": (str(task / "out/zarrtrail/sources"),),
         }
-        assert sorted(os.listdir("out")) == ["day 1", "full.zarr", "layout.csv"]
+        assert sorted(os.listdir("out")) == ["day 1", "full.zarr", "layout.csv", "zarrtrail"]
         assert (given / "day 1/shallow.zarr").samefile(folder / "day 1/shallow.zarr")
         assert not list(task.glob(".zarrtrail*"))
 
@@ -354,7 +378,7 @@ class TestInputsAreNotChanged:
     @pytest.mark.parametrize("output", ["in.zarr", "in.zarr/labels/new", "../earlier", "../../data/raw.zarr"])
     def test_by_an_output_that_overlaps_them_or_their_sources(self, staged, output):
         with pytest.raises(RefusedError, match="overlaps"):
-            run(["touch", "ran"], outputs=output)
+            run(["touch", "ran"], outputs=output, stable=())
         assert not Path("ran").exists()
 
     def test_by_a_pool_in_them(self, task, source):
@@ -369,9 +393,11 @@ class TestInputsAreNotChanged:
 
     def test_and_a_command_that_does_it_is_reported_and_not_relied_on(self, task, source):
         Path("in.zarr").symlink_to(source)
-        done = cli("run", *STEP, "--", *sh("cp -RL in.zarr out.zarr; touch in.zarr/notes.txt"))
-        assert f"{source}: the command modified this input" in done.stderr
-        assert chunks("out.zarr").keys() >= {"0/0.0.0", "1/0.0.0"}
+        command = sh("cp -RL in.zarr out.zarr; touch in.zarr/notes.txt")
+        done = cli("run", *STEP, "--stable", source, "--", *command)
+        assert f"{source}: this input was modified while the command ran" in done.stderr
+        shutil.rmtree(source)
+        assert chunks(zarrtrail.restore("out.zarr")).keys() >= {"0/0.0.0", "1/0.0.0"}
 
 
 class TestVolatileSource:
@@ -493,7 +519,19 @@ main()
 
 
 def interrupted(number, moment, command):
-    words = [sys.executable, "-c", INTERRUPTED, str(int(number)), str(moment), "run", *STEP, "--", *command]
+    words = [
+        sys.executable,
+        "-c",
+        INTERRUPTED,
+        str(int(number)),
+        str(moment),
+        "run",
+        *STEP,
+        "--stable",
+        "../../data",
+        "--",
+        *command,
+    ]
     done = subprocess.run(words, capture_output=True, text=True, timeout=120)
     assert "Traceback" not in done.stderr
     return done.returncode

@@ -25,6 +25,7 @@ from stores import (
     ngff,
     normalized,
     pixels,
+    referring,
     snapshot_of,
     write_image,
 )
@@ -217,7 +218,7 @@ def test_a_short_zstd_chunk_is_not_padded(store):
 
 
 def test_restore_overwrites_nothing_and_writes_into_no_source(store, tmp_path):
-    normalized(result := copy_of(store, tmp_path / "result.zarr"), store)
+    referring(result := copy_of(store, tmp_path / "result.zarr"), store)
     other = write_image(tmp_path / "other.zarr", levels=1)
     before = files(store), files(other)
     for destination in (store, store / "inside", other, result, snapshot_of(other)):

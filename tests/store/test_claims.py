@@ -73,12 +73,12 @@ def test_processes_and_threads_take_turns_with_no_advisory_locks(tmp_path):
     assert os.listdir(tmp_path) == ["counter"]
 
 
-def test_a_lease_is_shared_or_held_alone_and_its_marker_stays(tmp_path):
+def test_a_lease_is_shared_or_held_alone_and_leaves_nothing(tmp_path):
     with lock.lease(marker := tmp_path / names.POOL):
         assert (is_free(marker), is_free(marker, alone=True)) == (True, False)
     with lock.lease(marker, alone=True):
         assert (is_free(marker), is_free(marker, alone=True)) == (False, False)
-    assert os.listdir(tmp_path) == [names.POOL]
+    assert os.listdir(tmp_path) == []
 
 
 HOLDING = """

@@ -114,7 +114,7 @@ def test_a_full_disk_leaves_the_result_full_or_shallow_but_never_half(tmp_path):
 
 def test_a_crash_then_a_damaged_source_undoes_the_drop(tmp_path):
     scene = Scene(tmp_path, 2)
-    operation = lambda: zarrtrail.normalize(scene.result, scene.snapshot, threads=1)  # noqa: E731
+    operation = lambda: zarrtrail.normalize(scene.result, scene.snapshot, stable=scene.raw.parent, threads=1)  # noqa: E731
     assert any(killed_at(n, operation) and not (scene.result / "0").exists() for n in range(1, 200))
     assert "interrupted" in zarrtrail.verify(scene.result).stores[0].problems[0]
     shutil.rmtree(scene.raw)

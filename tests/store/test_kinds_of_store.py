@@ -40,11 +40,11 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-def round_trip(source, name="result.zarr"):
+def round_trip(source, name="result.zarr", **options):
     """Returns the outcome of normalizing a plain copy."""
     result = copy_of(source, source.parent / "results" / name)
     untouched, whole = files(source), contents(result)
-    outcome = normalized(result, source)
+    outcome = normalized(result, source, **options)
     assert outcome.result == "normalized", outcome.reason
     assert outcome.bytes_after == sum(path.stat().st_size for path in result.rglob("*") if path.is_file())
     for omitted in json.loads((result / ".zarrtrail-shallow.json").read_text())["plan"]["nodes"][0]["arrays"]:
@@ -164,7 +164,7 @@ def test_bioformats2raw_series(tmp_path):
 def test_a_plate_that_lists_a_well_never_written(tmp_path, zarr_format):
     source = write_plate(tmp_path / "raw.zarr", zarr_format=zarr_format)
     shutil.rmtree(source / "B")
-    assert round_trip(source).contract == zarr_format - 1
+    assert round_trip(source, image="helper:1").contract == zarr_format - 1
 
 
 def test_a_well_as_the_root(tmp_path):

@@ -165,7 +165,7 @@ def test_one_scope_is_found_and_edited_without_listing_the_rest(tmp_path, zarr_f
         assert [(node.path, node.image) for node in discover(store, scope)] == expected
     edits = Edits(store.tree)
     edits.set_attributes("A/1/1", edits.attributes("A/1/1") | {"note": 1})
-    edits.consolidate(scope="A/1")
+    edits.consolidate(scopes=["A/1"])
     monkeypatch.undo()
     assert not [path for path in listed if "/B" in path or "/A/2" in path]
     for path, data in edits.files().items():

@@ -113,7 +113,7 @@ def test_napari_opens_shallow_stores_and_leaves_full_ones(tmp_path, client):
     assert "is missing" in seen[lost]["zarrtrail"]
 
 
-def test_a_partly_shallow_plate_fails_loudly_in_plate_readers(tmp_path, client):
+def test_a_wholly_or_partly_shallow_plate_fails_loudly_in_plate_readers(tmp_path, client):
     from ome_zarr.io import parse_url
     from ome_zarr.reader import Reader
 
@@ -121,9 +121,11 @@ def test_a_partly_shallow_plate_fails_loudly_in_plate_readers(tmp_path, client):
     omero = {"id": 0, "version": "0.4", "channels": [{"label": "DAPI", "color": "0000FF", "window": window}]}
     raw, partly = partly_shallow(tmp_path, shape=(shape := (1, 1, 1, 16, 20)), extra={"omero": omero})
     assert (partly / "A/1/0/0").exists() and not (partly / "A/2/0/0").exists()
-    full, shallow = client("in_plate_readers", raw, partly, where="writers")
+    wholly = copy_of(raw, tmp_path / "wholly.zarr")
+    assert normalized(wholly, raw).result == "normalized"
+    full, *shallow = client("in_plate_readers", raw, partly, wholly, where="writers")
     assert full["iohub"] == full["ngio"] == [pixels(shape, seed=n).tolist() for n in (0, 1)]
-    assert all(isinstance(error, str) for error in shallow.values()), shallow
+    assert all(isinstance(error, str) for seen in shallow for error in seen.values()), shallow
     assert np.asarray(next(Reader(parse_url(raw))()).data[0]).any()
     with pytest.raises((LookupError, StopIteration)):
         np.asarray(next(Reader(parse_url(partly))()).data[0])

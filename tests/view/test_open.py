@@ -23,6 +23,7 @@ from stores import (
     is_shallow,
     normalized,
     pixels,
+    referring,
     write_array,
     write_image,
     write_plate,
@@ -46,7 +47,7 @@ ENCODINGS = {  # of the source, and of the result
 def shallow_pair(folder, source_options, result_options, values=None):
     raw = write_image(folder / "raw.zarr", values, **source_options)
     result = write_image(folder / "result.zarr", values, **result_options)
-    assert normalized(result, raw).result == "normalized"
+    assert referring(result, raw).result == "normalized"
     return raw, result
 
 

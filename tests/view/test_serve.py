@@ -14,8 +14,18 @@ from urllib.parse import urljoin, urlsplit
 import pytest
 
 import zarrtrail
-from stores import add_label, contents, copy_of, files, normalized, pixels, write_image, write_plate
-from zarrtrail.forms import changes
+from stores import (
+    add_label,
+    contents,
+    copy_of,
+    files,
+    normalized,
+    pixels,
+    referring,
+    write_image,
+    write_plate,
+)
+from zarrtrail.store import limits
 from zarrtrail.store.array import StoredArray
 from zarrtrail.view import answers, dropped
 
@@ -123,11 +133,11 @@ def test_nothing_is_served_without_the_token_or_from_outside(url, shallow, tmp_p
 @pytest.mark.parametrize("harm", ["changed", "chunk lost", "gone"])
 def test_a_changed_or_missing_source_is_a_500(tmp_path, monkeypatch, caplog, harm, read_before, large):
     if large:
-        monkeypatch.setattr(changes, "_QUICK_TO_CHECK", 0)
+        monkeypatch.setattr(limits, "QUICK_TO_CHECK", 0)
     if large == "chunk":
         monkeypatch.setattr(dropped, "_SMALL", 0)
     raw = write_image(tmp_path / "raw.zarr", compressors=None)
-    normalized(result := copy_of(raw, tmp_path / "a.zarr"), raw)
+    referring(result := copy_of(raw, tmp_path / "a.zarr"), raw)
     with zarrtrail.serve(result) as server:
         chunk = f"{server.urls[0]}/0/0.0.0"
         assert not read_before or ask(chunk).status == 200
@@ -140,7 +150,7 @@ def test_a_changed_or_missing_source_is_a_500(tmp_path, monkeypatch, caplog, har
 
 
 def test_one_chunk_of_a_large_array_is_checked_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(changes, "_QUICK_TO_CHECK", 0)
+    monkeypatch.setattr(limits, "QUICK_TO_CHECK", 0)
     values = pixels()
     values[1] = 0
     raw = write_image(tmp_path / "raw.zarr", values)

@@ -71,6 +71,7 @@ class _Adopter:
             source=Place(store=str(source.root), path=level),
             source_digest=digest,
             source_size=array.size,
+            stable=True,
         )
 
     def dropped(self, identity: PixelIdentity, managed: ManagedZarrNode, image: str | None) -> PlannedNode:

@@ -42,6 +42,7 @@ class Biomero:
         check_contract(contract)
         self._inputs, self.contract, self._image = inputs, contract, image or OWN_IMAGE
         self._given = inputs if isinstance(inputs, ManifestInputs) else None
+        self.is_wanted = bool(contract or image or task_id or self._given)
         self._job = slurm_job_id()
         self._task = as_uuid(task_id) or (uuid5(inputs.workflow_id, self._job) if self._job else None)
 
@@ -49,6 +50,9 @@ class Biomero:
         self, name: str, profile: Profile | None, inputs: Sequence[StoreSnapshot], plan: Plan | None
     ) -> Contribution:
         given, workflow = self._given, self._inputs.workflow_id
+        if plan and plan.dropped_images != {"."} and not self.is_wanted:
+            # In BIOMERO's form a plate still lists its wells, and iohub takes it for an empty plate.
+            return Contribution()
         if profile and (contract := choose_contract(profile, self.contract)):
             manifest = given.manifest if given else manifest_of(workflow, inputs, self._inputs.roots)
             among = [given.canonical[store.path] for store in inputs] if given else manifest.inputs

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,10 +10,19 @@ import zarrtrail
 from zarrtrail.cli import options
 from zarrtrail.cli.output import print_json, say, tell
 
+if TYPE_CHECKING:
+    from zarrtrail.models.outcome import Verdict
+
+
+def _verdict(store: "Verdict") -> str:
+    if not store.ok:
+        return "FAILED"
+    return "ok" if store.checked else "not checked, as it has no record to compare with"
+
 
 @click.command()
 @click.argument("path", type=options.PATH)
-@click.option("--deep", is_flag=True, help="Read every source, and recompute every identity.")
+@click.option("--deep", is_flag=True, help="Read every level and every source. Includes --recorded.")
 @click.option(
     "--recorded",
     is_flag=True,
@@ -30,9 +39,9 @@ from zarrtrail.cli.output import print_json, say, tell
 @options.threads
 @options.as_json
 def verify(path: Path, as_json: bool, **settings: Any) -> None:
-    """Check that shallow stores can still be restored, or that any store is intact.
+    """Check that stores are intact, and that shallow ones can still be restored.
 
-    Without --deep, it checks the sidecars, and that each source is in place with the right size.
+    Without --deep, it reads no pixel: it finds lost and truncated chunks, and missing sources.
     With --receipts, the sources are checked only if --deep, --root or --source is given too.
 
     \b
@@ -46,7 +55,7 @@ def verify(path: Path, as_json: bool, **settings: Any) -> None:
         print_json(verification.to_dict())
     for store in verification.stores:
         if not as_json:
-            say(f"{store.path}: {'ok' if store.ok else 'FAILED'} ({'shallow' if store.shallow else 'full'})")
+            say(f"{store.path}: {_verdict(store)} ({'shallow' if store.shallow else 'full'})")
         for message in (*store.problems, *store.notes):
             tell(message)
     sys.exit(0 if verification.ok else 1)

@@ -38,12 +38,12 @@ def status(path: Path, source: Path | None, as_json: bool) -> None:
         form = "shallow" if store.shallow else "linked" if store.linked else "full"
         say(f"{store.path}: {store.problem or form}")
         for needed in store.sources:
-            unprotected = " (unprotected: deleting or changing it loses the pixels)" * (
-                needed in store.unprotected
-            )
-            say(f"  needs {needed}{' (MISSING)' if needed in store.missing else unprotected}")
+            state = " (MISSING)" if needed in store.missing else ""
+            if needed in store.unprotected and not state:
+                state = " (unprotected: deleting or changing it loses the pixels)"
+            say(f"  needs {needed}{state}")
         for origin in (origin for origin in store.origins if origin not in store.sources):
-            say(f"  pinned from {origin}")
+            say(f"  copied from {origin}")
     if not found.stores:
         tell(f"no store in {path} depends on it")
 
@@ -53,14 +53,21 @@ def status(path: Path, source: Path | None, as_json: bool) -> None:
 @click.option(
     "--delete", is_flag=True, help="Remove them. A shallow copy that you made outside RESULTS is not seen."
 )
-def gc(results: Path, delete: bool) -> None:
-    """List the pinned sources that no shallow store needs any more.
+@click.option(
+    "--forget",
+    multiple=True,
+    type=options.PATH,
+    metavar="STORE",
+    help="A store that gc cannot find, and of which no shallow copy is left. Repeats.",
+)
+def gc(results: Path, delete: bool, forget: tuple[Path, ...]) -> None:
+    """List the pins that no shallow store needs any more.
 
     \b
     Example:
       zarrtrail gc results --delete
     """
-    garbage = zarrtrail.gc(results, delete=delete)
+    garbage = zarrtrail.gc(results, delete=delete, forget=forget)
     for pin in garbage.pins:
         say(str(pin))
     for doubt in garbage.doubts:
@@ -99,7 +106,7 @@ def init(slurm: bool, nextflow: bool) -> None:
     metavar="DEST",
     help="Write a full copy here, and leave STORE as it is.",
 )
-@click.option("--link", is_flag=True, help="Share read-only files with the sources, which takes no space.")
+@click.option("--link", is_flag=True, help="Share read-only files with the pool, which takes no space.")
 @click.option(
     "--only", multiple=True, metavar="NODE", help="A well or image that DEST is to hold alone. Repeats."
 )
@@ -155,6 +162,7 @@ def relink(path: Path, **settings: Any) -> None:
 @click.argument("folder", type=options.PATH)
 @options.mode("linked")
 @click.option("--apply", is_flag=True, help="Change the stores. Without it, nothing is changed.")
+@options.stable
 @options.threads
 @options.as_json
 def dedupe(folder: Path, as_json: bool, **settings: Any) -> None:
@@ -183,4 +191,28 @@ def dedupe(folder: Path, as_json: bool, **settings: Any) -> None:
     tell(f"compared {found.stores} store(s) and changed nothing; add --apply to change them")
 
 
-COMMANDS = [restore, status, relink, dedupe, gc, init]
+@click.command()
+@click.argument("path", type=options.PATH)
+@options.stable
+@options.pool("the one that the store uses")
+@options.threads
+def protect(path: Path, **settings: Any) -> None:
+    """Make the results of version 0.2.0 or older independent of their raw data.
+
+    It copies into the pool the pixels that they take from files which something else may change.
+
+    \b
+    Example:
+      zarrtrail protect results
+    """
+    protection = zarrtrail.protect(path, **settings)
+    for store in protection.protected:
+        say(f"{store}: protected")
+    for problem in protection.problems:
+        tell(f"{problem.path}: {problem.message}")
+    if not (protection.protected or protection.problems):
+        tell(f"no store in {path} is unprotected")
+    sys.exit(0 if protection.ok else 1)
+
+
+COMMANDS = [restore, status, relink, protect, dedupe, gc, init]

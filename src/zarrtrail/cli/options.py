@@ -49,6 +49,19 @@ source = click.option(
     type=PATH,
     help="A store or folder in which to find moved sources by content. Repeats.",
 )
+stable = click.option(
+    "--stable",
+    multiple=True,
+    type=PATH,
+    metavar="PLACE",
+    help="Raw data that is never changed or deleted. Results refer to it, and keep no copy. Repeats.",
+)
+
+
+def pool(default: str) -> Callable[[F], F]:
+    return click.option(
+        "--pool", type=PATH, metavar="DIR", help=f"The folder that keeps dropped pixels. Default: {default}."
+    )
 
 
 def mode(default: str | None, described: str | None = None) -> Callable[[F], F]:
@@ -72,14 +85,15 @@ def normalizing(command: F) -> F:
         ),
         click.option("--image", metavar="REF", help="The helper image to name in BIOMERO's reports."),
         click.option("--task-id", metavar="UUID", help="The task to name in BIOMERO's reports."),
+        stable,
         click.option(
             "--volatile",
             multiple=True,
             type=PATH,
             metavar="DIR",
-            help="Sources under DIR may vanish, so they are pinned. Repeats.",
+            help="A folder that may vanish. It is never stable, and holds no pool. Repeats.",
         ),
-        click.option("--pool", type=PATH, metavar="DIR", help="Where to pin them, on the same file system."),
+        pool("zarrtrail/sources beside the result"),
         click.option(
             "--embed-iscc", is_flag=True, help="Write the ISCC into each new or changed image and label."
         ),

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from zarrtrail.models.sizes import format_advice, format_saving, format_size
+from zarrtrail.models.advice import format_advice
+from zarrtrail.models.sizes import format_saving, format_size
 
 if TYPE_CHECKING:
     from zarrtrail.models.outcome import Summary
@@ -40,5 +41,6 @@ def print_summary(summary: "Summary", *, err: bool = False) -> None:
     if summary.dry_run or len(summary.artifacts) > 1:
         subject = "Dry run: nothing was changed. A real run" if summary.dry_run else "This"
         say(f"{subject} {format_saving(summary.bytes_saved, summary.bytes_before)}.", err=err)
-    for line in format_advice(summary.could_save, "--mode {}"):
-        tell(line)
+    advice = format_advice(summary, "--mode {}", "--stable")
+    if advice:
+        tell(advice)

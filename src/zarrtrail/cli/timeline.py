@@ -65,7 +65,16 @@ def _effects(step: RecordedStep) -> Iterator[tuple[str, list[str]]]:
 def _details(step: RecordedStep) -> Iterator[tuple[str, list[str]]]:
     yield from _times(step)
     facts = {label: [_cut(text)] for label, text in step.details}
-    for label in ("Category", "Description", "Entry point", "Packages", "Git commit", "Rule", "Scope"):
+    for label in (
+        "Category",
+        "Description",
+        "Entry point",
+        "Packages",
+        "Git commit",
+        "Rule",
+        "Scope",
+        "Left out",
+    ):
         yield label.lower(), facts.get(label, [])
     yield "wildcards", _settings(step.wildcards)
     lines = [_cut(line.strip()) for line in step.command.splitlines() if line.strip()]

@@ -1,27 +1,35 @@
 """`dedupe`: storing once the pixels that the stores of a folder have in common."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
-from zarrtrail.forms.duplicates import Election, Member, elect, gather, saving
+from zarrtrail.forms.duplicates import Election, Member, elect, gather, saving, sources_among
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.normalize import Normalizer
-from zarrtrail.forms.options import Examination, Options, Request, SourcePolicy
-from zarrtrail.forms.outcomes import failed_outcome, shown, summarize
+from zarrtrail.forms.options import Examination, Options, Request
+from zarrtrail.forms.outcomes import failed_outcome, shown
+from zarrtrail.forms.ownership import Ownership
 from zarrtrail.forms.restore import keeping_node_times
+from zarrtrail.forms.sharing import share_store
 from zarrtrail.forms.store import ShallowStore
+from zarrtrail.forms.summary import summarize
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Comparison, Finding
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.outcome import Mode, Outcome, Problem
+from zarrtrail.models.shallow import Sharing
 from zarrtrail.models.status import Deduplication, EqualNodes
+from zarrtrail.pool.keeping import Keeping, keeping_for
 from zarrtrail.steps.links import linked_stores
-from zarrtrail.store import journal, names, progress
-from zarrtrail.store.arguments import existing_folder, stores_at
+from zarrtrail.store import journal, progress
+from zarrtrail.store.arguments import existing_folder
+from zarrtrail.store.array import list_array
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store, is_node
+from zarrtrail.store.finder import enclosing_store, find_stores, is_node
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
@@ -45,7 +53,7 @@ def _groups(election: Election, folder: Path) -> list[EqualNodes]:
     ]
 
 
-def _normalize(member: Member, election: Election, options: Options, identifier: Identifier) -> Outcome:
+def _normalize(member: Member, election: Election, request: Request, identifier: Identifier) -> Outcome:
     """Identities only choose the sources. The proof is that of any normalization."""
     store, equal, findings = open_hierarchy(member.root), election.get(member, {}), []
     nodes = discover(store)
@@ -60,57 +68,98 @@ def _normalize(member: Member, election: Election, options: Options, identifier:
             findings.append(Finding(node, "new"))
     has_own = any(found.status == "new" and found.node.identity.role == "image" for found in findings)
     comparison = Comparison(findings, "it has images that no other store holds" if has_own else None)
-    normalizer = Normalizer(Inputs(comparison.inputs, uuid4()), options, identifier)
+    normalizer = Normalizer(Inputs(comparison.inputs, uuid4()), Options(follows_a_step=False), identifier)
     with keeping_node_times(member.root, (node.path for node in nodes)):
-        return normalizer.normalize(member.root, Request(examination=Examination(nodes, comparison))).outcome
+        request = replace(request, examination=Examination(nodes, comparison))
+        return normalizer.normalize(member.root, request).outcome
+
+
+def _wanted_nodes(election: Election) -> dict[Member, set[str]]:
+    """The images and labels that each source is to give to the pool."""
+    wanted = defaultdict(set)
+    for equal in election.values():
+        for source, path in equal.values():
+            if not source.is_stable:
+                wanted[source].add(path)
+    return wanted
+
+
+def _digests(member: Member, nodes: set[str], identifier: Identifier) -> set[str]:
+    tree = open_hierarchy(member.root).tree
+    arrays = (path for node in member.nodes if node.path in nodes for path in node.arrays)
+    return {identifier.digest(list_array(tree, path)) for path in arrays}
 
 
 def _apply(
-    members: list[Member], election: Election, options: Options, identifier: Identifier
+    members: list[Member], election: Election, request: Request, identifier: Identifier
 ) -> list[Outcome]:
-    chosen = set(election)
-    if options.mode == "linked":  # a source must be read-only before anything links to it
-        chosen |= {
-            source for equal in election.values() for source, _ in equal.values() if not source.must_stay
-        }
+    """A source comes before its copies, so the pool has what they need."""
+    wanted = _wanted_nodes(election)
+    chosen = [member for member in members if member in election or member in wanted]
     outcomes = []
     with progress.task("Normalizing", len(chosen), "stores") as task:
-        for member in filter(chosen.__contains__, members):
+        for member in chosen:
             try:
-                outcomes.append(_normalize(member, election, options, identifier))
+                giving = replace(request, wanted=_digests(member, wanted[member], identifier))
+                if member in election:
+                    outcomes.append(_normalize(member, election, giving, identifier))
+                else:
+                    share_store(member.root, giving, Sharing(), identifier)
             except (ZarrtrailError, OSError) as error:
                 outcomes.append(failed_outcome(member.root, error))
             task.done += 1
     return outcomes
 
 
+def _stores_in(folder: Path) -> list[Path]:
+    """A hidden folder may be a file system's snapshot, or a trash can."""
+    return [store for store in find_stores(folder, hidden=False) if is_node(store) and not store.is_symlink()]
+
+
+def _changeable(stores: list[Path], top: Path, keeping: Keeping) -> list[Path]:
+    """The stores that may get another form. Not those that a symbolic link or a shallow store leads into."""
+    ownership = Ownership(made={top}, is_stable=keeping.is_stable)
+    needed = {store for store, link in linked_stores(top, hidden=False) if real(link) != store}
+    needed |= sources_among(stores)
+    return [store for store in stores if ownership.may_change_form(store) and store not in needed]
+
+
 def dedupe(
-    folder: StrPath, *, mode: Mode = "linked", apply: bool = False, threads: int | None = None
+    folder: StrPath,
+    *,
+    mode: Mode = "linked",
+    apply: bool = False,
+    stable: StrPath | Iterable[StrPath] = (),
+    threads: int | None = None,
 ) -> Deduplication:
     """Find the equal images and labels among a folder's stores, and what each mode would save.
 
-    Only with `apply` is anything changed. A store that is elected as a source stays full.
+    Only with `apply` is anything changed. One of each set of equal stores stays full. Stores in a `stable`
+    place are never changed, and others may come to refer to them.
     """
     top = existing_folder(folder)
-    if holder := enclosing_store(top):
+    holder = enclosing_store(top)
+    if holder:
         raise InputError(f"{folder} is or lies in the store {holder}; name a folder of stores")
-    policy = SourcePolicy(durability=lambda source: "unknown", pool=top / names.DEFAULT_POOL)
-    options, identifier = Options(mode, policy=policy, follows_a_step=False), Identifier(Workers(threads))
-    problems: list[Problem] = []
-    stores = [store for store in stores_at(top) if is_node(store) and not store.is_symlink()]
-    for store in filter(journal.has_leftovers, stores if apply else ()):
+    request = Request(mode, keeping_for(top, None, stable))
+    stores = _stores_in(top)
+    if not stores:
+        raise InputError(f"{folder} is not a Zarr store, and holds none")
+    changeable = _changeable(stores, top, request.keeping)
+    for store in filter(journal.has_leftovers, changeable if apply else ()):
         with suppress(ZarrtrailError, OSError), journal.changing(store):  # `gather` names one that stays so
             pass  # taking the claim undoes an interrupted change
-    members = gather(
-        stores, {store for store, link in linked_stores(top) if real(link) != store}, identifier, problems
-    )
+
+    identifier, problems = Identifier(Workers(threads)), list[Problem]()
+    sources = {store for place in request.keeping.stable for store in _stores_in(place)}
+    members = gather([*sorted(sources), *changeable], sources, identifier, problems)
     elections = {other: elect(members, other) for other in {*_SAVING_MODES, mode}}
     groups = {other: _groups(election, top) for other, election in elections.items()}
     return Deduplication(
         mode=mode,
-        stores=len(stores),
+        stores=len(sources.union(stores)),
         groups=tuple(groups[mode]),
         could_save={other: sum(group.size for group in groups[other]) for other in _SAVING_MODES},
         problems=tuple(found.model_copy(update={"path": shown(found.path, top)}) for found in problems),
-        summary=summarize(_apply(members, elections[mode], options, identifier), top) if apply else None,
+        summary=summarize(_apply(members, elections[mode], request, identifier), top) if apply else None,
     )

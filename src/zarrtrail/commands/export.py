@@ -43,9 +43,11 @@ def export(
     kind = destination.suffix.lower()
     if kind == ".ozx" and files.store.zarr_format(".") != 3:
         raise InputError(f"an .ozx holds only Zarr v3, and {store} is v2; export it as a .zip or a folder")
-    with staged(destination, files.store.root) as partial:
+    with staged(destination, files.store.root) as (partial, scratch):
         subset = Subset(files, [only] if isinstance(only, str) else list(only))
-        prepare(subset, destination.name, license, [authors] if isinstance(authors, str) else list(authors))
+        tallies = subset.encode_ahead(scratch, workers)
+        names = [authors] if isinstance(authors, str) else list(authors)
+        prepare(subset, tallies, destination.name, license, names)
         if kind in (".ozx", ".zip"):
             write_zip(subset, partial, as_ozx=kind == ".ozx")
         else:

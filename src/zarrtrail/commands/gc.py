@@ -1,23 +1,25 @@
 """`gc`: pins that no store needs any more."""
 
-import secrets
-import shutil
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from zarrtrail.forms.garbage import Census, stores_and_pools, take_census
-from zarrtrail.forms.pins import Pool, bytes_held
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.models.status import Garbage
+from zarrtrail.pool.freeing import fit_readers, held_alone, remove_pin
+from zarrtrail.pool.garbage import Census, stores_and_pools, take_census
+from zarrtrail.pool.pins import Pool
+from zarrtrail.pool.space import bytes_held, wholly_linked
 from zarrtrail.store import names
-from zarrtrail.store.arguments import existing_folder
+from zarrtrail.store.arguments import as_paths, existing_folder
 from zarrtrail.store.documents import read_model
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import is_pool
-from zarrtrail.store.workers import Workers
 
 
-def _census(pool: Pool, results: Path) -> Census:
+def _census(pool: Pool, results: Path, gone: list[Path]) -> Census:
     try:
         folders = {results}
         if pool.folder.match(names.DEFAULT_POOL):  # its stores lie around it, even if only the pool was named
@@ -26,35 +28,57 @@ def _census(pool: Pool, results: Path) -> Census:
             notes = (read_model(PoolNote, file) for file in pool.dependents.notes())
             folders |= {place.parent for note in notes for place in pool.dependents.places(note)}
         found = {path for folder in folders for path in stores_and_pools(folder) if not is_pool(path)}
-        return take_census(pool, found, Workers(1))
+        return take_census(pool, found, gone)
     except (ZarrtrailError, OSError) as error:
         raise RefusedError(f"cannot tell which pins are needed: {describe(error)}") from None
 
 
-def _clear(pool: Pool, pins: list[Path], census: Census) -> None:
-    # Stores that came by copy are entered first, so that they may be moved from now on.
-    for note in census.untracked:
-        pool.dependents.add_note(note)
-    for pin in pins:
-        # Half a pin under its own name would be taken for a changed source.
-        shutil.rmtree(pin.rename(pin.with_name(f"{pin.name[:64]}.deleted-{secrets.token_hex(4)}")))
-    for note in census.spent_notes:
-        note.unlink()
+def _unneeded(pool: Pool, census: Census) -> list[Path]:
+    """The pins that no shallow store needs. One that a full store shares takes no space, and stays."""
+    pins = [pin for pin in pool.pins() if not census.is_needed(pin)]
+    shared = {pin for pin in wholly_linked(pins) if pool.find(pin.name) and "." not in pin.name}
+    return [pin for pin in pins if pin not in shared]
 
 
-def gc(results: StrPath, *, delete: bool = False) -> Garbage:
-    """List the pins under a results folder that no store needs; with `delete`, remove them."""
+def _doubt(store: str, results: Path) -> str:
+    command = shlex.join(["zarrtrail", "gc", str(results), "--delete", "--forget", store])
+    return (
+        f"{store} may have been moved or deleted, so the pins that it could need are kept. "
+        f"If no shallow copy of it is left anywhere, run: {command}"
+    )
+
+
+def _clear(pool: Pool, results: Path, gone: list[Path]) -> None:
+    with held_alone(pool, lambda: _unneeded(pool, _census(pool, results, gone))) as is_held:
+        if not is_held:
+            return
+        census = _census(pool, results, gone)
+        for pin in _unneeded(pool, census):
+            remove_pin(pin)
+        # Stores that came by copy are entered before their old notes go, so that they may be moved later.
+        with suppress(OSError):  # the disk may still be full, and the old notes then stay
+            for note in census.untracked:
+                pool.dependents.add_note(note)
+            for note in census.spent_notes:
+                note.unlink()
+        fit_readers(pool, census)
+
+
+def gc(results: StrPath, *, delete: bool = False, forget: StrPath | Iterable[StrPath] = ()) -> Garbage:
+    """List the pins under a results folder that no store needs; with `delete`, remove them.
+
+    `forget` names stores that `gc` cannot find, and of which no shallow copy is left.
+    """
     folder = existing_folder(results)
+    gone = as_paths(forget)
+    pools = [Pool(path) for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)]
     unneeded, doubts, size = list[Path](), list[str](), 0
-    for pool in [
-        Pool(path) for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)
-    ]:
-        with pool.held(alone=True):
-            census = _census(pool, folder)
-            pins = [pin for pin in pool.pins() if pin.name.partition(".damaged-")[0] not in census.needed]
-            size += bytes_held(pins)
-            unneeded += pins
-            doubts += census.doubts
-            if delete:
-                _clear(pool, pins, census)
+    for pool in pools:
+        census = _census(pool, folder, gone)
+        pins = _unneeded(pool, census)
+        doubts += [_doubt(store, folder) for store in dict.fromkeys(census.doubtful)]
+        size += bytes_held(pins)
+        if delete:
+            _clear(pool, folder, gone)
+        unneeded += [pin for pin in pins if not (delete and pin.exists())]
     return Garbage(tuple(unneeded), size, delete, tuple(doubts))

@@ -1,6 +1,7 @@
 """`normalize`, for one store or a folder of them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from uuid import UUID
 
@@ -9,11 +10,13 @@ from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
 from zarrtrail.forms.normalize import Normalizer
-from zarrtrail.forms.options import Options, Request, source_policy
-from zarrtrail.forms.outcomes import failed_outcome, has_own_sidecars, summarize
+from zarrtrail.forms.options import Normalized, Options, Request
+from zarrtrail.forms.outcomes import failed_outcome, has_own_sidecars
+from zarrtrail.forms.summary import pins_of, summarize
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError
-from zarrtrail.models.outcome import DROPPING_MODES, Contract, Mode, Summary
+from zarrtrail.models.outcome import Contract, Mode, Summary
+from zarrtrail.pool.keeping import keeping_for
 from zarrtrail.steps.links import linked_stores
 from zarrtrail.store import names, progress
 from zarrtrail.store.arguments import as_roots
@@ -32,6 +35,7 @@ def normalize(
     contract: Contract | None = None,
     image: str | None = None,
     task_id: UUID | str | None = None,
+    stable: StrPath | Iterable[StrPath] = (),
     volatile: StrPath | Iterable[StrPath] = (),
     pool: StrPath | None = None,
     roots: Mapping[str, StrPath] | None = None,
@@ -41,15 +45,26 @@ def normalize(
 ) -> Summary:
     """Drop or link, as `mode` says, the pixels that are proven equal to those of the snapshot's stores.
 
-    A store that cannot be handled stays as it is, and has `failed` set in the summary.
+    Dropped pixels are kept in the `pool`, unless their input lies in a `stable` place or under one of the
+    `roots`. A store that cannot be handled stays as it is, and has `failed` set in the summary.
     """
-    options = Options(mode, embed_iscc, trust_snapshot, dry_run, source_policy(volatile, pool, real(path)))
+    request = Request(mode, keeping_for(real(path), pool, stable, volatile))
+    options = Options(embed_iscc=embed_iscc, trust_snapshot=trust_snapshot, dry_run=dry_run)
     return normalize_with(
-        options, Path(path), snapshot, threads, contract=contract, image=image, task_id=task_id, roots=roots
+        request,
+        options,
+        Path(path),
+        snapshot,
+        threads,
+        contract=contract,
+        image=image,
+        task_id=task_id,
+        roots=roots,
     )
 
 
 def normalize_with(
+    request: Request,
     options: Options,
     given: Path,
     snapshot: StrPath,
@@ -60,7 +75,7 @@ def normalize_with(
     task_id: UUID | str | None = None,
     roots: Mapping[str, StrPath] | None = None,
 ) -> Summary:
-    """As `normalize`, for an engine that knows more about its sources than a list of folders."""
+    """As `normalize`, for an engine that knows more about its inputs than a list of folders."""
     check_contract(contract)
     stores = find_stores(given)
     inputs = read_snapshot_file(Path(snapshot), as_roots(roots))
@@ -69,28 +84,48 @@ def normalize_with(
         raise InputError(
             f"--trust-snapshot is for BIOMERO's canonical-input manifest, which {snapshot} is not"
         )
+    for store in map(real, stores):
+        if not inputs.overlapping(store):
+            request.keeping.refuse_stable_result(store)
+    keeping = replace(request.keeping, stable=(*request.keeping.stable, *inputs.roots.values()))
     is_folder = given.is_dir() and not is_store(given) and bool(stores or manifest)
+    requests = _requests(stores if is_folder else [given], replace(request, keeping=keeping), given)
+
     partner = Biomero(inputs, contract=contract, image=image, task_id=task_id)
-    normalizer, outcomes = Normalizer(inputs, options, Identifier(Workers(threads)), partner=partner), []
-    # A link into a dropped array would read as zeros. One to a store's root fails loudly.
-    links = linked_stores(given) if is_folder and options.mode in DROPPING_MODES else ()
-    reasons = {
-        store: f"a symbolic link in {link} leads into it"
-        for store, link in sorted(links)
-        if real(link) != store
-    }
-    with progress.task("Normalizing", len(stores), "stores") as task:
-        for store in stores if is_folder else [given]:
-            try:
-                outcomes.append(
-                    normalizer.normalize(store, Request(keep_full=reasons.get(real(store)))).outcome
-                )
-            except (ZarrtrailError, OSError) as error:
-                outcomes.append(failed_outcome(real(store), error))
-            task.done += 1
+    normalizer = Normalizer(inputs, options, Identifier(Workers(threads)), partner=partner)
+    results = _normalize_each(normalizer, requests)
+    outcomes = [result.outcome for result in results]
+
     folder = real(given) if is_folder else real(given.absolute().parent)
-    if is_folder and not options.dry_run and not inputs.encloses(folder):
+    pins = None if is_folder else pins_of(outcomes)
+    if options.dry_run:
+        to_come = {digest: size for result in results for digest, size in result.for_the_pool.items()}
+        return summarize(outcomes, folder, pins=pins, pins_to_come=to_come)
+    if is_folder and not inputs.encloses(folder):
         examined = [Path(outcome.path) for outcome in outcomes if has_own_sidecars(outcome)]
         batch = batch_report(folder, examined, image or OWN_IMAGE, inputs.workflow_id, manifest)
         write_model(folder / names.BIOMERO_BATCH, batch)
-    return summarize(outcomes, folder, dry_run=options.dry_run)
+    return summarize(outcomes, folder, pins=pins)
+
+
+def _requests(stores: list[Path], request: Request, folder: Path) -> dict[Path, Request]:
+    """A link into a store would read a dropped array as zeros. One to a store's root fails loudly."""
+    links = linked_stores(folder) if stores != [folder] and request.mode != "full" else ()
+    staying_full = {
+        store: replace(request, mode="full", reason=f"a symbolic link in {link} leads into it")
+        for store, link in sorted(links)
+        if real(link) != store
+    }
+    return {store: staying_full.get(real(store), request) for store in stores}
+
+
+def _normalize_each(normalizer: Normalizer, requests: Mapping[Path, Request]) -> list[Normalized]:
+    results = []
+    with progress.task("Normalizing", len(requests), "stores") as task:
+        for store, request in requests.items():
+            try:
+                results.append(normalizer.normalize(store, request))
+            except (ZarrtrailError, OSError) as error:
+                results.append(Normalized(failed_outcome(real(store), error)))
+            task.done += 1
+    return results

@@ -9,14 +9,14 @@ from typing import Any
 
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.identities.matching import Candidates, Finding, compare
+from zarrtrail.identities.matching import Candidates, compare
 from zarrtrail.identities.microscope import microscope_extra
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.provenance import Step
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.inputs import StepInput
-from zarrtrail.provenance.writing import StepWriter, root_and_scope
-from zarrtrail.steps.inputs import identify, read_inputs
+from zarrtrail.provenance.writing import Observed, StepWriter, Target, root_and_scope
+from zarrtrail.steps.inputs import identify, read_inputs, tallies_of
 from zarrtrail.store import journal
 from zarrtrail.store.files import StrPath
 from zarrtrail.store.finder import is_node, is_zipped
@@ -74,24 +74,25 @@ def record(
     # What a store held before it was modified in place is no longer known.
     stores = [_unidentified(item) if root.samefile(item.snapshot.path) else item for item in stores]
     attributed = all(item.snapshot.nodes for item in stores) if stores else _was_converted(step)
-    findings = _findings(root, scope, stores, identifier)
-    written = StepWriter(step, stores, identifier.workers).write(path, findings, attributed=attributed)
+    observed = replace(_observe(root, scope, stores, identifier), attributed=attributed)
+    written = StepWriter(step, stores, identifier.workers).write(Target(path), observed)
     if not written:
         logger.info("%s has this step already; give its --started time to record another run", store)
     return written
 
 
-def _findings(root: Path, scope: str, inputs: list[StepInput], identifier: Identifier) -> list[Finding]:
+def _observe(root: Path, scope: str, inputs: list[StepInput], identifier: Identifier) -> Observed:
     snapshots = [item.snapshot for item in inputs]
     identifier.learn(node for snapshot in snapshots for node in snapshot.nodes)
     with journal.changing(root):  # which undoes an interrupted change
         store = open_hierarchy(root)
         try:
-            identified = identify(store, scope, identifier)[1]
+            nodes, identified = identify(store, scope, identifier)
         except (DataError, SourceError) as error:
             logger.warning("%s. The step is recorded without what it changed.", error)
-            return []
-    return compare(identified, root.name, Candidates(snapshots)).findings
+            return Observed()
+        tallies = tallies_of(store, nodes, identifier)
+    return Observed(compare(identified, root.name, Candidates(snapshots)).findings, tallies)
 
 
 def _unidentified(item: StepInput) -> StepInput:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from zarrtrail.forms.relinking import relink_store
+from zarrtrail.forms.relinking import find_moved, take_sources
 from zarrtrail.forms.sources import Search
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.status import Relinked, Relinking
+from zarrtrail.pool.keeping import Keeping
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import search_places, stores_at
 from zarrtrail.store.files import StrPath, keeping_times, real
@@ -17,12 +18,13 @@ from zarrtrail.store.workers import Workers
 
 
 def _relink(path: Path, identifier: Identifier, search: Search) -> Relinked:
+    root = real(path)
     try:
-        with keeping_times([root := real(path)]), journal.changing(root):
-            store = open_hierarchy(root)
-            sources, problems = relink_store(
-                ShallowStore(store, identifier), ShallowStore(store, identifier, search)
-            )
+        with keeping_times([root]), journal.changing(root):
+            hierarchy = open_hierarchy(root)
+            store = ShallowStore(hierarchy, identifier)
+            found, problems = find_moved(store, ShallowStore(hierarchy, identifier, search))
+            sources = take_sources(store, found, Keeping()) if found else []
     except (ZarrtrailError, OSError) as error:
         sources, problems = [], [describe(error)]
     return Relinked(path=str(path), sources=tuple(sources), problems=tuple(problems))
@@ -31,7 +33,8 @@ def _relink(path: Path, identifier: Identifier, search: Search) -> Relinked:
 def relink(path: StrPath, source: StrPath | Iterable[StrPath], *, threads: int | None = None) -> Relinking:
     """Find the lost sources of a store, or of each store in a folder, under `source`, and remember them.
 
-    A source is taken only after all of it has been read and proved. Those that are in place stay.
+    A source is taken only after all of it has been read and proved. Those that are in place stay. One that
+    was stable is referred to at its new place, and any other is copied into the pool.
     """
     search = Search(search_places(source))
     if not search:

@@ -8,7 +8,7 @@ from pathlib import Path
 from zarrtrail.models.errors import InputError, RefusedError
 from zarrtrail.models.outcome import Summary
 from zarrtrail.reports.writing import write_reports
-from zarrtrail.steps.jobs import read_jobs
+from zarrtrail.steps.job_notes import read_jobs, written_stores
 from zarrtrail.store.arguments import as_paths, stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_store
@@ -42,6 +42,8 @@ def report(
     if not given:
         raise InputError("name at least one store or folder")
     stores = list(dict.fromkeys(_as_listed(store) for path in given for store in stores_at(path)))
+    noted = (store for path in given if not is_store(path) for store in written_stores(real(path)))
+    stores += sorted(set(filter(is_store, noted)).difference(stores))  # a pipeline's outputs elsewhere
     targets = [Path(target) if target else None for target in (output, summary, batch)]
     roots = set(map(real, stores))
     for target in filter(None, targets):

@@ -10,17 +10,20 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
-from zarrtrail.forms import links
+from zarrtrail.forms.intact import refuse_if_overwritten
+from zarrtrail.forms.private import make_private, shared_files
 from zarrtrail.forms.restore import keeping_engine_times, restore_arrays, restore_copy
 from zarrtrail.forms.sources import Search, Source, SourceError, recorded_sources
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.sizes import format_size
+from zarrtrail.pool.garbage import stores_and_pools, take_census
+from zarrtrail.pool.pins import Pool
 from zarrtrail.store import journal, names, progress
 from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath, keeping_times, real
-from zarrtrail.store.finder import is_node, is_shallow, is_shallow_zip, is_store
+from zarrtrail.store.finder import is_linked, is_node, is_pool, is_shallow, is_shallow_zip, is_store
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
@@ -41,6 +44,18 @@ def _check_destination(store: ShallowStore, given: Path) -> None:
         raise InputError(f"{given} exists already; choose a new path")
 
 
+def _make_full(store: ShallowStore, output: Path | None, link: bool) -> int:
+    """Returns the bytes of dropped arrays that were copied."""
+    if output:
+        _check_destination(store, output)
+        return restore_copy(store, real(output), link=link)
+    refuse_if_overwritten(store.root, store.identifier.workers)
+    if not store.hierarchy.sidecar:
+        return 0
+    with keeping_engine_times(store.root, store.hierarchy.sidecar.plan):
+        return restore_arrays(store, link=link)
+
+
 def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) -> None:
     root = real(path)
     if not output and is_shallow_zip(root):
@@ -51,25 +66,18 @@ def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) 
             held.enter_context(keeping_times([root]))
             held.enter_context(journal.changing(root))
         store = opened(path)
-        is_linked = not (link or output) and links.is_linked(root)
         if not store.hierarchy.sidecar:
             discover(store.hierarchy)  # refuses a shallow image that has lost its sidecar
-            logger.info(
-                "%s is full already%s",
-                path,
-                ", and gets private files" * is_linked,
-            )
+            gets_files = is_linked(root) and not (link or output)
+            logger.info("%s is full already%s", path, ", and gets private files" if gets_files else "")
         try:
-            if output:
-                _check_destination(store, output)
-                restore_copy(store, real(output), link=link)
-            elif store.hierarchy.sidecar:
-                with keeping_engine_times(root, store.hierarchy.sidecar.plan):
-                    restore_arrays(store, link=link)
+            copied = _make_full(store, output, link)
         except SourceError as error:
             raise SourceError(f"{error}{_way_out(store)}") from None
-    if is_linked:
-        links.unlink_store(root, store.identifier.workers)
+    if link and copied:
+        logger.warning("%s: %s were copied, as only files of the pool are linked", path, format_size(copied))
+    if not (link or output) and is_linked(root):
+        make_private(root, store.identifier.workers)
     for warning in store.warnings:
         logger.warning("%s", warning)
 
@@ -89,8 +97,8 @@ def _survey(path: Path, output: Path | None, link: bool) -> tuple[int, int]:
         size = 0 if link else sum(array.size for array in store.hierarchy.dropped.values())
         if output:
             size += store.hierarchy.tree.size()
-        elif not link and links.is_linked(store.root):
-            size += sum(status.st_size for status in links.shared_files(store.root).values())
+        elif not link and is_linked(store.root):
+            size += sum(status.st_size for status in shared_files(store.root).values())
         ways = (len(found.way) for found in store.sources(False).values() if isinstance(found, Source))
         return size, max(ways, default=0)
     return 0, 0
@@ -127,6 +135,24 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
             task.done += 1
     if failed:
         raise RefusedError(f"{len(failed)} of {len(found)} stores could not be restored, such as {failed[0]}")
+    if not output:
+        _refuse_if_needed_elsewhere(real(folder))
+
+
+def _refuse_if_needed_elsewhere(folder: Path) -> None:
+    """Whoever has restored a folder may delete its pool next."""
+    for pool in sorted(
+        path for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)
+    ):
+        census = take_census(Pool(pool), set())
+        users = {store for stores in census.users.values() for store in stores}
+        outside = sorted(str(store) for store in users if not store.is_relative_to(folder))
+        moved = [f"the store that was at {store}" for store in census.moved]
+        if outside or moved:
+            raise RefusedError(
+                f"the stores in {folder} are full, but {pool} must stay until these are restored too: "
+                + ", ".join([*outside, *moved])
+            )
 
 
 def _restore_part(
@@ -152,8 +178,8 @@ def restore(
 ) -> Path:
     """Make a store, or each store in a folder, full: in place, or at the new path `output`.
 
-    With `link`, chunks share their files with the sources where that is safe; without it, a linked store gets
-    private files. `only` names the wells or images that the copy is to hold.
+    With `link`, chunks share read-only files with the pool; without it, a linked store gets private
+    files. `only` names the wells or images that the copy is to hold.
 
     Moved sources are looked for by content under `source`. Returns the path written.
     """

@@ -3,36 +3,46 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
-from zarrtrail.forms.links import unshare
-from zarrtrail.forms.normalize import Normalizer
-from zarrtrail.forms.options import Request, source_policy
-from zarrtrail.forms.outcomes import pins_of, standing_outcome, summarize
-from zarrtrail.forms.restore import keeping_engine_times, restore_in_place
+from zarrtrail.biomero.partner import check_contract
+from zarrtrail.forms.options import check_mode
+from zarrtrail.forms.outcomes import link_outcome, standing_outcome
+from zarrtrail.forms.private import make_private
+from zarrtrail.forms.summary import pins_of, summarize
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
-from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult, default_mode
-from zarrtrail.models.shallow import Plan
-from zarrtrail.provenance.describing import make_step
-from zarrtrail.provenance.inputs import StepInput
-from zarrtrail.steps.inputs import read_inputs
-from zarrtrail.steps.life import Life
-from zarrtrail.steps.links import linked_stores, replace_links
+from zarrtrail.models.errors import InputError
+from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult, Summary, default_mode
+from zarrtrail.models.provenance import Step
+from zarrtrail.provenance.describing import data_reference, make_step
+from zarrtrail.steps.command import (
+    CommandEngine,
+    is_image_store,
+    project_of_one_job,
+    reading,
+    refuse_overlap,
+    writing,
+)
+from zarrtrail.steps.course import carry_out
+from zarrtrail.steps.job import Job, Output
+from zarrtrail.steps.links import replace_links
 from zarrtrail.steps.process import Supervisor
-from zarrtrail.steps.scopes import Scope, stores_in
+from zarrtrail.steps.project import Recording
+from zarrtrail.steps.scopes import place_of, stores_in
 from zarrtrail.steps.staging import StagedInput
-from zarrtrail.store.arguments import as_paths
+from zarrtrail.steps.visit import Visit
+from zarrtrail.store.arguments import as_paths, as_uuid
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store, find_stores, is_shallow
-from zarrtrail.store.hierarchy import read_sidecar
+from zarrtrail.store.finder import enclosing_store, find_stores
 
 logger = logging.getLogger(__name__)
+
+
+class _CommandFailedError(Exception):
+    """The command has ended with a status other than 0."""
 
 
 def _with_their_stores(inputs: list[str]) -> list[str]:
@@ -44,60 +54,52 @@ def _with_their_stores(inputs: list[str]) -> list[str]:
     return list(found.values())
 
 
-def _outermost(inputs: list[str]) -> Iterable[Path]:
-    """Each path once, and none that is staged with its folder."""
+def _outermost(inputs: list[str]) -> list[Path]:
+    """Each path once, and none that is staged with its folder. Sorted, so that two runs lock in one order."""
     paths = {Path(os.path.abspath(path)): Path(path) for path in inputs}
-    return (given for path, given in paths.items() if paths.keys().isdisjoint(path.parents))
+    return sorted(given for path, given in paths.items() if paths.keys().isdisjoint(path.parents))
 
 
-def _check_places(given: list[str], stores: list[StepInput], outputs: list[Path]) -> None:
-    pixels = {Path(path) for item in stores for path in (item.snapshot.path, *item.snapshot.sources)}
-    for read in sorted({*pixels, *map(real, given)}):
+def _job(step: Step, inputs: list[str], outputs: list[Path], threads: int | None) -> Job:
+    stores = [Path(path) for path in inputs if is_image_store(Path(path))]
+    files = [data_reference(path) for path in inputs if Path(path) not in stores]
+    described = step.model_copy(update={"inputs": (*files, *step.inputs)})
+    written = list(dict.fromkeys(use for output in outputs for use in writing(output)))
+    read = [reading(store) for store in stores]
+    return Job(
+        rule=step.name or step.software.name,
+        key=uuid4().hex,
+        title="the command",
+        uses=[*read, *written],
+        stores={use.scope.root for use in written},
+        outputs=[_output(path) for path in outputs],
+        describe=lambda: described,
+        threads=threads,
+    )
+
+
+def _output(path: Path) -> Output:
+    is_inside_a_store = enclosing_store(real(path)) not in (None, real(path))
+    return Output(place_of(path), place_of(path), may_hold_stores=not is_inside_a_store)
+
+
+def _summary(visit: Visit, outputs: list[Path]) -> Summary:
+    """The outcome of each store that the command has written, and of each output that is none."""
+    outcomes: list[Outcome] = []
+    with visit.keeper.problems.guarded(visit.subject):
         for output in outputs:
-            if real(output).is_relative_to(read) or (read in pixels and real(output) in read.parents):
-                raise RefusedError(
-                    f"the output {output} overlaps {read}, which the step reads, and inputs are never "
-                    "changed. Have the command copy its input to a new path"
-                )
-
-
-def _prepare_outputs(outputs: list[Path], life: Life) -> dict[Path, tuple[Plan, Mode | None]]:
-    """Make each store in or around an output safe to write to. Returns the plans of those it restored."""
-    plans, paths = {}, [path for path in outputs if not path.is_symlink()]
-    inside = {real(store) for path in paths for store in stores_in(path) if not store.is_symlink()}
-    around = {root for path in outputs if (root := enclosing_store(real(path)))}
-    for store in sorted(inside | around):
-        try:
-            if sidecar := read_sidecar(store):
-                plans[store] = sidecar.plan, standing_outcome(store).mode
-            with keeping_engine_times(store, sidecar.plan if sidecar else None):
-                restore_in_place(store, life.workers)
-        except ZarrtrailError as error:
-            plans.pop(store, None)
-            logger.warning(
-                "%s. If the command writes to %s, it must replace all of it.", describe(error), store
-            )
-        unshare(store, life.workers)
-        life.watch(Scope(store))
-    return {store: held for store, held in plans.items() if store not in map(real, paths)}
-
-
-def _finish(
-    life: Life, outputs: list[Path], linkers: dict[Path, Path], normalizer: Normalizer
-) -> Iterator[Outcome]:
-    """`linkers` has each store that an output links into, with that output."""
-    for path in outputs:
-        life.add_output(path)
-    for store in filter(is_shallow, linkers):
-        life.complain(linkers[store], f"it links into {store}, which is shallow; restore that store")
-    for store in dict.fromkeys(store for path in outputs for store in find_stores(path) or [path]):
-        written = store.is_symlink() or life.has_changed(Scope(real(store)))
-        if not written and store in outputs:
-            logger.warning("the command left %s as it was, so no step is recorded in it", store)
-        if written or store in outputs:
-            linker = linkers.get(real(store))
-            request = Request(keep_full=f"a symbolic link in {linker} leads into it" if linker else None)
-            yield life.finish(store, normalizer, request, record=written)[0].outcome
+            around = enclosing_store(real(output))
+            for store in [around] if around and not output.is_symlink() else find_stores(output) or [output]:
+                place = place_of(store)
+                if place in visit.outcomes:
+                    outcomes.append(visit.outcomes[place])
+                elif store.is_symlink():
+                    outcomes.append(link_outcome(store))
+                elif place in visit.changed or place == place_of(output) or around:
+                    outcomes.append(standing_outcome(store))
+        outcomes = list({outcome.path: outcome for outcome in outcomes}.values())
+        return summarize(outcomes, real("."), visit.keeper.problems, pins=pins_of(outcomes))
+    return summarize([], real("."), visit.keeper.problems, pins=())
 
 
 def run(
@@ -118,18 +120,30 @@ def run(
     contract: Contract | None = None,
     image: str | None = None,
     task_id: UUID | str | None = None,
+    stable: StrPath | Iterable[StrPath] = (),
     volatile: StrPath | Iterable[StrPath] = (),
     pool: StrPath | None = None,
     embed_iscc: bool = False,
     threads: int | None = None,
 ) -> RunResult:
-    """Run a step. If it succeeds, record it in its outputs and normalize them against its inputs."""
+    """Run a step. If it succeeds, record it in its outputs and normalize them against its inputs.
+
+    The `mode` is `full` by default, and `shallow` if `contract`, `image` or `task_id` is given.
+    """
     if isinstance(command, str) or not command:
         raise InputError("give the command as a list of words; on the command line, after --")
-    words, modified = [os.fspath(word) for word in command], set[Path]()
+    words = [os.fspath(word) for word in command]
+    given = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if "" in given:
+        raise InputError("an input's path is empty")
+    results = as_paths(outputs)
     mode = mode or default_mode(contract, image, task_id)
-    life = Life(threads, mode=mode, embed_iscc=embed_iscc, contract=contract, image=image, task_id=task_id)
-    policy = replace(source_policy(volatile, pool), is_modified=modified.__contains__)
+    check_mode(mode)
+    check_contract(contract)
+    recording = Recording(uuid4(), embed_iscc, contract, image, as_uuid(task_id))
+    engine = CommandEngine(mode, results, pool, as_paths(stable), as_paths(volatile))
+    for result in map(real, results):
+        engine.keeping(result).refuse_stable_result(result)
     step = make_step(
         software or Path(words[0]).name,
         software_version or "unknown",
@@ -141,40 +155,66 @@ def run(
         category=category,
         description=description,
     )
-    given = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    if "" in given:
-        raise InputError("an input's path is empty")
-    results, supervisor = as_paths(outputs), Supervisor()
-    with supervisor.watching(), ExitStack() as cleanup:
-        # Sorted, so that two runs take their locks in one order.
-        staged = [StagedInput(path, cleanup) for path in sorted(_outermost(given))]
-        life.step, life.inputs = read_inputs(step, _with_their_stores(given), Identifier(life.workers))
-        _check_places(given, life.inputs, results)
-        for item in life.inputs:
-            life.watch(Scope(Path(item.snapshot.path)), item.store)
-        for stage in staged:
-            words = stage.restore(words, results, Identifier(life.workers))
-        restored = _prepare_outputs(results, life)
-        life.run(lambda: supervisor.execute(words))
-        for path in results if any(stage.copies for stage in staged) else ():
-            with life.guarded(real(path)):
-                replace_links(path, [copy for stage in staged for copy in stage.copies])
+    return _run_job(words, given, step, engine, recording, threads)
+
+
+def _run_job(
+    words: list[str],
+    given: list[str],
+    step: Step,
+    engine: CommandEngine,
+    recording: Recording,
+    threads: int | None,
+) -> RunResult:
+    results, supervisor = list(engine.outputs), Supervisor()
+    with (
+        supervisor.watching() as signal_handlers,
+        suppress(_CommandFailedError),
+        project_of_one_job(engine, recording) as project,
+        ExitStack() as private_copies,
+    ):
+        staged = [StagedInput(path, private_copies) for path in _outermost(given)]
+        inputs = _with_their_stores(given)
+        refuse_overlap(list(map(Path, inputs)), results)
+        job = _job(step, inputs, results, threads)
+        engine.note_earlier_forms(job.stores)
+
+        @contextmanager
+        def stage(visit: Visit) -> Iterator[None]:
+            engine.modified_inputs = lambda: visit.changed - set(job.stores)
+            with signal_handlers, private_copies:
+                # An earlier release may have pinned an output by hard links, which left no sign in it.
+                for store in job.stores:
+                    make_private(store, visit.keeper.workers)
+                for item in staged:
+                    words[:] = item.restore(words, results, Identifier(visit.keeper.workers))
+                yield
+                copies = [copy for item in staged for copy in item.copies]
+                for path in results if copies else ():
+                    with visit.keeper.problems.guarded(real(path)):
+                        replace_links(path, copies)
+            _require_success(supervisor, results)
+
+        visit = carry_out(job, project, lambda: supervisor.execute(words), stage)
+        _normalize_untouched(visit, results)
+        return RunResult(0, _summary(visit, results))
+    return RunResult(supervisor.status)
+
+
+def _require_success(supervisor: Supervisor, outputs: list[Path]) -> None:
     if supervisor.status:
-        return RunResult(supervisor.status)
-    if missing := next((path for path in results if not path.exists()), None):
-        raise InputError(f"the command succeeded, but did not write the output {missing}")
-    outcomes: list[Outcome] = []
-    with life.guarded(real(results[0] if results else ".")):
-        read = [item.snapshot for item in life.inputs]
-        modified.update(root for store in read if life.has_changed(Scope(root := Path(store.path))))
-        for path in sorted(modified):
-            life.complain(path, "the command modified this input")
-        linkers = {store: holder for path in results for store, holder in linked_stores(path.absolute())}
-        untouched = [store for store in restored.keys() - linkers if not life.has_changed(Scope(store))]
-        outcomes.extend(_finish(life, results, linkers, life.normalizer(read, uuid4(), policy)))
-        for store, (plan, was) in ((store, restored[store]) for store in untouched):
-            normalizer = partial(life.normalizer, workflow=plan.workflow_id, policy=policy)
-            life.drop_held(store, plan, Request(mode=was), normalizer)
-    with life.guarded(real(".")):
-        return RunResult(0, summarize(outcomes, real("."), life.problems, pins=pins_of(outcomes)))
-    return RunResult(0, summarize([], real("."), life.problems, pins=()))
+        raise _CommandFailedError
+    for path in outputs:
+        if not path.exists():
+            raise InputError(f"the command succeeded, but did not write the output {path}")
+
+
+def _normalize_untouched(visit: Visit, outputs: list[Path]) -> None:
+    """An output that the command left as it was gets no step. It may be that of a run that was killed."""
+    keeper = visit.keeper
+    made = {use.scope.root for use in visit.job.uses if use.makes}
+    for store in made.intersection(map(place_of, outputs)) - visit.outcomes.keys() - visit.changed:
+        logger.warning("the command left %s as it was, so no step is recorded in it", store)
+        with keeper.problems.guarded(store):
+            normalizer = keeper.normalizer([item.snapshot for item in visit.inputs])
+            visit.outcomes[store] = keeper.normalize(store, normalizer, keeper.request(store)).outcome

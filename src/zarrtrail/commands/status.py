@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import foreign_needs
-from zarrtrail.forms.store import ShallowStore, lost_sidecar
+from zarrtrail.forms.older import has_foreign_links
+from zarrtrail.forms.protecting import advice
+from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.status import Status, StoreStatus
@@ -12,10 +14,11 @@ from zarrtrail.store.arguments import stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_node, is_shallow, is_shallow_zip, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.ngff import lost_sidecar
 from zarrtrail.store.workers import Workers
 
 
-def store_status(path: Path) -> StoreStatus:
+def _status_of(path: Path) -> StoreStatus:
     shown = str(path)
     if not (is_node(path) or is_zipped(path) or is_shallow(path)):
         return StoreStatus(path=shown, shallow=False)
@@ -43,9 +46,16 @@ def store_status(path: Path) -> StoreStatus:
     )
 
 
+def _with_advice(store: StoreStatus, named: Path) -> StoreStatus:
+    """The status with its problem, if the store is unprotected. One command mends all that was `named`."""
+    if not store.problem and (store.unprotected or has_foreign_links(Path(store.path))):
+        return store.model_copy(update={"problem": advice(named)})
+    return store
+
+
 def status(path: StrPath, *, source: StrPath | None = None) -> Status:
     """The state of a store, or of those in a folder; with `source`, of those whose pixels come from it."""
-    found = [store_status(store) for store in stores_at(path)]
+    found = [_status_of(store) for store in stores_at(path)]
     if source is not None:
         wanted = real(source)
 
@@ -55,4 +65,4 @@ def status(path: StrPath, *, source: StrPath | None = None) -> Status:
 
         # A store that cannot be read may depend on anything.
         found = [store for store in found if store.problem or depends(store)]
-    return Status(stores=tuple(found))
+    return Status(stores=tuple(_with_advice(store, Path(path)) for store in found))

@@ -1,12 +1,13 @@
-"""`verify`: whether a store can still be restored, and is what its history and its receipt say."""
+"""`verify`: whether a store is intact, can still be restored, and is what its receipt says."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
+from zarrtrail.forms.intact import has_inputs_history, inspect_chunks
 from zarrtrail.forms.recorded import check_recorded
 from zarrtrail.forms.sources import Search, SourceError
 from zarrtrail.forms.store import ShallowStore
@@ -33,6 +34,15 @@ def _pixel_problems(store: ShallowStore) -> Iterator[str]:
             yield f"{where} carries a stale ISCC: its pixels give {node.identity.iscc}, not {claim['iscc']}"
 
 
+@dataclass
+class _Found:
+    """What has been found in one store so far."""
+
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    checked: bool = False  # something in it was compared with a record
+
+
 @dataclass(frozen=True)
 class _Verifier:
     workers: Workers
@@ -43,52 +53,66 @@ class _Verifier:
     handoff: Handoff | None
 
     def verdict(self, path: Path) -> Verdict:
-        problems: list[str] = []
-        notes: list[str] = []
+        found = _Found()
         shallow = is_shallow(path)
         try:
             shallow |= is_shallow_zip(path)
-            if self.handoff and not (problems := self.handoff.problems(path)):
-                notes += self.handoff.remarks(path)
-            if not problems:
-                self._check(path, problems, notes)
+            if self.handoff:
+                found.problems += self.handoff.problems(path)
+                found.notes += [] if found.problems else self.handoff.remarks(path)
+            if not found.problems:
+                self._check(path, found)
         except (ZarrtrailError, OSError) as error:
-            problems.append(describe(error))
+            found.problems.append(describe(error))
         return Verdict(
             path=str(path),
             shallow=shallow,
-            ok=not problems,
-            problems=tuple(problems),
-            notes=tuple(notes),
+            ok=not found.problems,
+            checked=found.checked or shallow or bool(found.problems),
+            problems=tuple(dict.fromkeys(found.problems)),
+            notes=tuple(found.notes),
         )
 
-    def _check(self, path: Path, problems: list[str], notes: list[str]) -> None:
+    def _check(self, path: Path, found: _Found) -> None:
         if not (is_node(path) or is_zipped(path)):
-            notes.append("not a Zarr store, so not checked")
+            found.notes.append(f"{path} is not a Zarr store")
             return
         with_sources = bool(not self.handoff or self.deep or self.recorded or self.roots or self.search)
         if not with_sources and is_shallow(path) and not open_hierarchy(path).sidecar:
             return  # BIOMERO's own, of which only the sources could tell more than the receipt has
         # A new identifier, so that nothing is taken from a sidecar.
         store = ShallowStore.open(path, Identifier(self.workers), self.search, self.roots, adopt)
-        notes += [*store.warnings, *(store.listed_though_dropped() if store.warnings else ())]
-        problems += [
-            *store.problems(deep=self.deep, sources=with_sources),
-            *sidecar_problems(store.hierarchy),
-        ]
-        for array, found in store.sources(self.deep).items() if with_sources else ():
-            if isinstance(found, SourceError) and store.is_dispensable(array, deep=self.deep):
-                notes.append(
+        self._check_restorable(store, found, with_sources=with_sources)
+        if self.deep and not found.problems:
+            found.problems += _pixel_problems(store)
+        if found.problems:
+            return
+        if self.recorded or (self.deep and not has_inputs_history(store.hierarchy)):
+            _check_identities(store, found, is_asked=self.recorded)
+        if not found.problems:
+            inspection = inspect_chunks(
+                store.hierarchy, discover(store.hierarchy), store.identifier if self.deep else None
+            )
+            found.problems += inspection.problems
+            found.checked |= inspection.checked
+
+    def _check_restorable(self, store: ShallowStore, found: _Found, *, with_sources: bool) -> None:
+        found.notes += [*store.warnings, *(store.listed_though_dropped() if store.warnings else ())]
+        found.problems += store.problems(deep=self.deep, sources=with_sources)
+        found.problems += sidecar_problems(store.hierarchy)
+        for array, source in store.sources(self.deep).items() if with_sources else ():
+            if isinstance(source, SourceError) and store.is_dispensable(array, deep=self.deep):
+                found.notes.append(
                     f"{store.root / array} would be left out of a restore: its source lacks this level"
                 )
-        if self.deep and not problems:
-            problems += _pixel_problems(store)
-        if self.recorded and not problems:
-            differing, unrecorded = check_recorded(store)
-            problems += differing
-            notes += [
-                f"{store.root / node} has no recorded identity, so it was not checked" for node in unrecorded
-            ]
+
+
+def _check_identities(store: ShallowStore, found: _Found, *, is_asked: bool) -> None:
+    recorded = check_recorded(store)
+    found.problems += recorded.problems
+    found.checked |= recorded.checked
+    for node in recorded.unrecorded if is_asked or recorded.checked else ():
+        found.notes.append(f"{store.root / node} has no recorded identity, so it was not checked")
 
 
 def verify(
@@ -101,14 +125,13 @@ def verify(
     roots: Mapping[str, StrPath] | None = None,
     threads: int | None = None,
 ) -> Verification:
-    """Check a store, or each store in a folder: its sidecars, and that its sources are in place.
+    """Check a store, or each store in a folder, from listings: its chunk files, sidecars and sources.
 
-    `deep` also reads every source, and recomputes every identity. `recorded` checks that each image and
-    label, of a full store too, has the pixels that its last step recorded.
+    `recorded` reads each image and label, and compares it with what its last step recorded. `deep` does that
+    too, and reads every pyramid level and every source.
 
-    `receipts` is a trusted batch report or
-    import envelope, which must vouch for every shallow store; the sources are then checked only with `deep`,
-    `source` or `roots`.
+    `receipts` is a trusted batch report or import envelope, which must vouch for every shallow store. The
+    sources are then checked only with `deep`, `source` or `roots`.
     """
     handoff = None if receipts is None else Handoff(Path(receipts), Path(path))
     if handoff and handoff.stores:

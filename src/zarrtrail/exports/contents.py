@@ -1,7 +1,7 @@
 """What an export holds: a store's data, its history without this machine's paths, and an RO-Crate."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from zarrtrail.exports.trimming import noting_left_out
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.provenance import CONVENTIONS, REGISTRATION, STEPS
 from zarrtrail.provenance import history
-from zarrtrail.provenance.claims import listed_identities
+from zarrtrail.provenance.claims import listed_identities, listed_tallies
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.secret_values import secrets_in
 from zarrtrail.provenance.secrets import mask_step
 from zarrtrail.provenance.steps import CONFIG, CONFIG_FILE, FORMAT, NAMED_CONFIG_FORMAT, RecordedStep
+from zarrtrail.provenance.tallies import Tally, rewriting_step
 from zarrtrail.store import names
 from zarrtrail.store.documents import Json
 from zarrtrail.view.subset import Subset
@@ -37,23 +38,35 @@ _EARLIER_CRATE = "ro-crate-metadata.earlier.json"
 
 
 def _with_identities(subset: Subset, node: str, step: Json) -> Json:
-    """The step with the identities of the exported nodes in it, as the file that lists them stays behind."""
+    """The step with the exported nodes' identities and tallies, as the file that lists them stays behind."""
     written = history.written_node(step)
-    if "path" not in written or (listed := listed_identities(subset.store, written)) is None:
+    if "path" not in written:
         return step
-    kept = {
-        path: code for path, code in listed.items() if path == "." or subset.includes(names.join(node, path))
+    lists = {
+        history.IDENTITIES: listed_identities(subset.store, written),
+        history.CHUNKS: listed_tallies(subset.store, written) or None,
     }
-    return step | {"outputs": [written | {history.IDENTITIES: kept}, *step["outputs"][1:]]}
+    exported = {
+        key: {
+            path: value
+            for path, value in listed.items()
+            if path == "." or subset.includes(names.join(node, path))
+        }
+        for key, listed in lists.items()
+        if listed is not None
+    }
+    return step | {"outputs": [written | exported, *step["outputs"][1:]]}
 
 
-def _histories(subset: Subset) -> Histories:
+def _histories(subset: Subset, tallies: Mapping[str, Tally]) -> Histories:
     found = {}
     for node in with_ancestors(
         folder for folder, name in map(names.split, subset.paths) if name in names.METADATA
     ):
         with suppress(DataError):  # what is not a history is copied as it is
             found[node] = [_with_identities(subset, node, step) for step in node_steps(subset.store, node)]
+    if tallies and "." in found:
+        found["."].append(rewriting_step(tallies))
     return {node: steps for node, steps in found.items() if steps}
 
 
@@ -83,13 +96,15 @@ def _relocation(root: Path, steps: list[Json]) -> Relocation:
     return Relocation(project_folders(root, runs), known)
 
 
-def prepare(subset: Subset, name: str, license: str | None, authors: Sequence[str]) -> None:
-    """Turn a store's files into those of its export."""
+def prepare(
+    subset: Subset, tallies: Mapping[str, Tally], name: str, license: str | None, authors: Sequence[str]
+) -> None:
+    """Turn a store's files into those of its export. `tallies` are of the nodes that are encoded anew."""
     for path in list(subset.paths):
         if any(part.startswith(_STAYING_BEHIND) for part in path.split("/")):
             del subset.paths[path]
     root = subset.store.root
-    stored = _histories(subset)
+    stored = _histories(subset, tallies)
     all_steps = history.merged(stored.values())
     relocation = _relocation(root, all_steps)
     # One step's config may say that a word in another step's command is a password.

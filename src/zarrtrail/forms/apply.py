@@ -1,4 +1,4 @@
-"""Carrying out a plan: the only code that removes or links a store's pixels."""
+"""Carrying out a plan: the only code that drops a store's arrays."""
 
 import os
 from collections.abc import Callable
@@ -6,141 +6,177 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from zarrtrail.forms import links
-from zarrtrail.forms.changes import Changes, changes_for
+from zarrtrail.forms.changes import Changes, changes_for, outcome_of
 from zarrtrail.forms.context import Context, ProvenPlan, Stopwatch
+from zarrtrail.forms.obstacles import first_symbolic_link
 from zarrtrail.forms.options import Normalized
-from zarrtrail.forms.pins import Pool
-from zarrtrail.forms.proof import Doubt, Proven
-from zarrtrail.forms.twins import chunks_of
-from zarrtrail.models.errors import DataError, describe
-from zarrtrail.models.snapshot import Place
+from zarrtrail.forms.private import mark_linked
+from zarrtrail.forms.proof import Doubt, Proven, on_pin
+from zarrtrail.forms.sharing import Shared, own_chunks, share
+from zarrtrail.forms.twins import has_reflinks, share_blocks
+from zarrtrail.models.errors import DataError, ZarrtrailError
+from zarrtrail.models.shallow import HeldPlan
+from zarrtrail.pool.pins import Pool, readers_of_array
 from zarrtrail.store import journal, names
-from zarrtrail.store.array import StoredArray, open_array
-from zarrtrail.store.finder import is_pool
+from zarrtrail.store.access import WRITABLE
+from zarrtrail.store.array import StoredArray, list_array, open_array
+from zarrtrail.store.finder import is_linked
+from zarrtrail.store.own_entry import write_own_entry
+from zarrtrail.store.tree import Tree
 
 
 def apply(plan: ProvenPlan, context: Context, watch: Stopwatch) -> Normalized:
-    """Pin, link, and then change the store in one transaction. The caller holds the store's claim."""
+    """Bring a store as far as its request's goal. The caller holds the store's claim."""
+    goal = plan.request.goal
     try:
-        with ExitStack() as leases:
-            plan, pools = _pinned(plan, context, leases)
-            changes = changes_for(plan, context, watch, _link(plan, context))
-            _commit(plan, changes, pools, context)
+        reflinks = has_reflinks(plan.store.tree)
+        if reflinks and plan.request.mode == "linked":
+            plan = replace(plan, sharing=None)  # reflinks save as much, and leave the files writable
+        sharing_blocks = _share_blocks(plan, context) if reflinks and not plan.request.earlier else 0
+        shared = Shared() if goal == "in use" else _share_files(plan, context)
+        if goal == "shared":
+            sources = [
+                (array.theirs, array.dropped.source_digest or "") for array in plan.proven if array.theirs
+            ]
+            evidence = context.identifier.evidence([*shared.hashed, *sources])
+            return Normalized(outcome_of(plan, shared.size), evidence=evidence)
+        with ExitStack() as claims:
+            if plan.is_dropping:
+                plan = _with_pins(plan, context, claims)
+            changes = changes_for(plan, context, watch, max(sharing_blocks, shared.size))
+            _commit(plan, changes, context)
     except (Doubt, DataError):
         journal.recover(plan.store.root)
         raise
-    return Normalized(changes.outcome, plan.drops)
+    return Normalized(changes.outcome, _held(plan) if goal == "in use" else None)
 
 
-def _pinned(plan: ProvenPlan, context: Context, leases: ExitStack) -> tuple[ProvenPlan, list[Pool]]:
-    """The plan with pins in place of the sources that may vanish, and the pools that it then uses."""
-    folder, identifier = context.options.policy.pool, context.identifier
-    used = {Path(store) for store in {array.dropped.source.store for array in plan.proven if array.theirs}}
-    pools = {path: Pool(path) for path in used if is_pool(path)}
-    wanted = folder and any(array.durability in ("volatile", "unknown") for array in plan.proven)
-    if folder and wanted:
-        pools.setdefault(folder, Pool(folder))
-    for path in sorted(pools):
-        leases.enter_context(pools[path].held())
-    if not (folder and wanted and plan.drops):
-        return plan, list(pools.values())
-    pool, unpinnable = pools[folder], set()
+def _held(plan: ProvenPlan) -> HeldPlan | None:
+    """What is left to do when a store comes to rest, if anything."""
+    folder = plan.request.keeping.pool
+    if plan.sharing is None or not folder:
+        return None
+    findings = plan.examination.comparison.findings
+    pool_has_some = any(finding.node.digest and Pool(folder).has(finding.node.digest) for finding in findings)
+    if plan.drops or plan.unchanged or plan.sharing.near or pool_has_some:
+        return HeldPlan(drops=plan.drops, sharing=plan.sharing)
+    return None
 
-    def pin(array: Proven) -> Proven:
-        dropped, ours, theirs, durability = array
-        store, digest = dropped.source.store, dropped.source_digest
-        if durability not in ("volatile", "unknown") or store in unpinnable or not (theirs and digest):
-            return array
-        try:
-            pinned = pool.pin(theirs, digest, identifier)
-        except OSError as error:
-            if durability == "volatile":
-                raise Doubt(
-                    f"its source {store} may be deleted, and cannot be pinned in {pool.folder}, "
-                    f"which must be on the same file system ({describe(error)})"
-                ) from None
-            unpinnable.add(store)
-            return array
-        return Proven(
-            dropped.model_copy(update={"source": Place(store=str(pool.folder), path=digest)}), ours, pinned
-        )
 
-    proven = identifier.workers.map(pin, plan.proven, sum(array.ours.size for array in plan.proven))
-    pool.flush(
-        (p.theirs for p in proven if p.theirs and p.dropped.source.store == str(pool.folder)),
-        identifier.workers,
+def _staying(plan: ProvenPlan) -> list[str]:
+    leaving = plan.drops.arrays if plan.drops and plan.is_dropping else {}
+    return [path for node in plan.examination.nodes for path in node.arrays if path not in leaving]
+
+
+def _share_blocks(plan: ProvenPlan, context: Context) -> int:
+    """Returns the bytes of the staying arrays that share their blocks. Those for the pool do so too."""
+    tree = plan.store.tree
+    if plan.attention or first_symbolic_link(tree):
+        return 0
+    sources = []
+    for finding in plan.examination.comparison.findings:
+        trace = context.origins.trace(finding.counterpart) if finding.counterpart else None
+        for place in (*trace.on_disk, *(array.source for array in trace.planned)) if trace else ():
+            with suppress(ZarrtrailError, OSError):
+                sources.append(open_array(Path(place.store, place.path)))
+    sources = [array for array in sources if array.is_on_disk]
+    workers = context.identifier.workers
+    giving = [array.ours for array in plan.proven if plan.is_dropping and array.holder == "own"]
+    share_blocks(tree, giving, sources, workers)
+    return share_blocks(tree, [list_array(tree, path) for path in _staying(plan)], sources, workers)
+
+
+def _share_files(plan: ProvenPlan, context: Context) -> Shared:
+    request = plan.request
+    if plan.sharing is None or not request.keeping.pool:
+        return Shared()
+    offers = {*plan.sharing.offers, *request.wanted}
+    if not plan.is_dropping:
+        offers.update(array.dropped.digest for array in plan.proven)
+    paths = [path for path in _staying(plan) if not request.named_by_a_rule(path)]
+    pool = Pool(request.keeping.pool)
+    if not (offers or pool.marker.exists()):
+        return Shared()
+    tree = Tree(plan.store.root)  # sharing blocks may have replaced files
+    return share(tree, paths, pool, context.identifier, offers=offers, near=plan.sharing.near)
+
+
+def _with_pins(plan: ProvenPlan, context: Context, claims: ExitStack) -> ProvenPlan:
+    """The plan with a durable pin for each array that has no stable source. `claims` gets the pool's."""
+    folder, identifier = plan.request.keeping.pool, context.identifier
+    needing = [array for array in plan.proven if array.holder in ("pin", "own")]
+    if not (needing and folder and plan.drops):
+        return plan
+    pool = Pool(folder)
+    claims.enter_context(pool.held())
+    pinned = {array.dropped.path: _pinned(array, plan.store.root, pool, context) for array in needing}
+    for array in pinned.values():
+        assert array.theirs
+        if not pool.open_to(array.theirs, readers_of_array(array.ours, pool.folder)):
+            raise Doubt(f"not all who can read it could read its pixels in {array.theirs.folder}")
+    pool.keep_for_shallow_store(
+        (array.theirs for array in pinned.values() if array.theirs), identifier.workers
     )
     relative = {str(pool.folder): os.path.relpath(pool.folder, plan.location)}
-    drops = plan.drops.with_arrays({array.dropped.path: array.dropped for array in proven}, relative)
-    return replace(plan, proven=tuple(proven), drops=drops), list(pools.values())
+    drops = plan.drops.with_arrays({path: array.dropped for path, array in pinned.items()}, relative)
+    proven = tuple(pinned.get(array.dropped.path, array) for array in plan.proven)
+    return replace(plan, proven=proven, drops=drops)
 
 
-def _link(plan: ProvenPlan, context: Context) -> int:
-    """Returns the bytes that the store now shares."""
-    root, is_linked = plan.store.root, plan.mode == "linked" and bool(plan.staying)
-    if is_linked:
-        links.mark_linked(root)
-    shared = (
-        links.link_twins(root, plan.twins, try_reflink=plan.reflinks, replace=is_linked) if plan.twins else 0
-    )
-    if is_linked and not plan.reflinks:
-        links.protect(chunk for array in plan.staying for chunk in chunks_of(array, is_ours=True))
-        _offer_to_siblings(plan, context)
-    return shared
+def _pinned(array: Proven, root: Path, pool: Pool, context: Context) -> Proven:
+    """The array on a pin: the one that the plan has found, or else one made of its own chunks."""
+    identifier, digest = context.identifier, array.dropped.digest
+    pin = pool.find(array.dropped.source.path) if array.theirs else None
+    if array.theirs and pin and pin.same_files(array.theirs):
+        return array._replace(theirs=pin)
+    ours = open_array(array.ours.folder)  # sharing blocks may have replaced files
+    if not (ours.same_files(array.ours) or identifier.digest(ours) == digest):
+        raise Doubt(f"{ours.folder} changed while it was being checked; run the command again")
+    pool.forget_attempt(ours, digest)
+    pin = pool.intact(digest, identifier, twin=ours)
+    if not pin:
+        mark_linked(root)
+        readers = readers_of_array(ours, pool.folder)
+        pin = pool.take(ours, digest, identifier, readers, linkable=own_chunks(ours), may_copy=True)
+    if not pin:
+        raise Doubt(f"{pool.folder / digest} does not hold what was put there")
+    return on_pin(array.dropped, ours, pin)._replace(was_compared=array.was_compared)
 
 
-def _offer_to_siblings(plan: ProvenPlan, context: Context) -> None:
-    """Pin the copies of inputs that could not be linked to, so that other results of those can link here."""
-    nodes, comparison = plan.examination
-    equal = {
-        path
-        for node, found in zip(nodes, comparison.findings, strict=True)
-        if found.is_equal
-        for path in node.arrays
-    }
-    folders = set(map(plan.store.tree.locate, equal))
-    linked = {
-        twin.chunk.path for twin in plan.twins if not twin.source.path.startswith(f"{plan.store.root}/")
-    }
-    copies = [
-        array
-        for array in plan.staying
-        if array.folder in folders
-        and linked.isdisjoint(chunk.path for chunk in chunks_of(array, is_ours=True))
-    ]
-    if copies and (folder := context.options.policy.pool):
-        with suppress(DataError, OSError), (pool := Pool(folder)).held():
-            for array in copies:
-                if not (folder / (digest := array.digest(context.identifier.workers))).exists():
-                    pool.pin(open_array(array.folder), digest, context.identifier)
-
-
-def _commit(plan: ProvenPlan, changes: Changes, pools: list[Pool], context: Context) -> None:
+def _commit(plan: ProvenPlan, changes: Changes, context: Context) -> None:
     """Sidecars come first and arrays go last, so no reader ever sees an array without its chunks."""
-    tree, policy = plan.store.tree, context.options.policy
+    tree, keeping = plan.store.tree, plan.request.keeping
     transaction = journal.Transaction(tree, context.identifier.workers)
     for name in names.SIDECARS:
         if tree.has_file(name) and name not in changes.files:
             transaction.remove(name)
+    write_own_entry(transaction, tree, changes.entry)
     for path, data in changes.files.items():
         transaction.write(path, data)
     if not changes.leaving:
         transaction.commit()
         return
     check = stage_removals(plan, changes, transaction)
+    if is_linked(tree.root) and not _keeps_shared_files(plan):
+        transaction.remove(names.LINKED)
 
     def last_check() -> None:
-        # Two stores that each took the other as their source meet here: at least one finds it gone.
+        # Two stores that each took the other as their stable source meet here: at least one finds it gone.
         context.identifier.workers.map(check, plan.proven, sum(array.dropped.size for array in plan.proven))
-        for pool in (pool for pool in pools if str(pool.folder) in changes.outcome.sources):
-            pool.dependents.add_note(
-                tree.root / names.PINS, link=not policy.is_published_by_copy(plan.location)
-            )
-        if policy.pool:
-            Pool(policy.pool).add_reference(plan.location, changes.outcome.sources)
+        if keeping.pool and names.PINS in changes.files:
+            is_copied = keeping.is_published_by_copy(plan.location)
+            Pool(keeping.pool).dependents.add_note(tree.root / names.PINS, link=not is_copied)
 
     transaction.commit(last_check)
+
+
+def _keeps_shared_files(plan: ProvenPlan) -> bool:
+    """Whether a file that stays in the store is shared or read-only."""
+    tree = plan.store.tree
+    leaving = {f"{array.ours.folder}/{key}" for array in plan.proven for key in array.ours.chunks}
+    files = (tree.locate(path) for path, _ in tree.files() if not path.startswith(".zarrtrail"))
+    staying = (os.lstat(file) for file in files if file not in leaving)
+    return any(status.st_nlink > 1 or not status.st_mode & WRITABLE for status in staying)
 
 
 def stage_removals(

@@ -2,58 +2,61 @@
 
 import os
 import shutil
-from collections.abc import Callable, Container
-from functools import cache
+import threading
+from functools import cached_property
 from pathlib import Path
 
-from zarrtrail.forms import links
-from zarrtrail.forms.reflinks import has_reflinks
-from zarrtrail.forms.sources import Source, relocator
+from zarrtrail.forms.private import shared_files
+from zarrtrail.forms.sources import Source
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.forms.twins import Chunk
 from zarrtrail.models.shallow import DroppedArray
+from zarrtrail.pool import reflinks
+from zarrtrail.pool.links import link_read_only
+from zarrtrail.pool.pins import is_owned
 from zarrtrail.store import names
-from zarrtrail.store.array import open_array
+from zarrtrail.store.array import StoredArray, open_array
 from zarrtrail.store.files import write_new
-from zarrtrail.store.finder import is_pool
 from zarrtrail.store.recode import rewrite
 from zarrtrail.store.tree import Tree
-from zarrtrail.store.zips import Zip
 
 
 class ArrayBuilder:
-    """Builds the dropped arrays of one store. `copied` gathers the sizes of what was not linked.
+    """Builds dropped arrays for the store at `tree`. With `link`, chunks share their files with pins."""
 
-    `orphaned_pins` are linked to even without `link`, and as they are, because they share with no store.
-    """
-
-    def __init__(self, store: ShallowStore, link: bool, orphaned_pins: Container[str]) -> None:
-        assert store.hierarchy.sidecar
-        self._store, self._identifier, self._link = store, store.identifier, link
-        self._plan = store.hierarchy.sidecar.plan
-        self._current, self._is_result = relocator(self._plan, store.root), cache(self._is_result_nearby)
-        self._reflinks = cache(lambda: has_reflinks(store.root / store.hierarchy.tree.metadata_files(".")[0]))
-        self._orphaned = orphaned_pins
-        self.copied: list[int] = []
+    def __init__(self, store: ShallowStore, tree: Tree, *, link: bool) -> None:
+        self._store = store
+        self._tree = tree
+        self._identifier = store.identifier
+        self._link = link
+        self._taking_a_file = threading.Lock()
+        self._clones_from: dict[Path, bool] = {}  # by store or pool
+        self.copied: list[int] = []  # the sizes of what takes new space
 
     def build(self, dropped: DroppedArray, target: str) -> None:
         """Write an array's chunks beside its metadata, and check what was written."""
 
         def attempt(source: Source) -> bool:
-            if not (built := self._build_from(source, target)):
-                for entry in list(os.scandir(target)):
-                    if entry.name not in names.METADATA:
-                        shutil.rmtree(entry) if entry.is_dir() else os.unlink(entry)
-            return built
+            if self._build_from(source, target):
+                return True
+            for entry in list(os.scandir(target)):
+                if entry.is_dir():
+                    shutil.rmtree(entry)
+                elif entry.name not in names.METADATA:
+                    os.unlink(entry)
+            return False
 
         self._store.locator.find(dropped, attempt)
 
     def _build_from(self, source: Source, target: str) -> bool:
-        array, expected, _ = source
+        array, expected, way = source
         workers, layout = self._identifier.workers, self._store.hierarchy.layout(expected.path)
-        link = self._link or array.folder in self._orphaned
-        if expected.source_digest == expected.digest and not link:
+        are_files = array.is_on_disk and not array.has_links
+        clones = are_files and self._can_clone(array, way[-1])
+        links = are_files and self._link and is_owned(array)
+        if expected.source_digest == expected.digest and not (clones or links):
             # A plain copy is checked as it is made, so the source is read once.
+            self.copied.append(expected.size)
             same_layout = array.layout.canonical == layout.canonical and array.size == expected.source_size
             return same_layout and array.copy_chunks(target, workers) == expected.digest
         if not self._store.locator.holds(source):
@@ -61,44 +64,37 @@ class ArrayBuilder:
         if self._identifier.digest(array) != expected.digest:
             rewrite(array, target, layout, workers)
             self.copied.append(expected.size)
-            return bool(
-                expected.values
-                and self._identifier.values(open_array(target), expected.values.walk) == expected.values.code
-            )
-        if link and not isinstance(array.volume, Zip) and not array.has_links:
-            return self._link_chunks(source, target)
-        self.copied.append(expected.size)
-        return array.copy_chunks(target, workers) == expected.digest
+            values = expected.values
+            return bool(values and self._identifier.values(open_array(target), values.walk) == values.code)
+        return self._share_chunks(array, target, clones=clones, links=links)
 
-    def _link_chunks(self, source: Source, target: str) -> bool:
+    def _can_clone(self, array: StoredArray, holder: Path) -> bool:
+        if holder not in self._clones_from:
+            document = f"{array.folder}/{array.layout.document_name}"
+            self._clones_from[holder] = reflinks.can_clone(document, self._tree.root)
+        return self._clones_from[holder]
+
+    def _share_chunks(self, array: StoredArray, target: str, *, clones: bool, links: bool) -> bool:
         """The source has just been hashed, so it is enough that its files are still those that were."""
-        array, own_names = source.array, self._own_names(source)
         array.make_folders(target)
-        for key, info in array.chunks.items():
-            chunk = Chunk(f"{array.folder}/{key}", info, own_names(info.inode))
-            if not links.link_new(
-                chunk,
-                f"{target}/{key}",
-                try_reflink=self._reflinks(),
-                protected=array.folder not in self._orphaned,
-            ):
-                write_new(f"{target}/{key}", array.blocks(key), durable=False)
-                self.copied.append(info.size)
+        for key in array.chunks:
+            chunk, new = Chunk.of(array, key), f"{target}/{key}"
+            is_shared = clones and reflinks.clone(chunk.path, new)
+            is_shared = is_shared or (links and self._is_first_use(chunk) and link_read_only(chunk.path, new))
+            if not is_shared:
+                write_new(new, array.blocks(key), durable=False)
+                self.copied.append(chunk.info.size)
             if not chunk.is_untouched():
                 return False
         return True
 
-    def _own_names(self, source: Source) -> Callable[[int], int]:
-        """How many names a source's file has in a pool or in a result of this pipeline, by its inode."""
-        store, origin = source.way[-1], self._plan.by_array[source.expected.path].origin
-        if not is_pool(store):
-            return lambda inode: int(self._is_result(store))
-        if not origin or not self._is_result(first := Path(self._current(origin).store)):
-            return lambda inode: 1
-        inodes = {info.inode for _, info in Tree(first / origin.path).files()}
-        return lambda inode: 1 + (inode in inodes)
+    @cached_property
+    def _linked_inodes(self) -> set[int]:
+        return {status.st_ino for status in shared_files(self._tree.root).values()}
 
-    def _is_result_nearby(self, store: Path) -> bool:
-        """Another pipeline's result is this one's raw data, so having been normalized is not enough."""
-        folders = [self._store.root.parent, *(pool.parents[1] for pool in self._store.locator.nearby_pools)]
-        return (store / names.OUTCOME).exists() and any(map(store.is_relative_to, folders))
+    def _is_first_use(self, chunk: Chunk) -> bool:
+        """No two chunks of one store become one file, because `cp -a` would keep that."""
+        with self._taking_a_file:
+            is_first = chunk.info.inode not in self._linked_inodes
+            self._linked_inodes.add(chunk.info.inode)
+        return is_first

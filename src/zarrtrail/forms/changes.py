@@ -10,23 +10,20 @@ from pathlib import Path
 
 from zarrtrail.forms.context import Context, ProvenPlan, Stopwatch
 from zarrtrail.forms.options import Normalized
-from zarrtrail.forms.outcomes import chunk_files, data_size, outcome_sidecar
-from zarrtrail.forms.proof import Proven
+from zarrtrail.forms.outcomes import chunk_files, data_size, with_outcome
 from zarrtrail.models.outcome import Outcome
 from zarrtrail.models.shallow import ChunkDigests, Plan, PoolNote, ShallowSidecar
+from zarrtrail.pool.space import chunk_files_in
 from zarrtrail.provenance import history
-from zarrtrail.provenance.embedding import embed_codes, produced_nodes
+from zarrtrail.provenance.embedding import codes_of, embed_codes, produced_nodes
 from zarrtrail.store import limits, names
-from zarrtrail.store.attributes import OWN_MARKER, hide_image, lists_images
-from zarrtrail.store.documents import Json, as_text, parse, serialize, validate
+from zarrtrail.store.attributes import OWN_MARKER, hide_image, lists_images, marker_of_pixels
+from zarrtrail.store.documents import as_text, parse, serialize, validate
 from zarrtrail.store.edit import Edits
 from zarrtrail.store.finder import is_pool
 from zarrtrail.store.names import join
+from zarrtrail.store.own_entry import OwnEntry
 from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
-
-_SIZE_TO_COME = 10**18 - 1
-_QUICK_TO_CHECK = 32 * limits.MIB
 
 
 @dataclass
@@ -34,6 +31,7 @@ class Changes:
     """The files to write and the folders to remove, and the outcome that they give."""
 
     outcome: Outcome
+    entry: OwnEntry
     files: dict[str, bytes] = field(default_factory=dict)  # sidecars first
     leaving: dict[str, list[str]] = field(default_factory=dict)  # each folder that goes -> the arrays in it
     strays: tuple[str, ...] = ()
@@ -41,78 +39,88 @@ class Changes:
 
 def preview(plan: ProvenPlan, context: Context, watch: Stopwatch) -> Normalized:
     """What applying a plan would give, for a dry run."""
-    linked = sum(twin.chunk.info.size for twin in plan.twins)
-    return Normalized(changes_for(plan, context, watch, linked).outcome, plan.drops)
+    pool = plan.request.keeping.pool
+    given = {array.dropped.digest: array.dropped.size for array in plan.proven if array.holder == "own"}
+    offers = plan.sharing.offers if plan.sharing else ()
+    in_pool = [Path(pool, digest) for digest in offers if pool]
+    linked = sum(file.size for pin in in_pool for file in chunk_files_in(pin))
+    return Normalized(changes_for(plan, context, watch, linked).outcome, for_the_pool=given)
 
 
 def changes_for(plan: ProvenPlan, context: Context, watch: Stopwatch, linked: int) -> Changes:
-    """`linked` is the size of the chunks that share their files."""
+    """`linked` is the size of the chunks that share their space with other files."""
     tree, edits = plan.store.tree, Edits(plan.store.tree)
     if context.options.embed_iscc:
-        embed_codes(edits, produced_nodes(tree, plan.examination.comparison.findings))
-    changes = Changes(_outcome(plan, linked))
+        embed_codes(edits, codes_of(produced_nodes(tree, plan.examination.comparison.findings)))
+    outcome = outcome_of(plan, linked)
     if not context.options.follows_a_step:
-        changes.outcome = changes.outcome.model_copy(update={"inputs": ()})
-    elif plan.drops:
-        _add_check(edits, plan, plan.drops, watch.started)
-    if not plan.drops or plan.request.hold:
+        outcome = outcome.model_copy(update={"inputs": ()})
+    changes = Changes(outcome, with_outcome(tree, outcome))
+    if not (plan.drops and plan.is_dropping):
         if edits.documents:
             edits.consolidate()
-        partners = plan.contribution.sidecars(changes.outcome, watch.timings) if not plan.drops else {}
-        changes.files = _sidecars(changes.outcome, dict(partners)) | edits.files()
+        partners = {} if plan.drops else plan.contribution.sidecars(outcome, watch.timings)
+        changes.files = {name: serialize(value) for name, value in partners.items()} | edits.files()
         return changes
+
+    if context.options.follows_a_step:
+        _add_check(edits, plan, plan.drops, watch.started)
     sidecar = _take_out(plan, plan.drops, edits, changes)
-    files = (
-        {names.SHALLOW: sidecar} | _companions(plan, changes.outcome, context) | (documents := edits.files())
-    )
-    freed = sum(p.dropped.size for p in plan.proven) + sum(
-        len(tree.read(p)) for p in _metadata(tree, changes)
-    )
-    freed += sum(len(tree.read(path)) for path in documents if tree.has_file(path))
-    # The size counts the sidecars that state it, so they get a field of fixed width to fill in.
-    unsized = changes.outcome.model_copy(update={"bytes_after": _SIZE_TO_COME})
-    reports = _sidecars(unsized, dict(plan.contribution.sidecars(unsized, watch.timings)))
-    size = unsized.bytes_before - freed + sum(map(len, (*files.values(), *reports.values())))
-    changes.outcome = unsized.model_copy(update={"bytes_after": size})
-    blank, filled = (b'"bytesAfter":%-18d' % number for number in (_SIZE_TO_COME, size))
-    changes.files = {name: data.replace(blank, filled) for name, data in reports.items()} | files
+    documents = edits.files()
+    files = {names.SHALLOW: sidecar} | _companions(plan, outcome, context) | documents
+    replaced = [*_metadata(tree, changes), *filter(tree.has_file, documents)]
+    freed = sum(array.dropped.size for array in plan.proven) + sum(len(tree.read(path)) for path in replaced)
+    size = outcome.bytes_before - freed + sum(map(len, files.values()))
+
+    def reports(bytes_after: int) -> tuple[Outcome, dict[str, bytes]]:
+        sized = outcome.model_copy(update={"bytes_after": bytes_after})
+        partners = plan.contribution.sidecars(sized, watch.timings)
+        return sized, {name: serialize(value) for name, value in partners.items()}
+
+    # The size counts the sidecars that state it, so it is raised until it holds.
+    stated = size
+    while True:
+        changes.outcome, partners_files = reports(stated)
+        changes.entry = with_outcome(tree, changes.outcome)
+        total = size + sum(map(len, (*partners_files.values(), *changes.entry.files().values())))
+        if total == stated:
+            break
+        stated = total
+    changes.files = partners_files | files
     return changes
 
 
-def _sidecars(outcome: Outcome, partners: dict[str, Json]) -> dict[str, bytes]:
-    return {names.OUTCOME: outcome_sidecar(outcome)} | {name: serialize(v) for name, v in partners.items()}
-
-
-def _outcome(plan: ProvenPlan, linked: int) -> Outcome:
-    tree, comparison, drops = (
-        plan.store.tree,
-        plan.examination.comparison,
-        plan.drops and not plan.request.hold,
-    )
+def outcome_of(plan: ProvenPlan, linked: int) -> Outcome:
+    tree, comparison = plan.store.tree, plan.examination.comparison
     size = data_size(tree)
-    proven = plan.proven if drops else ()
-    trusted, reason = any(not array.theirs for array in proven), plan.reason
+    proven = plan.proven if plan.is_dropping else ()
+    trusted = any(array.holder == "trusted" for array in proven)
+    reason = plan.reason
     if trusted:
         reason += "; the source was not checked, but taken on trust (--trust-snapshot)"
+    if plan.drops and not plan.is_dropping:
+        reason += ", but later jobs had yet to read them"
+    pool = str(plan.request.keeping.pool)
+    sources = {pool if array.holder == "own" else array.dropped.source.store for array in proven}
     return Outcome(
         path=str(plan.location),
-        result="normalized" if drops else "kept-full",
+        result="normalized" if plan.is_dropping else "kept-full",
         decision="eligible" if plan.drops else "keep-full",
-        reason=f"{reason}, but later jobs had yet to read them" if plan.drops and not drops else reason,
+        reason=reason,
         bytes_before=size,
         bytes_after=size,
         attention=plan.attention,
         trusted=trusted,
-        contract=plan.contribution.contract if drops else None,
+        contract=plan.contribution.contract if plan.is_dropping else None,
         nodes={finding.node.path: finding.status for finding in comparison.findings},
         inputs=tuple(store.path for store in comparison.inputs),
-        sources=tuple(sorted({array.dropped.source.store for array in proven})),
+        sources=tuple(sorted(sources)),
         slurm_job_id=history.slurm_job_id(),
-        mode=plan.mode,
+        mode=plan.request.mode,
         chunk_files=chunk_files(tree) - sum(len(array.ours.chunks) for array in proven),
         bytes_linked=linked,
         could_save=plan.could_save,
-        unprotected=tuple(sorted({p.dropped.source.store for p in proven if p.durability != "stable"})),
+        unchanged=plan.unchanged,
     )
 
 
@@ -120,10 +128,11 @@ def _add_check(edits: Edits, plan: ProvenPlan, drops: Plan, started: datetime) -
     root, attributes = plan.store.root, edits.attributes(".")
     images, labels = (sum(node.status == s for node in drops.nodes) for s in ("unchanged", "inherited"))
     total = sum(node.identity.role == "image" for node in drops.nodes)
-    trusted = any(not array.theirs for array in plan.proven)
+    trusted = any(array.holder == "trusted" for array in plan.proven)
     pairs = zip(drops.nodes, plan.examination.nodes, strict=True)
     equal = ((ours, node) for ours, node in pairs if ours.status in ("unchanged", "inherited"))
-    levels = not trusted and all(len(ours.arrays) == len(node.arrays) for ours, node in equal)
+    compared = not trusted and all(array.was_compared for array in plan.proven)
+    levels = compared and all(len(ours.arrays) == len(node.arrays) for ours, node in equal)
     check = history.check_step(
         plan.location, started, images, labels, trusted=trusted, of_images=total, levels=levels
     )
@@ -144,16 +153,17 @@ def _take_out(plan: ProvenPlan, drops: Plan, edits: Edits, changes: Changes) -> 
     for node in dropped:
         arrays = [array.path for array in node.arrays]
         changes.leaving |= {node.path: arrays} if node.image else {path: [path] for path in arrays}
-    hiding = [node.image or node.path for node in dropped]
+    images = [node.image or node.path for node in dropped]
     is_partial = any(not node.arrays for node in drops.nodes if node.identity.role == "image")
-    if is_partial:
-        # A plate reader skips or zeroes a field that it cannot read, once it has read another.
-        above = {parent.as_posix() for path in hiding for parent in Path(path).parents}
-        hiding += [group for group in sorted(above) if lists_images(edits.attributes(group))]
+    # A reader that can list a plate's fields skips or zeroes those that it cannot read.
+    hides_lists = is_partial or not plan.contribution.contract
+    above = {parent.as_posix() for path in images for parent in Path(path).parents} if hides_lists else set()
     hidden = {}
-    for path in dict.fromkeys(hiding):
+    for path in dict.fromkeys([*images, *(g for g in sorted(above) if lists_images(edits.attributes(g)))]):
         marker = OWN_MARKER if is_partial else plan.contribution.marker
-        shown, taken = hide_image(edits.attributes(path), marker, listing=is_partial)
+        if path in drops.by_path and path != ".":
+            marker = marker | marker_of_pixels(drops.by_path[path].identity.iscc)
+        shown, taken = hide_image(edits.attributes(path), marker, listing=hides_lists)
         edits.set_attributes(path, shown)
         hidden[path] = json.dumps(taken)
     leaving = {path: tree.read(path) for path in sorted(_metadata(tree, changes))}
@@ -161,7 +171,6 @@ def _take_out(plan: ProvenPlan, drops: Plan, edits: Edits, changes: Changes) -> 
         parse(data, tree.locate(path))
     changes.strays = tuple(join(p.dropped.path, stray) for p in plan.proven for stray in p.ours.strays)
     sidecar = ShallowSidecar(
-        schema_version=1 if hidden.keys() == drops.dropped_images and not is_partial else 2,
         plan=drops,
         contract=plan.contribution.contract,
         hidden=hidden,
@@ -177,25 +186,18 @@ def _take_out(plan: ProvenPlan, drops: Plan, edits: Edits, changes: Changes) -> 
 def _companions(plan: ProvenPlan, outcome: Outcome, context: Context) -> dict[str, bytes]:
     """The files beside the sidecar. A restore needs none of them."""
     files = {names.README: readme(outcome.sources)}
-    if note := pool_note(plan.location, {p.dropped.source.path: p.dropped.source.store for p in plan.proven}):
+    on_pins = [array.dropped.source for array in plan.proven if array.holder == "pin"]
+    note = pool_note(plan.location, {place.path: place.store for place in on_pins})
+    if note:
         files[names.PINS] = note
-    large = [
-        p for p in plan.proven if p.theirs and p.theirs.size > _QUICK_TO_CHECK and len(p.theirs.chunks) > 1
-    ]
-    if large:
-        digests = {
-            p.dropped.source_digest or "": _chunk_digests(p, context.identifier.workers) for p in large
-        }
+    digests = {}
+    for array in plan.proven:
+        source, digest = array.theirs, array.dropped.source_digest
+        if source and digest and source.size > limits.QUICK_TO_CHECK and len(source.chunks) > 1:
+            digests[digest] = context.identifier.chunk_digests(source, digest)
+    if digests:
         files[names.CHUNKS] = serialize(ChunkDigests(arrays=digests).to_dict())
     return files
-
-
-def _chunk_digests(proven: Proven, workers: Workers) -> dict[str, str]:
-    same_bytes = proven.dropped.digest == proven.dropped.source_digest
-    arrays = [array for array in (proven.theirs, proven.ours if same_bytes else None) if array]
-    array = max(arrays, key=lambda array: len(array.chunk_digests))
-    array.digest(workers)  # reads only what has not been read
-    return array.chunk_digests
 
 
 def pool_note(location: Path, sources: dict[str, str]) -> bytes | None:

@@ -9,12 +9,10 @@ from zarrtrail.forms.options import Examination, Options, Request
 from zarrtrail.forms.origins import Origins
 from zarrtrail.forms.partner import Contribution, Partner
 from zarrtrail.forms.proof import Proven
-from zarrtrail.forms.twins import Twin
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.outcome import Mode
-from zarrtrail.models.shallow import Plan
+from zarrtrail.models.shallow import Plan, Sharing
 from zarrtrail.provenance.history import now
-from zarrtrail.store.array import StoredArray
 from zarrtrail.store.hierarchy import Hierarchy
 
 
@@ -25,16 +23,19 @@ class ProvenPlan:
     store: Hierarchy
     request: Request
     examination: Examination
-    mode: Mode
     reason: str
     attention: bool = False
     contribution: Contribution = field(default_factory=Contribution)
     drops: Plan | None = None
     proven: tuple[Proven, ...] = ()
-    staying: tuple[StoredArray, ...] = ()  # the arrays whose chunks may be linked
-    twins: tuple[Twin, ...] = ()
-    reflinks: bool = False
+    sharing: Sharing | None = None  # None if its files stay private
+    unchanged: dict[str, int] = field(default_factory=dict)  # the sizes of such nodes, by their content
     could_save: dict[Mode, int] = field(default_factory=dict)
+
+    @property
+    def is_dropping(self) -> bool:
+        """Whether the arrays of `drops` go now."""
+        return bool(self.drops) and self.request.goal == "at rest"
 
     @property
     def location(self) -> Path:

@@ -1,9 +1,9 @@
 """Finding equal images and labels among stores that no step connects, and electing a source for each."""
 
 import json
-import os
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.store import progress
 from zarrtrail.store.array import list_array
 from zarrtrail.store.finder import enclosing_store, is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
 from zarrtrail.store.ngff import Node, discover, store_kind, store_profile
 
 
@@ -31,7 +31,7 @@ class Member:
     nodes: list[Node]
     geometry: list[Hashable]  # for each node, what is known without reading a pixel
     age: tuple[int, int, int]  # the smaller, the likelier that it is an original
-    must_stay: bool
+    is_stable: bool  # it is only ever a source, and is never linked to
     identified: dict[str, NodeSnapshot] = field(default_factory=dict)
     sizes: dict[str, list[int]] = field(default_factory=dict)  # of each level of a node
     inodes: dict[str, int] = field(default_factory=dict)  # of each node's first chunk
@@ -49,7 +49,7 @@ class Member:
 Election = dict[Member, dict[str, tuple[Member, str]]]  # a store's node -> its source
 
 
-def _survey(root: Path) -> Member:
+def _survey(root: Path, is_stable: bool) -> Member:
     store = open_hierarchy(root)
     nodes, steps = discover(store), store.attributes(".").get(STEPS)
     layouts = (store.layout(node.arrays[0]) for node in nodes)
@@ -63,11 +63,8 @@ def _survey(root: Path) -> Member:
         )
         for node, layout in zip(nodes, layouts, strict=True)
     ]
-    status = root.stat()
-    # The mode counts too, because root may write anywhere.
-    is_writable = os.access(root, os.W_OK) and status.st_mode & 0o222
-    age = len(steps) if isinstance(steps, list) else 0, len(nodes), status.st_mtime_ns
-    return Member(root, nodes, geometry, age, must_stay=not is_writable)
+    age = len(steps) if isinstance(steps, list) else 0, len(nodes), root.stat().st_mtime_ns
+    return Member(root, nodes, geometry, age, is_stable)
 
 
 def _identify(member: Member, nodes: list[Node], identifier: Identifier) -> None:
@@ -88,32 +85,43 @@ def _identify(member: Member, nodes: list[Node], identifier: Identifier) -> None
     )
 
 
+def sources_among(stores: Sequence[Path]) -> set[Path]:
+    """The stores that shallow ones among these refer to."""
+    found = set()
+    for root in filter(is_shallow, stores):
+        with suppress(ZarrtrailError, OSError):
+            sidecar = read_sidecar(root)
+            sources = map(Path, recorded_sources(sidecar.plan, root) if sidecar else ())
+            found |= {enclosing_store(source) or source for source in sources}
+    return found
+
+
 def gather(
-    stores: Sequence[Path], linked_into: set[Path], identifier: Identifier, problems: list[Problem]
+    stores: Sequence[Path], stable: Container[Path], identifier: Identifier, problems: list[Problem]
 ) -> list[Member]:
     """The full stores, likely originals first. One that cannot be read is added to `problems`."""
-    members, staying = [], set(linked_into)
+    members = []
     for root in stores:
         try:
-            if not is_shallow(root):
-                members.append(_survey(root))
-            elif sidecar := open_hierarchy(root).sidecar:
-                sources = map(Path, recorded_sources(sidecar.plan, root))
-                staying |= {enclosing_store(source) or source for source in sources}
+            if is_shallow(root):
+                open_hierarchy(root)
+            else:
+                members.append(_survey(root, root in stable))
         except (ZarrtrailError, OSError) as error:
             problems.append(Problem(path=str(root), message=describe(error)))
     holders = Counter(geometry for member in members for geometry in set(member.geometry))
+    changeable = {geometry for member in members if not member.is_stable for geometry in member.geometry}
     with progress.task("Comparing", len(members), "stores") as task:
         for member in members:
-            member.must_stay |= member.root in staying
             pairs = zip(member.nodes, member.geometry, strict=True)
+            nodes = [node for node, geometry in pairs if holders[geometry] > 1 and geometry in changeable]
             try:
-                if nodes := [node for node, geometry in pairs if holders[geometry] > 1]:
+                if nodes:
                     _identify(member, nodes, identifier)
             except (ZarrtrailError, OSError) as error:
                 problems.append(Problem(path=str(member.root), message=describe(error)))
             task.done += 1
-    return sorted(members, key=lambda member: (not member.must_stay, member.age, member.root))
+    return sorted(members, key=lambda member: (not member.is_stable, member.age, member.root))
 
 
 def elect(members: Sequence[Member], mode: Mode) -> Election:
@@ -125,6 +133,8 @@ def elect(members: Sequence[Member], mode: Mode) -> Election:
     holders = Counter(found for member in members for found in set(map(key, member.identified.values())))
     sources: dict[Hashable, tuple[Member, str]] = {}
     election: Election = {}
+    if mode == "linked":
+        members = [member for member in members if not member.is_stable]
     for member in members if mode != "full" else ():
         keys = {path: key(node) for path, node in member.identified.items()}
         equal = {path: sources[found] for path, found in keys.items() if found in sources}
@@ -133,7 +143,7 @@ def elect(members: Sequence[Member], mode: Mode) -> Election:
             gives_up = bool(member.images) and not own_images
         else:
             gives_up = mode == "linked" or not any(holders[keys.get(path)] > 1 for path in own_images)
-        if equal and gives_up and not member.must_stay:
+        if equal and gives_up and not member.is_stable:
             election[member] = equal
         if member not in election or mode == "linked":
             for path, found in keys.items():

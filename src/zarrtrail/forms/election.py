@@ -1,93 +1,114 @@
 """Pixels should live in a store that people can open. When only a pin holds them, one result is made full."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from zarrtrail.forms.outcomes import chunk_files, data_size, read_outcome, write_outcome
-from zarrtrail.forms.reflinks import is_reflinked
-from zarrtrail.forms.restore import keeping_engine_times, restore_arrays
+from zarrtrail.forms.outcomes import chunk_files, data_size, own_outcome, write_outcome
+from zarrtrail.forms.restore import restore_in_place
 from zarrtrail.forms.sources import Source, relocator
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
-from zarrtrail.store import journal
-from zarrtrail.store.finder import is_pool, is_shallow
+from zarrtrail.models.shallow import PlannedNode
+from zarrtrail.models.snapshot import Place
+from zarrtrail.pool.links import has_other_names
+from zarrtrail.pool.pins import is_owned
+from zarrtrail.store.finder import is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.multiscales import read_node
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
 
-def _orphaned_pins(store: ShallowStore, vanishing: Callable[[Path], bool]) -> set[str]:
-    """The pins that alone hold a store's arrays, with the bytes that the store had.
+class Election:
+    """Finds the pixels that no store holds. `vanishing` says that an engine is about to delete a store."""
 
-    None unless an image is among them, and they hold more than a restore would have to copy.
-    """
-    if not (sidecar := store.hierarchy.sidecar):
-        return set()
-    current, found, balance, has_image = relocator(sidecar.plan, store.root), set(), 0, False
-    for path, source in store.sources(False).items():
-        node, dropped = sidecar.plan.by_array[path], store.hierarchy.dropped[path]
-        origin = Path(current(node.origin).store) if node.origin else None
-        names_left = 1 + bool(origin and origin.exists() and vanishing(origin))
-        if isinstance(source, Source) and not dropped.values and _is_held_alone(source, names_left):
-            found.add(source.array.folder)
-            balance += dropped.size
-            has_image |= node.identity.role == "image"
-        elif node.identity.role == "image":
-            balance -= dropped.size
-    return found if has_image and balance >= 0 else set()
+    def __init__(self, stores: Sequence[Path], workers: Workers, vanishing: Callable[[Path], bool]) -> None:
+        self._workers = workers
+        self._vanishing = vanishing
+        self._full = [store for store in stores if not is_shallow(store)]
+        self._in_full_stores: set[str] | None = None
+        self._open = cache(open_hierarchy)
 
-
-def _is_held_alone(source: Source, names_left: int) -> bool:
-    files = [f"{source.array.folder}/{key}" for key in source.array.chunks]
-    if not (files and is_pool(source.way[-1])):
-        return False
-    return all(os.lstat(file).st_nlink <= names_left for file in files) and not is_reflinked(files[0])
-
-
-def make_one_full(
-    stores: Sequence[Path], workers: Workers, vanishing: Callable[[Path], bool] = lambda origin: False
-) -> list[Path]:
-    """Restore, by links, the first of the stores that depend on each such pin. Returns those.
-
-    `vanishing` says that an engine is about to delete an origin. No job may be using the stores.
-    """
-    restored, housed = [], set[str]()
-    for root in filter(is_shallow, stores):
+    def make_full_if_needed(self, root: Path) -> bool:
+        """Restore a shallow store by links, if it has an image that no store holds. No job may be on it."""
         try:
-            store = ShallowStore(open_hierarchy(root), Identifier(workers))
-            if (pins := _orphaned_pins(store, vanishing)) and pins.isdisjoint(housed):
-                _make_full(store, pins)
-                restored.append(root)
-                housed |= pins
+            if not self._is_needed(ShallowStore(open_hierarchy(root), Identifier(self._workers))):
+                return False
+            self._make_full(root)
         except (ZarrtrailError, OSError) as error:
             logger.warning("%s stays shallow: %s", root, describe(error))
-    return restored
+            return False
+        return True
 
+    def _is_needed(self, store: ShallowStore) -> bool:
+        """A store is passed over if making it full would copy more than it rescues."""
+        sidecar = store.hierarchy.sidecar
+        if not sidecar:
+            return False
+        current = relocator(sidecar.plan, store.root)
+        device = store.root.stat().st_dev
+        rescued = copied = 0
+        for path, source in store.sources(False).items():
+            node, dropped = sidecar.plan.by_array[path], store.hierarchy.dropped[path]
+            if not (isinstance(source, Source) and _can_link(source, device)):
+                copied += dropped.size
+            elif node.identity.role == "image" and not _is_shared(source):
+                is_held = node.origin and self._holds(current(node.origin), node)
+                if not is_held and not self._is_in_a_full_store(node):
+                    rescued += dropped.size
+        return rescued > 0 and rescued >= copied
 
-def _make_full(store: ShallowStore, pins: set[str]) -> None:
-    """The store becomes the pins' origin: its chunks stay writable, like those of any pinned source."""
-    root, outcome, sidecar = store.root, read_outcome(store.root), store.hierarchy.sidecar
-    with keeping_engine_times(root, sidecar.plan if sidecar else None), journal.changing(root):
-        if (now := open_hierarchy(root)).sidecar:
-            restore_arrays(ShallowStore(now, store.identifier), orphaned_pins=pins)
-        size = data_size(tree := Tree(root))
-        form = {
+    def _holds(self, origin: Place, node: PlannedNode) -> bool:
+        """Whether an input still has an image of this shape and type. None of its pixels is read."""
+        if origin.root:
+            return True
+        with suppress(ZarrtrailError, OSError):
+            if not self._vanishing(Path(origin.store)):
+                store = self._open(origin.store)
+                level = read_node(store, origin.path).arrays[0]
+                layout = store.layout(level)
+                is_alike = (layout.shape, layout.dtype.name) == (node.identity.shape, node.identity.dtype)
+                return is_alike and level not in store.dropped
+        return False
+
+    def _is_in_a_full_store(self, node: PlannedNode) -> bool:
+        if self._in_full_stores is None:
+            outcomes = filter(None, map(own_outcome, self._full))
+            self._in_full_stores = {content for outcome in outcomes for content in outcome.unchanged}
+        return node.content_key in self._in_full_stores
+
+    def _make_full(self, root: Path) -> None:
+        outcome = own_outcome(root)
+        restore_in_place(root, self._workers, link=True)
+        if not outcome:
+            return
+        tree = Tree(root)
+        as_full = {
             "result": "kept-full",
             "decision": "keep-full",
+            "reason": "no other store holds its pixels any more, so they now live here",
             "contract": None,
             "sources": (),
-            "unprotected": (),
-        }
-        reason = "only a pin still held its pixels, so they now live here"
-        sizes = {
-            "bytes_before": size,
-            "bytes_after": size,
-            "bytes_linked": 0,
+            "bytes_before": data_size(tree),
+            "bytes_after": data_size(tree),
             "chunk_files": chunk_files(tree),
         }
-        write_outcome(root, outcome.model_copy(update={**form, **sizes, "reason": reason}))
+        write_outcome(root, outcome.model_copy(update=as_full), self._workers)
+        if self._in_full_stores is not None:
+            self._in_full_stores.update(outcome.unchanged)
+
+
+def _can_link(source: Source, device: int) -> bool:
+    is_same_bytes = not source.expected.values
+    return is_same_bytes and is_owned(source.array) and Path(source.array.folder).stat().st_dev == device
+
+
+def _is_shared(source: Source) -> bool:
+    """Whether a linked store has a pin's files."""
+    return all(has_other_names(f"{source.array.folder}/{key}") for key in source.array.chunks)

@@ -1,21 +1,71 @@
 """The metadata that a shallow store has once it is full again. `restore` writes it, and `verify` tries it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 
+from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError
+from zarrtrail.provenance import history
+from zarrtrail.provenance.claims import Claims
+from zarrtrail.provenance.tallies import Level, Tally, level_of, rewriting_step, tally_of
 from zarrtrail.store import names
 from zarrtrail.store.attributes import ngff_in, reveal_image, with_attributes, without_levels
 from zarrtrail.store.documents import Json, parse, serialize
 from zarrtrail.store.edit import Edits
 from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.ngff import discover
 from zarrtrail.store.tree import Tree
 
 
-def restored_documents(store: Hierarchy, tree: Tree, lacking: Collection[str] = ()) -> dict[str, bytes]:
+def changed_tallies(
+    store: Hierarchy,
+    rebuilt: Callable[[str], Level | None],
+    identifier: Identifier,
+    is_wanted: Callable[[str], bool] = lambda node: True,
+) -> dict[str, Tally]:
+    """The new tallies of the nodes whose chunks come back with other bytes than their history has.
+
+    `rebuilt` gives such a level as it comes back, or None if it is left out.
+    """
+    rewritten = {path for path, array in store.dropped.items() if array.values}
+    if not rewritten:
+        return {}
+    concerned = [node for node in discover(store) if not rewritten.isdisjoint(node.arrays)]
+    concerned = [node for node in concerned if is_wanted(node.path)]
+    try:
+        claims = Claims(store, [node.path for node in concerned])
+    except DataError:  # what is no history has no tallies
+        return {}
+    tallies = {}
+    for node in concerned:
+        # A node that differed from its tally before the restore must go on differing.
+        if claims.tally(node.path) != tally_of(store, node, identifier):
+            continue
+        levels = [
+            rebuilt(path) if path in rewritten else level_of(store, path, identifier) for path in node.arrays
+        ]
+        tally = Tally.of([level for level in levels if level])
+        if tally != claims.tally(node.path):
+            tallies[node.path] = tally
+    return tallies
+
+
+def with_rewriting_step(attributes: Json, tallies: Mapping[str, Tally], root: Path) -> Json:
+    """A root's attributes, with the step that notes new tallies if there are any."""
+    if not tallies:
+        return attributes
+    return history.with_steps(
+        attributes, [*history.steps_in(attributes, root), rewriting_step(tallies)], root
+    )
+
+
+def restored_documents(
+    store: Hierarchy, tree: Tree, lacking: Collection[str] = (), tallies: Mapping[str, Tally] | None = None
+) -> dict[str, bytes]:
     """The documents to write into `tree`, the store's or a copy's, besides those that the sidecar holds.
 
-    `lacking` are the pyramid levels that do not come back.
+    `lacking` are the pyramid levels that do not come back, and `tallies` are those that change.
     """
     assert store.sidecar
     edits, rewritten, plan = Edits(tree), {}, store.sidecar.plan
@@ -41,5 +91,6 @@ def restored_documents(store: Hierarchy, tree: Tree, lacking: Collection[str] = 
                 kept = without_levels(store.attributes(node.path), gone)
                 returning[path] = with_attributes(path, returning[path], kept)
                 rewritten[path] = serialize(returning[path])
+    edits.set_attributes(".", with_rewriting_step(edits.attributes("."), tallies or {}, store.root))
     edits.consolidate(returning=returning, deviations=store.sidecar.consolidated)
     return rewritten | edits.files()

@@ -14,6 +14,7 @@ from zarrtrail.forms.origins import Origins
 from zarrtrail.forms.outcomes import full_outcome
 from zarrtrail.forms.partner import Partner
 from zarrtrail.forms.plan import Planner
+from zarrtrail.forms.private import make_private
 from zarrtrail.forms.proof import Doubt
 from zarrtrail.forms.restore import restore_arrays
 from zarrtrail.forms.screening import OUT_OF_DATE, screen, standing
@@ -24,7 +25,7 @@ from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.shallow import Plan
 from zarrtrail.store import journal
 from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_shallow
+from zarrtrail.store.finder import is_linked, is_shallow
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.tree import Tree
@@ -33,7 +34,7 @@ from zarrtrail.store.tree import Tree
 class Normalizer:
     """Normalizes stores against one set of inputs.
 
-    `pending` holds the plans of inputs that are full now but will be made shallow.
+    `held` has the plans of inputs that are in use, and so still full.
     """
 
     def __init__(
@@ -41,11 +42,13 @@ class Normalizer:
         inputs: Inputs,
         options: Options,
         identifier: Identifier,
-        pending: Mapping[Path, Plan] | None = None,
+        held: Mapping[Path, Plan] | None = None,
         partner: Partner | None = None,
     ) -> None:
-        self.inputs, self.identifier, self._dry_run = inputs, identifier, options.dry_run
-        self._context = Context(inputs, options, identifier, Origins(pending, inputs.roots), partner)
+        self.inputs = inputs
+        self.identifier = identifier
+        self._dry_run = options.dry_run
+        self._context = Context(inputs, options, identifier, Origins(held, inputs.roots), partner)
         identifier.learn(node for store in inputs.stores for node in store.nodes)
 
     def examine(self, store: Hierarchy, name: str) -> Examination:
@@ -69,9 +72,9 @@ class Normalizer:
             planner = Planner(context, Hierarchy(Tree(root), None), examination, request)
             return carry_out(planner.keep_full(str(doubt), attention=True), context, watch)
 
-    def normalize(self, path: Path, request: Request | None = None) -> Normalized:
+    def normalize(self, path: Path, request: Request) -> Normalized:
         """Raises only for a shallow store. Any other that fails stays full, and its outcome says why."""
-        root, request = real(path), request or Request()
+        root = real(path)
         try:
             if untouched := screen(path, self.inputs):
                 return Normalized(untouched)
@@ -85,6 +88,8 @@ class Normalizer:
                         return Normalized(full_outcome(root, OUT_OF_DATE, attention=True).as_shallow())
                     restore_arrays(store)
                     request = replace(request, examination=None)
+                if request.mode == "full" and is_linked(root) and not self._dry_run:
+                    make_private(root, self.identifier.workers)
                 return self._normalize_full(root, request)
         except (ZarrtrailError, OSError) as error:
             if is_shallow(root):

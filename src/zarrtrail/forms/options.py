@@ -1,51 +1,35 @@
 """What a normalization is asked to do, and what it gives."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from zarrtrail.identities.matching import Comparison
-from zarrtrail.models.errors import InputError, RefusedError
+from zarrtrail.models.errors import InputError
+from zarrtrail.models.evidence import Evidence
 from zarrtrail.models.outcome import Mode, Outcome
-from zarrtrail.models.shallow import Plan
-from zarrtrail.models.snapshot import Place
-from zarrtrail.store import names
-from zarrtrail.store.arguments import as_paths
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store
+from zarrtrail.models.shallow import DroppedArray, HeldPlan
+from zarrtrail.pool.keeping import Keeping
 from zarrtrail.store.ngff import Node
 
-# A stable source is referred to. A volatile one is pinned, or else the result stays full.
-# An unknown one is pinned where that is possible, and an unmanaged one never: both are otherwise unprotected.
-Durability = Literal["stable", "volatile", "unknown", "unmanaged"]
+# How far a store may go now. In use it keeps private files, and shared it keeps all its arrays.
+Goal = Literal["in use", "shared", "at rest"]
 
 
-@dataclass(frozen=True)
-class SourcePolicy:
-    """What is known about the stores that a result may depend on."""
-
-    durability: Callable[[Path], Durability] = lambda store: "unmanaged"
-    is_modified: Callable[[Path], bool] = lambda store: False  # a step changes it in place
-    is_produced: Callable[[Path], bool] = lambda store: False  # so its chunks may be made read-only
-    pool: Path | None = None
-    is_published_by_copy: Callable[[Path], bool] = lambda result: False
+def check_mode(mode: object) -> None:
+    if mode not in get_args(Mode):
+        raise InputError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
 
 
 @dataclass(frozen=True)
 class Options:
     """The settings that all stores of one normalization share."""
 
-    mode: Mode = "shallow"
     embed_iscc: bool = False
     trust_snapshot: bool = False
     dry_run: bool = False
-    policy: SourcePolicy = field(default_factory=SourcePolicy)
     follows_a_step: bool = True  # if not, the sources were nobody's inputs, and no history may say so
-
-    def __post_init__(self) -> None:
-        if self.mode not in get_args(Mode):
-            raise InputError(f"mode must be one of {', '.join(get_args(Mode))}, not {self.mode!r}")
 
 
 class Examination(NamedTuple):
@@ -57,42 +41,27 @@ class Examination(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """What an engine knows about one store."""
+    """What is asked for one store."""
 
+    mode: Mode
+    keeping: Keeping = field(default_factory=Keeping)
+    reason: str | None = None  # why the mode is not the one that the user has set
+    goal: Goal = "at rest"
     location: Path | None = None  # where it will be moved once the step has ended
-    keep_full: str | None = None  # the reason, if a setting says so
-    hold: bool = False  # decide and pin, but leave the pixels for later readers
-    earlier: Mapping[str, Place] = field(default_factory=dict)  # the sources that a held plan found
-    mode: Mode | None = None  # in place of that of the options
+    wanted: Collection[str] = ()  # the digests of the arrays that other results need
+    earlier: Mapping[str, DroppedArray] = field(default_factory=dict)  # what a held plan has found
+    # For an array or label, the input or output of a rule that it is or holds.
+    named_by_a_rule: Callable[[str], str | None] = lambda path: None
     examination: Examination | None = None
+
+    def __post_init__(self) -> None:
+        check_mode(self.mode)
 
 
 class Normalized(NamedTuple):
-    """A store's outcome, and the plan of what was dropped or is held."""
+    """What became of a store."""
 
     outcome: Outcome
-    plan: Plan | None = None
-
-
-def source_policy(
-    volatile: StrPath | Iterable[StrPath], pool: StrPath | None, staying: Path | None = None
-) -> SourcePolicy:
-    """The policy that `--volatile` and `--pool` state.
-
-    `staying` is where the results are, if no engine will publish them elsewhere.
-    """
-    folders = [real(folder) for folder in as_paths(volatile)]
-    if missing := next((folder for folder in folders if not folder.is_dir()), None):
-        raise InputError(f"the volatile folder {missing} does not exist")
-    pins = real(pool) if pool else None
-    if pins and (holder := enclosing_store(pins)):
-        raise RefusedError(f"the pool lies in the store {holder}; choose a folder beside the results")
-    around_pool = [folder for folder in folders if pins and pins.is_relative_to(folder)]
-    for folder in around_pool:
-        if pins != folder / names.DEFAULT_POOL and not (staying and staying.is_relative_to(folder)):
-            raise InputError(f"the pool {pool} lies in a volatile folder, and would vanish with it")
-    return SourcePolicy(
-        durability=lambda store: "volatile" if any(map(store.is_relative_to, folders)) else "unmanaged",
-        pool=pins,
-        is_published_by_copy=lambda result: any(map(result.is_relative_to, {*folders} - {*around_pool})),
-    )
+    held: HeldPlan | None = None  # what is left to do, if it is still in use
+    evidence: Evidence | None = None  # what was read, if it is shared
+    for_the_pool: Mapping[str, int] = {}  # in a dry run, the size of each pin that it would give

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zarrtrail.forms.sources import relocator
 from zarrtrail.identities.matching import Candidate
 from zarrtrail.models.errors import ZarrtrailError, describe
-from zarrtrail.models.shallow import Plan
+from zarrtrail.models.shallow import DroppedArray, Plan
 from zarrtrail.models.snapshot import Place
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.files import real
@@ -17,10 +17,11 @@ from zarrtrail.store.ngff import read_node
 
 
 class Trace(NamedTuple):
-    """The node that first held an input's pixels, and the source of each of its levels."""
+    """What is known about one image or label of an input."""
 
-    origin: Place
-    sources: tuple[Place, ...] = ()
+    origin: Place  # the node that first held its pixels
+    on_disk: tuple[Place, ...] = ()  # the levels that the input holds
+    planned: tuple[DroppedArray, ...] = ()  # the levels that it has dropped, or is to drop
     problem: str | None = None
 
 
@@ -31,14 +32,13 @@ class _Opened(NamedTuple):
 
 
 class Origins:
-    """Follows inputs that are shallow to their sources.
+    """Follows inputs to their sources. `held` has the plans of inputs that are in use, and so still full."""
 
-    `pending` holds the plans of inputs that are full now but will be made shallow.
-    """
-
-    def __init__(self, pending: Mapping[Path, Plan] | None = None, roots: Roots | None = None) -> None:
-        self._pending, self._roots = pending or {}, roots or {}
-        self._open, self._trace = cache(self._open_input), cache(self._trace_node)
+    def __init__(self, held: Mapping[Path, Plan] | None = None, roots: Roots | None = None) -> None:
+        self._held = held or {}
+        self._roots = roots or {}
+        self._open = cache(self._open_input)
+        self._trace = cache(self._trace_node)
 
     def _open_input(self, store: str, root: str | None) -> _Opened | str:
         if root is not None and root not in self._roots:
@@ -47,7 +47,7 @@ class Origins:
             opened = open_hierarchy(real(self._roots[root] / store) if root else store)
         except (ZarrtrailError, OSError) as error:
             return describe(error)
-        plan = opened.sidecar.plan if opened.sidecar else self._pending.get(opened.root)
+        plan = opened.sidecar.plan if opened.sidecar else self._held.get(opened.root)
         return _Opened(opened, plan, relocator(plan, opened.root) if plan else lambda place: place)
 
     def can_reach(self, place: Place) -> bool:
@@ -70,9 +70,11 @@ class Origins:
             levels = read_node(store, given.path, image).arrays
         except (ZarrtrailError, OSError) as error:
             return Trace(given, problem=describe(error))
-        own = tuple(Place(store=str(store.root), path=path) for path in levels if path not in store.dropped)
-        planned = plan.by_path.get(given.path) if plan else None
-        if not (planned and planned.arrays and planned.origin and planned.identity.instance_code == code):
-            return Trace(given, own)
-        # A level that the plan drops has its source; any other is the input's own.
-        return Trace(current(planned.origin), (*(current(array.source) for array in planned.arrays), *own))
+        on_disk = tuple(
+            Place(store=str(store.root), path=path) for path in levels if path not in store.dropped
+        )
+        node = plan.by_path.get(given.path) if plan else None
+        if not (node and node.arrays and node.origin and node.identity.instance_code == code):
+            return Trace(given, on_disk)
+        planned = tuple(array.model_copy(update={"source": current(array.source)}) for array in node.arrays)
+        return Trace(current(node.origin), on_disk, planned)

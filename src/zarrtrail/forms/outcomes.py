@@ -1,47 +1,61 @@
-"""The outcome of a store as it stands, and the outcomes of many stores added up."""
+"""The outcome of a store: reading it, writing it, and bringing it up to date."""
 
 import os
-import shlex
-from collections import Counter
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from zarrtrail._version import __version__
-from zarrtrail.forms.pins import Pool, bytes_held
+from zarrtrail.forms.older import has_foreign_links
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import ZarrtrailError, describe
-from zarrtrail.models.outcome import Mode, Outcome, Problem, Summary
-from zarrtrail.models.shallow import PoolNote
-from zarrtrail.store import names
-from zarrtrail.store.documents import read_model, serialize
-from zarrtrail.store.files import real, write_atomic
-from zarrtrail.store.finder import is_node, is_pool, is_shallow, is_zipped
-from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.models.errors import DataError, ZarrtrailError, describe
+from zarrtrail.models.outcome import Outcome
+from zarrtrail.provenance.reading import node_steps
+from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.store import journal, names
+from zarrtrail.store.documents import read_json, validate
+from zarrtrail.store.files import keeping_times, real
+from zarrtrail.store.finder import is_node, is_shallow, is_zipped
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import may_hold_images
+from zarrtrail.store.own_entry import LISTED, OwnEntry, read_own_entry, write_own_entry
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
 
-def outcome_sidecar(outcome: Outcome) -> bytes:
-    return serialize(outcome.to_dict() | {"schema": 2})
+def with_outcome(tree: Tree, outcome: Outcome) -> OwnEntry:
+    """A store's own entry with this outcome in it."""
+    stored = outcome.to_dict() | {"schema": 3, "unchanged": outcome.unchanged}
+    return read_own_entry(tree)._replace(outcome=stored)
 
 
-def write_outcome(root: Path, outcome: Outcome) -> None:
-    write_atomic(root / names.OUTCOME, outcome_sidecar(outcome))
+def write_outcome(root: Path, outcome: Outcome, workers: Workers) -> None:
+    with keeping_times([root]), journal.changing(root):
+        tree = Tree(root)
+        change = journal.Transaction(tree, workers)
+        write_own_entry(change, tree, with_outcome(tree, outcome))
+        change.commit()
 
 
 def read_outcome(root: Path) -> Outcome:
     """As a summary lists it, whose format number is its own."""
-    return read_model(Outcome, root / names.OUTCOME).model_copy(update={"schema_version": 1})
+    stored = read_json(root / names.OUTCOME)
+    stored.pop(LISTED, None)
+    return validate(Outcome, stored, root / names.OUTCOME).model_copy(update={"schema_version": 1})
+
+
+def own_outcome(root: Path) -> Outcome | None:
+    """A store's outcome, unless it has none that can be read, or has one that came with a copy."""
+    try:
+        noted = read_outcome(root)
+    except (ZarrtrailError, OSError):
+        return None
+    return noted if is_shallow(root) or not _is_another_stores(noted, root) else None
 
 
 def data_size(tree: Tree) -> int:
     """A store's size without its sidecars, which may be an earlier step's."""
-    return tree.size() - sum(
-        tree.folder(".").files[name].size for name in names.SIDECARS if tree.has_file(name)
-    )
+    sidecars = (*names.SIDECARS, names.OUTCOME, names.IDENTITIES, names.LINKED)
+    return tree.size() - sum(tree.folder(".").files[name].size for name in sidecars if tree.has_file(name))
 
 
 def chunk_files(tree: Tree) -> int:
@@ -76,6 +90,10 @@ def failed_outcome(root: Path, error: BaseException) -> Outcome:
     return outcome.as_shallow() if is_shallow(root) else outcome
 
 
+def link_outcome(link: Path) -> Outcome:
+    return full_outcome(real(link.parent) / link.name, f"it is a link to {real(link)}, which is left alone")
+
+
 def pass_through(path: Path) -> Outcome | None:
     """The outcome of anything but an OME-Zarr folder."""
     root = real(path)
@@ -92,34 +110,32 @@ def _as_it_stands(store: ShallowStore) -> Outcome:
     if shallow and not noted:
         return full_outcome(root, "it is shallow, and its size before is not recorded").as_shallow()
     # A step that copies a store copies its sidecars too.
-    if not noted or (not shallow and (noted.result == "normalized" or _is_another_stores(noted, root))):
-        return full_outcome(root, "it has not been checked, or has been restored since")
+    if not noted or (not shallow and _is_another_stores(noted, root)):
+        return full_outcome(root, _why_no_outcome(store.hierarchy))
     size = tree.size() if shallow else data_size(tree)
+    needs = store.needs()
     now = {
         "path": str(root),
         "bytes_after": size,
         "bytes_before": max(0, size + noted.bytes_before - noted.bytes_after),
+        "sources": tuple(sorted({need.source for need in needs})),
+        "unprotected": tuple(sorted({need.source for need in needs if need.unprotected})),
     }
-    needs = store.needs()
-    outcome = noted.model_copy(
-        update=now
-        | {
-            "sources": tuple(sorted({need.source for need in needs})),
-            "unprotected": tuple(sorted({need.source for need in needs if need.unprotected})),
-        }
-    )
-    if noted.chunk_files and (gone := noted.chunk_files - chunk_files(tree)) > 0:
-        reason = (
-            f"{gone:,} of its {noted.chunk_files:,} chunk files are gone, and readers take those for "
-            f"background; run zarrtrail verify --recorded {shlex.quote(str(root))}"
-        )
-        return outcome.model_copy(update={"reason": reason, "attention": True})
-    return outcome
+    return noted.model_copy(update=now)
+
+
+def _why_no_outcome(store: Hierarchy) -> str:
+    with suppress(DataError):
+        steps = [step for step in map(RecordedStep, node_steps(store, ".")) if not step.is_check]
+        if steps and (steps[-1].scope or not set(steps[-1].inputs).isdisjoint(steps[-1].outputs)):
+            return f"the step {steps[-1].title} modifies it in place"
+    return "it has not been checked, or has been restored since"
 
 
 def _is_another_stores(noted: Outcome, root: Path) -> bool:
-    """Whether an outcome came with a copy. A store that was renamed has left nothing at its old place."""
-    return Path(noted.path).name != root.name and (os.path.exists(noted.path) or not noted.chunk_files)
+    """Whether a full store's outcome came with a copy. A renamed one has left its old place empty."""
+    is_copy = Path(noted.path).name != root.name and (os.path.exists(noted.path) or not noted.chunk_files)
+    return is_copy or noted.result == "normalized"
 
 
 def standing_outcome(path: Path, store: ShallowStore | None = None) -> Outcome:
@@ -130,7 +146,10 @@ def standing_outcome(path: Path, store: ShallowStore | None = None) -> Outcome:
     try:
         if other := pass_through(path):
             return other
-        return _as_it_stands(store or ShallowStore(open_hierarchy(path), Identifier(Workers(1))))
+        outcome = _as_it_stands(store or ShallowStore(open_hierarchy(path), Identifier(Workers(1))))
+        if has_foreign_links(real(path)):
+            return outcome.model_copy(update={"unprotected": (*outcome.unprotected, outcome.path)})
+        return outcome
     except (ZarrtrailError, OSError) as error:
         return failed_outcome(real(path), error)
 
@@ -144,49 +163,3 @@ def shown(path: str, folder: Path | None) -> str:
     """A path, relative to the folder that is reported on if it lies there."""
     inside = folder is not None and folder in Path(path).parents
     return Path(path).relative_to(folder).as_posix() if inside and folder else path
-
-
-def pins_of(outcomes: Iterable[Outcome]) -> set[Path]:
-    """The pins of these stores alone, whose number does not grow with the pool."""
-    found = set()
-    for outcome in outcomes:
-        with suppress(ZarrtrailError, OSError):  # it has none
-            pins = read_model(PoolNote, Path(outcome.path, names.PINS)).pins
-            found |= {Path(source, pin) for source in outcome.sources for pin in pins}
-    return found
-
-
-def summarize(
-    outcomes: Sequence[Outcome],
-    folder: Path | None,
-    problems: Iterable[Problem] = (),
-    *,
-    dry_run: bool = False,
-    doomed: Iterable[Path] = (),
-    pins: Iterable[Path] | None = None,
-) -> Summary:
-    """The outcomes added up, net of the space that `pins` hold: by default, those of whole pools.
-
-    `doomed` are stores that an engine is about to delete.
-    """
-    if pins is None:
-        pools = {Path(source) for outcome in outcomes for source in outcome.sources}
-        pools |= {folder / names.DEFAULT_POOL} if folder else set()
-        pins = [pin for pool in sorted(pools) if is_pool(pool) for pin in Pool(pool).pins()]
-    pinned, linked = bytes_held(pins, doomed), sum(o.bytes_linked for o in outcomes)
-    before, after = sum(o.bytes_before for o in outcomes), sum(o.bytes_after for o in outcomes)
-    flagged = (Problem(path=o.path, message=o.reason) for o in outcomes if o.attention)
-    found = {(problem.path, problem.message): problem for problem in (*problems, *flagged)}
-    could_save: Counter[Mode] = sum((Counter(o.could_save) for o in outcomes), Counter())
-    return Summary(
-        tool_version=__version__,
-        dry_run=dry_run,
-        artifacts=tuple(o.model_copy(update={"path": shown(o.path, folder)}) for o in outcomes),
-        problems=tuple(p.model_copy(update={"path": shown(p.path, folder)}) for p in found.values()),
-        bytes_before=before,
-        bytes_after=after,
-        bytes_pinned=pinned,
-        bytes_saved=before - after - pinned + linked,
-        bytes_linked=linked,
-        could_save=dict(could_save),
-    )

@@ -22,6 +22,7 @@ class Contribution:
 
 class Partner(Protocol):
     contract: Contract | None  # the wanted one
+    is_wanted: bool  # the user has given one of its settings
 
     def contribute(
         self, name: str, profile: Profile | None, inputs: Sequence[StoreSnapshot], plan: Plan | None

@@ -1,84 +1,158 @@
 """The plan for one store: what may be dropped or linked, and from where. Making one writes nothing."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 from zarrtrail.forms.context import Context, ProvenPlan
+from zarrtrail.forms.obstacles import refuse_unfit_files
 from zarrtrail.forms.options import Examination, Request
-from zarrtrail.forms.proof import Doubt, Proven, Prover
-from zarrtrail.forms.reflinks import has_reflinks
-from zarrtrail.forms.twins import find_twins
+from zarrtrail.forms.proof import Doubt, Leads, Proven, Prover
 from zarrtrail.identities.matching import Candidate, Finding, named
-from zarrtrail.models.errors import DataError
-from zarrtrail.models.outcome import Mode
-from zarrtrail.models.shallow import Plan, PlannedNode
-from zarrtrail.models.snapshot import Place, StoreSnapshot
+from zarrtrail.models.errors import DataError, ZarrtrailError
+from zarrtrail.models.outcome import DROPPING_MODES, Mode
+from zarrtrail.models.shallow import Plan, PlannedNode, Sharing
+from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.provenance.tallies import size_of
 from zarrtrail.store import names, progress
-from zarrtrail.store.array import list_array
+from zarrtrail.store.array import StoredArray, list_array
 from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.journal import holds_strays
 from zarrtrail.store.ngff import Node, store_profile
-from zarrtrail.store.tree import Tree
 
 
 class Planner:
     def __init__(
         self, context: Context, store: Hierarchy, examination: Examination, request: Request
     ) -> None:
-        self._context, self._origins, self._workers = context, context.origins, context.identifier.workers
-        self._store, self._examination, self._request = store, examination, request
+        self._context = context
+        self._store = store
+        self._examination = examination
+        self._request = request
         self._pairs = list(zip(examination.nodes, examination.comparison.findings, strict=True))
-        self._mode, self._location = request.mode or context.options.mode, request.location or store.root
-        self._prover = Prover(store.root, context.identifier, context.options.policy)
-        self._inputs = [self._matched_part(item) for item in examination.comparison.inputs]
+        self._equal = [(node, finding) for node, finding in self._pairs if finding.is_equal]
+        self._location = request.location or store.root
+        self._prover = Prover(store.root, context.identifier, request.keeping)
 
     def plan(self) -> ProvenPlan:
-        comparison = self._examination.comparison
-        if self._request.keep_full or self._mode == "full":
-            return self.keep_full(self._request.keep_full or "the mode is full")
-        if self._mode == "linked":
-            _refuse_links(self._store.tree)
-            return self._with_twins(self.keep_full("the mode is linked, so equal chunks share their files"))
-        if not comparison.objection or (self._mode == "smallest" and any(f.is_equal for _, f in self._pairs)):
-            _refuse_links(self._store.tree)
-            sizes = [(finding.node.size or 0) * finding.is_equal for _, finding in self._pairs]
-            with progress.task(f"Checking the sources of {self._store.root.name}", sum(sizes)):
-                found = self._workers.spread(lambda pair: self._prove_node(*pair), self._pairs, sizes)
-            proven = [[] if isinstance(arrays, Doubt) else arrays for arrays in found]
-            doubt = next((arrays for arrays in found if isinstance(arrays, Doubt)), None)
-            if doubt and not (self._mode == "smallest" and any(proven)):
-                raise doubt
-            if any(proven):
-                return self._with_twins(self._dropping(proven, doubt))
-        full = self.keep_full(comparison.objection or "", comparison.attention)
-        return self._with_twins(
-            replace(full, could_save=self._could_save() if self._mode == "shallow" else {})
-        )
+        """Raises `Doubt` if the store could be smaller, but must stay as it is."""
+        request, comparison = self._request, self._examination.comparison
+        if request.mode == "full":
+            full = self.keep_full(request.reason or "the mode is full")
+            return full if request.reason else replace(full, could_save=self._could_save())
+        if request.mode == "linked":
+            return self._linked(request.reason or "the mode is linked, so equal chunks share their files")
+        if self._may_drop(request.mode):
+            named_by_a_rule = next(filter(None, map(request.named_by_a_rule, self._folders_to_drop())), None)
+            if named_by_a_rule:
+                return self._linked(f"a rule names {named_by_a_rule}, which would be dropped")
+            dropping = self._dropping()
+            if dropping:
+                return dropping
+        full = self.keep_full(comparison.objection or "none of its arrays can go", comparison.attention)
+        return replace(full, sharing=Sharing(), could_save=self._could_save())
 
     def keep_full(self, reason: str, attention: bool = False) -> ProvenPlan:
         return self._plan(reason, None, attention=attention)
 
     def _plan(self, reason: str, drops: Plan | None, **details: Any) -> ProvenPlan:
+        sizes = {finding.node.content_key: self._sizes[node.path] for node, finding in self._equal}
         plan = ProvenPlan(
-            self._store, self._request, self._examination, self._mode, reason, drops=drops, **details
+            self._store, self._request, self._examination, reason, drops=drops, unchanged=sizes, **details
         )
-        if not (partner := self._context.partner):
+        partner = self._context.partner
+        if not (partner and (partner.is_wanted or self._request.mode in DROPPING_MODES)):
             return plan
         profile = store_profile(self._examination.nodes)
-        return replace(
-            plan, contribution=partner.contribute(self._location.name, profile, self._inputs, drops)
-        )
+        contribution = partner.contribute(self._location.name, profile, self._inputs, drops)
+        return replace(plan, contribution=contribution)
 
-    def _prove_node(self, node: Node, finding: Finding) -> list[Proven] | Doubt:
+    def _may_drop(self, mode: Mode) -> bool:
+        return bool(self._equal) if mode == "smallest" else not self._examination.comparison.objection
+
+    def _folders_to_drop(self) -> list[str]:
+        return [path for node, _ in self._equal for path in ([node.path] if node.image else node.arrays)]
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        """Of the nodes that equal an input's. One whose files cannot be listed counts as nothing."""
+        sizes = dict.fromkeys((node.path for node, _ in self._equal), 0)
+        for node, _ in self._equal:
+            with suppress(DataError):
+                sizes[node.path] = size_of(self._store, node)
+        return sizes
+
+    def _could_save(self) -> dict[Mode, int]:
+        """What the modes that save more would take out of this store, estimated from the identities."""
+        equal = sum(self._sizes.values())
+        same_bytes = sum(
+            self._sizes[node.path]
+            for node, finding in self._equal
+            if finding.counterpart and finding.node.digest == finding.counterpart.node.digest
+        )
+        saved: dict[Mode, int] = {
+            "shallow": equal if self._may_drop("shallow") else 0,
+            "linked": same_bytes,
+            "smallest": equal,
+        }
+        return {mode: size for mode, size in saved.items() if size and mode != self._request.mode}
+
+    def _linked(self, reason: str) -> ProvenPlan:
+        """The store stays full. It offers its unchanged arrays to the pool, for other results to link to."""
+        tree, identifier = self._store.tree, self._context.identifier
+        offers = {
+            identifier.digest(list_array(tree, path)) for node, _ in self._equal for path in node.arrays
+        }
+        near: dict[str, str] = {}
+        for node, finding in self._pairs:
+            if finding.counterpart and not finding.is_equal:
+                near |= self._near_arrays(node, finding.counterpart)
+        if offers or near:
+            refuse_unfit_files(tree)
+        return replace(self.keep_full(reason), sharing=Sharing(offers=tuple(sorted(offers)), near=near))
+
+    def _near_arrays(self, node: Node, changed_from: Candidate) -> dict[str, str]:
+        """For each level of a changed node, the digest of the input's level if they have an equal chunk."""
+        near = {}
+        for path, place in zip(node.arrays, self._context.origins.trace(changed_from).on_disk, strict=False):
+            with suppress(ZarrtrailError, OSError):
+                theirs = self._prover.array_at(place)
+                if self._have_a_chunk_in_common(list_array(self._store.tree, path), theirs):
+                    near[path] = theirs.digest(self._context.identifier.workers)
+        return near
+
+    def _have_a_chunk_in_common(self, ours: StoredArray, theirs: StoredArray) -> bool:
+        common = ours.chunks.keys() & theirs.chunks.keys()
+        same_size = [key for key in common if ours.chunks[key].size == theirs.chunks[key].size]
+        if not same_size:
+            return False
+        for array in (ours, theirs):
+            array.digest(self._context.identifier.workers)
+        return any(ours.chunk_digests[key] == theirs.chunk_digests[key] for key in same_size)
+
+    def _dropping(self) -> ProvenPlan | None:
+        refuse_unfit_files(self._store.tree)
+        sizes = [self._sizes.get(node.path, 0) for node, _ in self._pairs]
+        with progress.task(f"Checking the sources of {self._store.root.name}", sum(sizes)):
+            found = self._context.identifier.workers.spread(self._prove_node, self._pairs, sizes)
+        proven = [[] if isinstance(arrays, Doubt) else arrays for arrays in found]
+        doubt = next((arrays for arrays in found if isinstance(arrays, Doubt)), None)
+        if doubt and not (self._request.mode == "smallest" and any(proven)):
+            raise doubt
+        if not any(proven):
+            return None
+        drops = self._drops(proven)
+        every_array = tuple(array for arrays in proven for array in arrays)
+        reason = _reason_to_drop(drops, doubt)
+        return self._plan(reason, drops, attention=bool(doubt), proven=every_array, sharing=Sharing())
+
+    def _prove_node(self, pair: tuple[Node, Finding]) -> list[Proven] | Doubt:
         """The arrays that may go: at least level 0 of an image, and all or none of a label."""
-        if not (finding.counterpart and finding.is_equal) or (
-            node.image and not self._holds_only_arrays(node)
-        ):
+        node, finding = pair
+        if not (finding.counterpart and finding.is_equal):
+            return []
+        if node.image and not self._holds_only_arrays(node):
             return []
         proven = []
         for level in range(len(node.arrays)):
@@ -94,21 +168,19 @@ class Planner:
         return proven
 
     def _prove_array(self, node: Node, level: int, match: Candidate) -> Proven:
-        path, origin = node.arrays[level], match.node.origin
+        origins, origin = self._context.origins, match.node.origin
+        path = node.arrays[level]
         ours = list_array(self._store.tree, path)
         dimensions = len(ours.layout.shape)
         walk = node.axes.walk if len(node.axes.walk) == dimensions else tuple(range(dimensions))
-        if self._context.options.trust_snapshot and origin and not self._origins.can_reach(origin):
+        if self._context.options.trust_snapshot and origin and not origins.can_reach(origin):
             return self._prover.trust(path, ours, walk, origin)
-        return self._prover.prove(path, ours, walk, self._places(path, level, match))
-
-    def _places(self, path: str, level: int, match: Candidate) -> Iterator[Place]:
-        if earlier := self._request.earlier.get(path):
-            yield earlier
-        trace = self._origins.trace(match)
-        if trace.problem and not earlier:
-            raise Doubt(f"its source cannot be checked: {trace.problem}")
-        yield from (*trace.sources[level : level + 1], *trace.sources)
+        trace = origins.trace(match)
+        earlier = [self._request.earlier[path]] if path in self._request.earlier else []
+        same_level_first = [*trace.on_disk[level : level + 1], *trace.on_disk]
+        return self._prover.prove(
+            path, ours, walk, Leads(same_level_first, [*earlier, *trace.planned], trace.problem)
+        )
 
     def _holds_only_arrays(self, label: Node) -> bool:
         tree = self._store.tree
@@ -120,78 +192,43 @@ class Planner:
             if folder not in label.arrays
         )
 
+    @cached_property
+    def _inputs(self) -> list[StoreSnapshot]:
+        return [self._matched_part(store) for store in self._examination.comparison.inputs]
+
     def _matched_part(self, store: StoreSnapshot) -> StoreSnapshot:
         """The images of an input that the result came from, with their labels and their origins.
 
         It means the same once the input is gone, and one well's result does not list the whole plate.
         """
-        used = {
-            f.counterpart.node.path for _, f in self._pairs if f.counterpart and f.counterpart.store is store
-        }
-        nodes = tuple(
-            node.model_copy(
-                update={"origin": self._origins.origin(Candidate(store, node)), "fingerprint": None}
-            )
-            for node in store.nodes
-            if node.path in used or node.image in used
-        )
+        matches = (finding.counterpart for _, finding in self._pairs if finding.counterpart)
+        used = {match.node.path for match in matches if match.store is store}
+        nodes = []
+        for node in store.nodes:
+            if node.path in used or node.image in used:
+                origin = self._context.origins.origin(Candidate(store, node))
+                nodes.append(node.model_copy(update={"origin": origin, "fingerprint": None}))
         is_whole = len(nodes) == len(store.nodes)
-        return store.model_copy(update={"nodes": nodes, "kind": store.kind if is_whole else "other"})
+        return store.model_copy(update={"nodes": tuple(nodes), "kind": store.kind if is_whole else "other"})
 
-    def _dropping(self, proven: list[list[Proven]], doubt: Doubt | None) -> ProvenPlan:
+    def _drops(self, proven: list[list[Proven]]) -> Plan:
         nodes = []
         for (_, finding), arrays in zip(self._pairs, proven, strict=True):
-            origin = self._origins.origin(finding.counterpart) if arrays and finding.counterpart else None
+            match = finding.counterpart
+            origin = self._context.origins.origin(match) if arrays and match else None
             known = dict(finding.node) | {"fingerprint": None, "origin": origin, "status": finding.status}
             nodes.append(PlannedNode(**known, arrays=tuple(array.dropped for array in arrays)))
         places = [array.source for node in nodes for array in node.arrays]
         places += [node.origin for store in self._inputs for node in store.nodes if node.origin]
         stores = {place.store for place in places if place.root is None}
         stores |= {store.path for store in self._inputs if os.path.isabs(store.path)}
-        drops = Plan(
+        return Plan(
             store=str(self._location),
             workflow_id=self._context.inputs.workflow_id,
             inputs=tuple(self._inputs),
             nodes=tuple(nodes),
             relative={store: os.path.relpath(store, self._location) for store in sorted(stores)},
         )
-        flat = tuple(array for arrays in proven for array in arrays)
-        return self._plan(_reason_to_drop(drops, doubt), drops, attention=bool(doubt), proven=flat)
-
-    def _with_twins(self, plan: ProvenPlan) -> ProvenPlan:
-        """Add the chunks to link. Outside the mode `linked` they get reflinks alone, which nobody notices."""
-        tree, policy = self._store.tree, self._context.options.policy
-        reflinks = has_reflinks(tree.locate(tree.metadata_files(".")[0]))
-        if self._mode != "linked" and (plan.attention or not reflinks or _first_link(tree)):
-            return plan
-        leaving, is_produced = plan.drops.arrays if plan.drops else {}, cache(policy.is_produced)
-        staying, sources = [], {}
-        for node, finding in self._pairs:
-            own = [list_array(tree, path) for path in node.arrays if path not in leaving]
-            places = (
-                [*self._origins.trace(finding.counterpart).sources] if own and finding.counterpart else []
-            )
-            if policy.pool and finding.is_equal:  # where an earlier result has left its chunks
-                places += [Place(store=str(policy.pool), path=array.digest(self._workers)) for array in own]
-            staying += own
-            for place in places:
-                with suppress(Doubt, DataError, OSError):
-                    sources[self._prover.source(place.store, place.path)] = is_produced(Path(place.store))
-        twins = find_twins(staying, list(sources.items()), self._workers, reflinks=reflinks)
-        return replace(plan, staying=tuple(staying), twins=tuple(twins), reflinks=reflinks)
-
-    def _could_save(self) -> dict[Mode, int]:
-        """An estimate from the identities: the arrays of the nodes that equal their inputs."""
-        saved: dict[Mode, int] = {"smallest": 0, "linked": 0}
-        is_produced = cache(self._context.options.policy.is_produced)
-        for node, finding in self._pairs:
-            if finding.is_equal and (match := finding.counterpart):
-                size = sum(list_array(self._store.tree, path).size for path in node.arrays)
-                saved["smallest"] += size
-                saved["linked"] += size * (
-                    finding.node.digest == match.node.digest and is_produced(Path(match.store.path))
-                )
-        return {mode: size for mode, size in saved.items() if size}
 
 
 def _reason_to_drop(plan: Plan, doubt: Doubt | None) -> str:
@@ -202,16 +239,3 @@ def _reason_to_drop(plan: Plan, doubt: Doubt | None) -> str:
     labels = sum(bool(node.arrays) for node in plan.nodes) - dropped
     partly = f"the pixels of {dropped} of {len(images)} image(s) and of {labels} label(s) are unchanged"
     return f"{partly}; {doubt}" if doubt else partly
-
-
-def _first_link(tree: Tree) -> str | None:
-    return next(
-        (names.join(parent, min(folder.links)) for parent, folder in tree.walk() if folder.links), None
-    )
-
-
-def _refuse_links(tree: Tree) -> None:
-    if link := _first_link(tree):
-        raise Doubt(f"it could be smaller, but {link} is a symbolic link; have the step write real files")
-    if holds_strays(tree):
-        raise Doubt(f"it holds {names.STRAYS} from another store; move those files away")

@@ -1,23 +1,28 @@
-"""Proof that a source holds the data of a result's array now. Nothing is dropped without it."""
+"""Proof that a result's array equals an input's, and the choice of its source. It never writes."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from zarrtrail.forms.options import Durability, SourcePolicy
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import DataError, ZarrtrailError, describe
+from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Values
 from zarrtrail.models.snapshot import Place
+from zarrtrail.pool.keeping import Keeping
+from zarrtrail.pool.pins import Pool
 from zarrtrail.store.array import StoredArray, list_array
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import is_pool
 from zarrtrail.store.layout import Shape
 from zarrtrail.store.recode import can_be_rewritten
 from zarrtrail.store.tree import Tree
-from zarrtrail.store.zips import Zip
+
+# What holds an array's data once it is dropped. With `own`, the store first gives its chunks to the pool.
+Holder = Literal["stable", "pin", "own", "trusted"]
+
+_ON_ANY_FAILURE = (ZarrtrailError, OSError)
 
 
 class Doubt(ZarrtrailError):
@@ -29,82 +34,144 @@ class Proven(NamedTuple):
 
     dropped: DroppedArray
     ours: StoredArray
-    theirs: StoredArray | None  # None where the source is taken on trust
-    durability: Durability = "stable"  # of the source
+    holder: Holder
+    theirs: StoredArray | None = None  # the stable source or the pin
+    was_compared: bool = True  # with an input's array, and not only with a pin of its own digest
+
+
+class Leads(NamedTuple):
+    """Where to look for an input's array."""
+
+    places: Sequence[Place]
+    known: Sequence[DroppedArray]  # what earlier plans have proved about this array, or about the input's
+    problem: str | None = None
 
 
 class Prover:
-    """Reads the sources of one result. It never writes."""
+    """Reads the inputs and pins of one result."""
 
-    def __init__(self, result: Path, identifier: Identifier, policy: SourcePolicy) -> None:
-        self._result, self._identifier, self._policy = result, identifier, policy
-        self._tree, self.source = cache(self._checked_tree), cache(self._list)
-        self._rewritable, self._durability = cache(can_be_rewritten), cache(self._checked_durability)
+    def __init__(self, result: Path, identifier: Identifier, keeping: Keeping) -> None:
+        self._result = result
+        self._identifier = identifier
+        self._keeping = keeping
+        self._pool = Pool(keeping.pool) if keeping.pool else None
+        self._tree = cache(self._checked_tree)
+        self._rewritable = cache(can_be_rewritten)
+        self._is_stable = cache(self._is_stable_store)
 
     def _checked_tree(self, store: str) -> Tree:
         path = real(store)
         if path.is_relative_to(self._result) or self._result.is_relative_to(path):
-            raise Doubt(f"its pixels' source, {store}, is this store itself or overlaps it")
-        if self._policy.is_modified(path):
-            raise Doubt(f"its source {store} is modified in place by a step, so nothing may depend on it")
-        if any(part.startswith(".zarrtrail-") for part in path.parts):
-            raise Doubt(f"its source {store} is a temporary copy, which zarrtrail is about to delete")
-        if isinstance((tree := Tree(path)).volume, Zip):
-            raise Doubt(f"its source {store} is a zipped store, on which nothing is made to depend")
-        return tree
+            raise Doubt(f"its input {store} is this store itself, or overlaps it")
+        return Tree(path)
 
-    def _checked_durability(self, store: str) -> Durability:
-        found = "stable" if is_pool(Path(store)) else self._policy.durability(Path(store))
-        if found == "volatile" and not self._policy.pool:
-            raise Doubt(f"its source {store} may be deleted, and there is no --pool to pin it in")
-        return found
+    def _is_stable_store(self, store: str) -> bool:
+        path = real(store)
+        is_temporary = any(part.startswith(".zarrtrail-") for part in path.parts)
+        return self._keeping.is_stable(path) and not is_temporary and not is_pool(path)
 
-    def _list(self, store: str, path: str) -> StoredArray:
-        tree = self._tree(store)
-        array = list_array(tree, path)
-        if array.has_links or _through_link(tree.locate(path), path.count("/") + 1):
-            raise Doubt(f"its source {array.folder} is reached through symbolic links, which may change")
-        return array
+    def array_at(self, place: Place) -> StoredArray:
+        return list_array(self._tree(place.store), place.path)
 
-    def prove(self, path: str, ours: StoredArray, walk: Shape, places: Iterable[Place]) -> Proven:
-        """Find the array among `places`: by its bytes if possible, else by its values."""
-        identifier, alike, doubt = self._identifier, [], None
-        for place in (place for place in places if place.root is None):
-            try:
-                theirs = self.source(place.store, place.path)
-                if self._durability(place.store) and theirs.layout.holds_like(ours.layout):
-                    if theirs.size == ours.size and identifier.digest(theirs) == identifier.digest(ours):
-                        return self._proven(path, ours, place, theirs, None)
-                    alike.append((place, theirs))
-            except (Doubt, DataError, OSError) as error:
-                doubt = doubt or describe(error)
-        for place, theirs in alike:
-            try:
-                code = identifier.values(theirs, walk)
-                if code != identifier.values(ours, walk):
-                    doubt = f"its source {theirs.folder} has changed since the snapshot"
-                elif self._rewritable(ours.layout):
-                    return self._proven(path, ours, place, theirs, Values(code=code, walk=walk))
-                else:
-                    doubt = (
-                        "it is encoded unlike its source, in a way that a restore could not repeat exactly"
-                    )
-            except (DataError, OSError) as error:
-                doubt = describe(error)
-        raise Doubt(doubt or "its source no longer has an array of its shape and type")
+    def prove(self, path: str, ours: StoredArray, walk: Shape, leads: Leads) -> Proven:
+        """Raises `Doubt` unless the array equals one of an input's, or the pool has it."""
+        places = [*leads.places, *(array.source for array in leads.known)]
+        places = list(dict.fromkeys(place for place in places if place.root is None))
+        for array in leads.known:
+            if not array.source.root:
+                self._tree(array.source.store)  # refuses a store that its own input rests on
+        stable = self._in_stable_source(path, ours, walk, places)
+        if stable:
+            return stable
+        if not self._pool:
+            raise Doubt("there is no --pool to keep its pixels in, and its input is not --stable")
+        digest = self._identifier.digest(ours)
+        try:
+            equal = next((array for array in leads.known if array.digest == digest), None)
+            equal = equal or self._equal_among(path, ours, walk, places)[0]
+        except Doubt as doubt:
+            pinned = self._in_pin(self._pool, path, ours, walk, digest)
+            if pinned:
+                return pinned._replace(was_compared=False)
+            raise Doubt(
+                f"its input cannot be checked: {leads.problem}" if leads.problem else str(doubt)
+            ) from None
+        # The input's bytes come first, because the pool then needs no second encoding of the same values.
+        for name in dict.fromkeys(filter(None, (equal.source_digest, digest))):
+            pinned = self._in_pin(self._pool, path, ours, walk, name)
+            if pinned:
+                return pinned
+        return Proven(equal.model_copy(update={"path": path, "stable": False}), ours, "own")
 
     def trust(self, path: str, ours: StoredArray, walk: Shape, node: Place) -> Proven:
         """Take a source on the snapshot's word, noting enough to check it at restore."""
         if not self._rewritable(ours.layout):
             raise Doubt("it is encoded in a way that a restore could not repeat exactly")
-        return self._proven(
-            path, ours, node, None, Values(code=self._identifier.values(ours, walk), walk=walk)
-        )
+        values = Values(code=self._identifier.values(ours, walk), walk=walk)
+        return Proven(self._described(path, ours, node, None, values), ours, "trusted")
 
-    def _proven(
+    def _in_stable_source(
+        self, path: str, ours: StoredArray, walk: Shape, places: Iterable[Place]
+    ) -> Proven | None:
+        for place in (place for place in places if self._is_stable(place.store)):
+            try:
+                equal, theirs = self._equal_among(path, ours, walk, [place])
+            except Doubt:
+                continue
+            # A zip cannot be referred to, and a symbolic link may come to lead elsewhere.
+            if theirs.is_on_disk and not (theirs.has_links or _through_link(theirs.folder, place.path)):
+                return Proven(equal.model_copy(update={"stable": True}), ours, "stable", theirs)
+        return None
+
+    def _in_pin(self, pool: Pool, path: str, ours: StoredArray, walk: Shape, digest: str) -> Proven | None:
+        is_own_digest = digest == self._identifier.digest(ours)
+        pin = pool.intact(digest, self._identifier, twin=ours if is_own_digest else None)
+        if not pin:
+            return None
+        try:
+            values = None if is_own_digest else self._equal_values(ours, pin, walk)
+        except _ON_ANY_FAILURE:
+            return None
+        return on_pin(self._described(path, ours, Place(store=".", path="."), None, values), ours, pin)
+
+    def _equal_among(
+        self, path: str, ours: StoredArray, walk: Shape, places: Iterable[Place]
+    ) -> tuple[DroppedArray, StoredArray]:
+        """Find the array among `places`: by its bytes if possible, else by its values."""
+        identifier = self._identifier
+        alike, doubt = [], None
+        for place in places:
+            try:
+                theirs = self.array_at(place)
+                if not theirs.layout.holds_like(ours.layout):
+                    continue
+                if theirs.size == ours.size and identifier.digest(theirs) == identifier.digest(ours):
+                    return self._described(path, ours, place, theirs, None), theirs
+                alike.append((place, theirs))
+            except _ON_ANY_FAILURE as error:
+                doubt = doubt or describe(error)
+        for place, theirs in alike:
+            try:
+                values = self._equal_values(ours, theirs, walk)
+                return self._described(path, ours, place, theirs, values), theirs
+            except _ON_ANY_FAILURE as error:
+                doubt = describe(error)
+        raise Doubt(doubt or "its input no longer has an array of its shape and type")
+
+    def _equal_values(self, ours: StoredArray, theirs: StoredArray, walk: Shape) -> Values:
+        if not theirs.layout.holds_like(ours.layout):
+            raise Doubt(f"its input {theirs.folder} has another shape or type")
+        code = self._identifier.values(theirs, walk)
+        if code != self._identifier.values(ours, walk):
+            raise Doubt(f"its input {theirs.folder} has changed since the snapshot")
+        if not self._rewritable(ours.layout):
+            raise Doubt("it is encoded unlike its input, in a way that a restore could not repeat exactly")
+        return Values(code=code, walk=walk)
+
+    def _described(
         self, path: str, ours: StoredArray, place: Place, theirs: StoredArray | None, values: Values | None
-    ) -> Proven:
-        dropped = DroppedArray(
+    ) -> DroppedArray:
+        return DroppedArray(
             path=path,
             digest=self._identifier.digest(ours),
             size=ours.size,
@@ -113,13 +180,19 @@ class Prover:
             source_size=theirs.size if theirs else None,
             values=values,
         )
-        return Proven(dropped, ours, theirs, self._durability(place.store) if theirs else "stable")
 
 
-def _through_link(path: str, levels: int) -> bool:
-    """Asks for each folder on the way, because listing a large pool would cost more."""
-    for _ in range(levels):
-        if os.path.islink(path):
+def on_pin(dropped: DroppedArray, ours: StoredArray, pin: StoredArray) -> Proven:
+    """An array whose source is a pin that has been proved to hold its bytes, or else its `values`."""
+    pool, digest = os.path.split(pin.folder)
+    source = {"source": Place(store=pool, path=digest), "source_digest": digest, "source_size": pin.size}
+    values = None if digest == dropped.digest else dropped.values
+    return Proven(dropped.model_copy(update=source | {"values": values, "stable": False}), ours, "pin", pin)
+
+
+def _through_link(folder: str, path_in_store: str) -> bool:
+    for _ in path_in_store.split("/"):
+        if os.path.islink(folder):
             return True
-        path = os.path.dirname(path)
+        folder = os.path.dirname(folder)
     return False

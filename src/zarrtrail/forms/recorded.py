@@ -17,6 +17,7 @@ from zarrtrail.store.ngff import Node, discover
 
 class Recorded(NamedTuple):
     problems: list[str]
+    checked: bool  # some node has a recorded identity
     unrecorded: list[str]  # the paths of the images and labels that have no recorded identity
 
 
@@ -46,7 +47,8 @@ def _was_left_out(store: Hierarchy, node: str) -> bool:
     return False
 
 
-def _missing(store: Hierarchy, claims: Claims, present: set[str]) -> Iterator[str]:
+def missing_nodes(store: Hierarchy, claims: Claims, present: set[str]) -> Iterator[str]:
+    """The images and labels that a step recorded, and that are gone."""
     for claim in claims.by_holder.values():
         for node in (join(claim.holder, path) for path in claim.identities if path != "."):
             if node not in present and claims.last(node) is claim and not _was_left_out(store, node):
@@ -61,10 +63,10 @@ def check_recorded(store: ShallowStore) -> Recorded:
     root = claims.by_holder.get(".")
     # Without its list, a digest vouches for all nodes at once, until a later step changes one.
     whole = root if root and root.digest and all(c.time <= root.time for c in last.values()) else None
-    problems = list(_missing(store.hierarchy, claims, {node.path for node in nodes}))
+    problems = list(missing_nodes(store.hierarchy, claims, {node.path for node in nodes}))
     codes = _codes(store, [node for node in nodes if whole or node.path in last], problems)
     if whole and references.digest(codes) == whole.digest:
-        return Recorded(problems, [])
+        return Recorded(problems, True, [])
     unrecorded = [node.path for node in nodes if node.path not in last]
     for path, claim in last.items():
         if path not in codes or codes[path] == claim.of(path):
@@ -72,9 +74,7 @@ def check_recorded(store: ShallowStore) -> Recorded:
         if claims.silent_since(claim, path):
             unrecorded.append(path)
             continue
-        later = next(
-            filter(None, (claims.silent_since(claim, group) for group in with_ancestors([path]))), None
-        )
+        later = claims.silent_above(claim, path)
         doubt = (
             f"; the later step {later.title} recorded no identity, and may have changed them" if later else ""
         )
@@ -86,4 +86,4 @@ def check_recorded(store: ShallowStore) -> Recorded:
             f"{store.root} has other pixels than the step {whole.step.title} recorded, or other images. "
             "It has lost the list that would say which"
         )
-    return Recorded(problems, unrecorded)
+    return Recorded(problems, bool(whole) or len(unrecorded) < len(nodes), unrecorded)

@@ -1,90 +1,121 @@
-"""Pointing a shallow store at sources that have moved."""
+"""Giving the dropped arrays of a shallow store other sources: moved ones, or pins that the pool owns."""
 
 import os
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from zarrtrail.forms.changes import pool_note, readme
-from zarrtrail.forms.outcomes import outcome_sidecar, read_outcome
-from zarrtrail.forms.pins import Pool
-from zarrtrail.forms.sources import Source, SourceError, relocator
+from zarrtrail.forms.outcomes import own_outcome, with_outcome
+from zarrtrail.forms.sources import Source, SourceError, recorded_sources, relocator
 from zarrtrail.forms.store import ShallowStore
-from zarrtrail.models.errors import ZarrtrailError
-from zarrtrail.models.shallow import DroppedArray
+from zarrtrail.models.errors import RefusedError
+from zarrtrail.models.shallow import DroppedArray, Plan
 from zarrtrail.models.snapshot import Place
+from zarrtrail.pool.keeping import Keeping, default_pool
+from zarrtrail.pool.pins import Pool
 from zarrtrail.store import journal, names
+from zarrtrail.store.access import readers_of
 from zarrtrail.store.documents import serialize
 from zarrtrail.store.files import real
 from zarrtrail.store.finder import enclosing_store, is_pool, is_zipped
-from zarrtrail.store.zips import Zip
+from zarrtrail.store.own_entry import write_own_entry
+
+
+def own_pool(store: ShallowStore) -> Path:
+    """The pool for a shallow store's new pins: one that it uses, one above it, or else one beside it."""
+    assert store.hierarchy.sidecar
+    plan = store.hierarchy.sidecar.plan
+    in_use = sorted(path for path in map(Path, recorded_sources(plan, store.root)) if is_pool(path))
+    return next(iter([*in_use, *store.locator.nearby_pools]), default_pool(store.root))
 
 
 def _place_of(found: Source) -> Place:
     array, top = Path(found.array.folder), found.way[-1]
-    store = top if is_zipped(top) else array.parent if is_pool(array.parent) else enclosing_store(array)
-    return Place(store=str(real(store or array)), path=os.path.relpath(array, store or array))
+    if is_zipped(top):
+        store = top
+    else:
+        store = array.parent if is_pool(array.parent) else enclosing_store(array) or array
+    return Place(store=str(real(store)), path=os.path.relpath(array, store))
 
 
-def _find(store: ShallowStore, dropped: DroppedArray) -> Source:
+def find_moved(store: ShallowStore, searching: ShallowStore) -> tuple[dict[str, Source], list[str]]:
+    """A proven source for each array that has lost its own, and why others still have none."""
+
     def accept(source: Source) -> bool:
-        folder = Path(source.array.folder)
-        is_apart = not (source.array.has_links or real(folder).is_relative_to(store.root))
-        return is_apart and store.locator.holds(source)
+        is_apart = not (source.array.has_links or real(source.array.folder).is_relative_to(store.root))
+        return is_apart and searching.locator.holds(source)
 
-    return store.locator.find(dropped, accept)
-
-
-def relink_store(store: ShallowStore, searching: ShallowStore) -> tuple[list[str], list[str]]:
-    """Give each array that has lost its source a proven one that `searching` finds.
-
-    Returns the new sources, and why arrays still have none. The caller holds the claim.
-    """
-    if not store.hierarchy.sidecar:  # it is full, now that an interrupted change is undone
-        return [], []
-    sidecar, root, identifier = store.hierarchy.sidecar, store.root, store.identifier
-    current, pool = relocator(sidecar.plan, root), next(map(Pool, store.locator.nearby_pools), None)
     found, problems = {}, []
     for path, held in store.sources(True).items():
         if isinstance(held, SourceError) and store.hierarchy.dropped[path].source_digest:
             try:
-                found[path] = _find(searching, store.hierarchy.dropped[path])
+                found[path] = searching.locator.find(store.hierarchy.dropped[path], accept)
             except SourceError as error:
                 problems.append(str(error))
-    if not found:
-        return [], problems
-    places = {path: _place_of(source) for path, source in found.items()}
-    in_use = {current(array.source).store for array in sidecar.plan.arrays.values()}
-    pools = {
-        Path(path) for path in in_use | {place.store for place in places.values()} if is_pool(Path(path))
-    }
-    with ExitStack() as leases:
-        for folder in sorted(pools | ({pool.folder} if pool else set())):
-            leases.enter_context(Pool(folder).held())
-        arrays = {}
-        for path, (array, expected, _) in found.items():
-            digest, place = identifier.digest(array), places[path]
-            with suppress(OSError):  # it is then referred to
-                if pool and not isinstance(array.volume, Zip):
-                    pool.flush([pool.pin(array, digest, identifier)], identifier.workers)
-                    place = Place(store=str(pool.folder), path=digest)
-            now = {
-                "source": place,
-                "source_digest": digest,
-                "source_size": array.size,
-                "values": expected.values,
-            }
-            arrays[path] = sidecar.plan.arrays[path].model_copy(update=now)
-        stores = {place.store for place in (*places.values(), *(array.source for array in arrays.values()))}
-        _write(store, arrays, places, {other: os.path.relpath(other, root) for other in stores})
-    return sorted({place.store for place in places.values()}), problems
+    return found, problems
 
 
-def _write(
-    store: ShallowStore, arrays: dict[str, DroppedArray], places: dict[str, Place], relative: dict[str, str]
-) -> None:
+def take_sources(store: ShallowStore, found: Mapping[str, Source], keeping: Keeping) -> list[str]:
+    """Rest a store's arrays on sources that have just been read and proved. Returns where those lay.
+
+    A stable source is referred to, and any other is copied into the pool. The caller holds the claim.
+    """
     assert store.hierarchy.sidecar
-    sidecar, root, tree = store.hierarchy.sidecar, store.root, store.hierarchy.tree
-    plan = sidecar.plan.with_arrays(arrays, relative)
+    pool = Pool(keeping.pool or own_pool(store))
+    places = {path: _place_of(source) for path, source in found.items()}
+    with ExitStack() as claims:
+        in_use = map(Path, recorded_sources(store.hierarchy.sidecar.plan, store.root))
+        stable = {path for path, place in places.items() if _is_stable(store, path, place, keeping)}
+        pools = {*filter(is_pool, in_use), *([pool.folder] if found.keys() - stable else [])}
+        for folder in sorted(pools):
+            claims.enter_context(Pool(folder).held())
+        arrays = {}
+        for path, source in found.items():
+            digest = store.identifier.digest(source.array)
+            now = {
+                "source": places[path] if path in stable else _copied_into(pool, source, digest, store),
+                "source_digest": digest,
+                "source_size": source.array.size,
+                "values": source.expected.values,
+                "stable": path in stable,
+            }
+            arrays[path] = store.hierarchy.dropped[path].model_copy(update=now)
+        _write(store, _with_sources(store, arrays, places))
+    return sorted({place.store for place in places.values()})
+
+
+def _is_stable(store: ShallowStore, path: str, place: Place, keeping: Keeping) -> bool:
+    """A source that was declared stable stays so where it has moved to."""
+    is_declared = store.was_declared_stable(path) or keeping.is_stable(Path(place.store))
+    return is_declared and not is_pool(Path(place.store))
+
+
+def _copied_into(pool: Pool, source: Source, digest: str, store: ShallowStore) -> Place:
+    identifier = store.identifier
+    readers = readers_of(store.root / names.SHALLOW, beside=pool.folder)
+    pin = pool.intact(digest, identifier)
+    pin = pin or pool.take(source.array, digest, identifier, readers, linkable=(), may_copy=True)
+    if not (pin and pool.open_to(pin, readers)):
+        raise RefusedError(f"{pool.folder / digest} cannot be made to hold the pixels of {store.root}")
+    pool.keep_for_shallow_store([pin], identifier.workers)
+    return Place(store=str(pool.folder), path=digest)
+
+
+def _with_sources(
+    store: ShallowStore, arrays: Mapping[str, DroppedArray], places: Mapping[str, Place]
+) -> Plan:
+    """The store's plan with these arrays. A store in which level 0 was found becomes the origin."""
+    assert store.hierarchy.sidecar
+    holders = {place.store for place in (*places.values(), *(array.source for array in arrays.values()))}
+    relative = {holder: os.path.relpath(holder, store.root) for holder in holders}
+    # Format 3 says of each source whether it is stable.
+    declared = {
+        path: array.model_copy(update={"stable": True})
+        for path, array in store.hierarchy.dropped.items()
+        if store.was_declared_stable(path)
+    }
+    plan = store.hierarchy.sidecar.plan.with_arrays(declared | dict(arrays), relative)
     nodes = []
     for node in plan.nodes:
         level = places.get(node.arrays[0].path) if node.arrays else None
@@ -92,30 +123,34 @@ def _write(
             origin = Place(store=level.store, path=names.split(level.path)[0])
             node = node.model_copy(update={"origin": origin})
         nodes.append(node)
-    plan = plan.model_copy(update={"nodes": tuple(nodes)})
+    return plan.model_copy(update={"nodes": tuple(nodes)})
+
+
+def _write(store: ShallowStore, plan: Plan) -> None:
+    assert store.hierarchy.sidecar
+    root, tree = store.root, store.hierarchy.tree
     current = relocator(plan, root)
-    sources = {array.source.path: current(array.source).named for node in nodes for array in node.arrays}
-    needed = tuple(sorted({current(array.source).named for node in nodes for array in node.arrays}))
-    files = {
-        names.SHALLOW: serialize(sidecar.model_copy(update={"plan": plan}).to_dict()),
-        names.README: readme(needed),
-    }
-    pools = [Pool(Path(source)) for source in needed if is_pool(Path(source))]
-    with suppress(ZarrtrailError):  # it is for reports only
-        unprotected = tuple(source for source in needed if not is_pool(Path(source)))
-        files[names.OUTCOME] = outcome_sidecar(
-            read_outcome(root).model_copy(update={"sources": needed, "unprotected": unprotected})
-        )
-    if note := pool_note(root, sources):
+    sources = [current(array.source) for node in plan.nodes for array in node.arrays]
+    needed = tuple(sorted({place.named for place in sources}))
+    sidecar = store.hierarchy.sidecar.model_copy(update={"plan": plan, "schema_version": 3})
+    files = {names.SHALLOW: serialize(sidecar.to_dict())}
+    if tree.has_file(names.README):
+        files[names.README] = readme(needed)
+    note = pool_note(root, {place.path: place.named for place in sources})
+    if note:
         files[names.PINS] = note
     transaction = journal.Transaction(tree, store.identifier.workers)
     for name, data in files.items():
         transaction.write(name, data)
+    if not note and tree.has_file(names.PINS):
+        transaction.remove(names.PINS)
+    outcome = own_outcome(root)
+    if outcome:
+        now = {"sources": needed}
+        write_own_entry(transaction, tree, with_outcome(tree, outcome.model_copy(update=now)))
 
     def enter_in_pools() -> None:
-        for pool in pools:
-            pool.dependents.add_note(root / names.PINS)
-        for folder in store.locator.nearby_pools[:1]:
-            Pool(folder).add_reference(root, needed)
+        for pool in filter(is_pool, map(Path, needed)):
+            Pool(pool).dependents.add_note(root / names.PINS)
 
     transaction.commit(enter_in_pools)

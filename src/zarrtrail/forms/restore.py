@@ -1,103 +1,92 @@
 """Restoring: the one path by which dropped arrays come back."""
 
 import glob
-import logging
 import os
 import secrets
 import shutil
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from zarrtrail.forms.building import ArrayBuilder
-from zarrtrail.forms.metadata import restored_documents
-from zarrtrail.forms.sources import SourceError
+from zarrtrail.forms.intact import refuse_if_overwritten
+from zarrtrail.forms.metadata import changed_tallies, restored_documents
+from zarrtrail.forms.private import shared_files
+from zarrtrail.forms.staging import Staging, forget_unfinished
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError
-from zarrtrail.models.shallow import DroppedArray, Plan
-from zarrtrail.models.sizes import format_size
-from zarrtrail.store import journal, lock, names, progress
-from zarrtrail.store.copying import copy_tree, same_content, sync_tree
+from zarrtrail.models.shallow import LinkedMarker, Plan
+from zarrtrail.provenance.tallies import Level
+from zarrtrail.store import journal, lock, names
+from zarrtrail.store.array import open_array
+from zarrtrail.store.copying import copy_tree, same_content
 from zarrtrail.store.documents import serialize
-from zarrtrail.store.files import keeping_times, write_new
-from zarrtrail.store.finder import is_shallow
+from zarrtrail.store.files import keeping_times
+from zarrtrail.store.finder import is_node, is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.names import join, split
+from zarrtrail.store.names import join
 from zarrtrail.store.ngff import discover
+from zarrtrail.store.own_entry import read_own_entry, write_own_entry
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
 
-logger = logging.getLogger(__name__)
+
+def restore_arrays(shallow: ShallowStore, copy: Tree | None = None, *, link: bool = False) -> int:
+    """Make a shallow store full, or else a private `copy` of it. The caller holds the claim.
+
+    With `link`, chunks share read-only files with their pins. Returns the bytes that were copied.
+    """
+    tree = copy or shallow.hierarchy.tree
+    staging = Staging(shallow, tree, link=link)
+    try:
+        forget_unfinished(tree.root)
+        staging.build(durable=not copy)
+        _put_in_place(shallow, staging, tree, durable=not copy, link=link)
+    except Exception:  # a signal is no failure, and the next restore goes on from here
+        journal.recover(tree.root)
+        shutil.rmtree(tree.root / names.RESTORING, ignore_errors=True)
+        raise
+    return staging.copied
 
 
-def restore_arrays(
-    shallow: ShallowStore, copy: Tree | None = None, *, link: bool = False, orphaned_pins: Container[str] = ()
-) -> None:
-    """Make a shallow store full, or else a private `copy` of it. The caller holds the claim."""
-    store, workers = shallow.hierarchy, shallow.identifier.workers
+def _put_in_place(shallow: ShallowStore, staging: Staging, tree: Tree, *, durable: bool, link: bool) -> None:
+    store = shallow.hierarchy
     assert store.sidecar
-    # The sidecar goes with the restore, so it must first be shown to make every image full.
-    for obstacle in (*store.obstacles(), *shallow.misplaced()):
-        raise RefusedError(obstacle)
-    discover(store)
-    tree, plan = copy or store.tree, store.sidecar.plan
-    change = journal.Transaction(tree, workers, durable=not copy, stands_once_placed=True)
-    staged = {folder: change.scratch() for folder in sorted(store.folders)}
-
-    def staged_at(path: str) -> str:
-        top = path
-        while top not in staged:
-            top = split(top)[0]
-        return tree.locate(staged[top] + path[len(top) :])
-
-    for path, data in store.absent.items():
-        os.makedirs(os.path.dirname(staged_at(path)), exist_ok=True)
-        write_new(staged_at(path), [data], durable=False)
-    builder, lacking = ArrayBuilder(shallow, link, orphaned_pins), set[str]()
-
-    def build(dropped: DroppedArray) -> None:
-        try:
-            builder.build(dropped, staged_at(dropped.path))
-        except SourceError:
-            if dropped.source_digest or dropped.path == plan.by_array[dropped.path].arrays[0].path:
-                raise
-            cause = "its source was taken on trust, and lacks this pyramid level"
-            logger.warning("%s is left out: %s", store.root / dropped.path, cause)
-            shutil.rmtree(staged_at(dropped.path))
-            lacking.add(dropped.path)
-
-    arrays = list(store.dropped.values())
-    with progress.task(f"Restoring {store.root.name}", sum(array.size for array in arrays)):
-        workers.spread(build, arrays, [array.size for array in arrays])
-    if not copy:
-        sync_tree(tree.root / names.WORK, workers)
-    if link and not tree.has_file(names.LINKED):
-        change.write(names.LINKED, serialize({"schema": 1}))
-    for folder in (folder for folder in staged if folder not in lacking):
+    change = journal.Transaction(tree, shallow.identifier.workers, durable=durable, stands_once_placed=True)
+    lacking = {
+        path for path, array in store.dropped.items() if not array.source_digest and staging.is_lacking(path)
+    }
+    if link and shared_files(tree.root / names.RESTORING):
+        change.write(names.LINKED, serialize(LinkedMarker().to_dict()))
+    for folder in sorted(store.folders - lacking):
         if tree.has_folder(folder):  # an empty one
             change.remove(folder)
-        change.move(staged[folder], folder)
+        change.move(staging.place_of(folder), folder)
     for stray in store.sidecar.strays:
-        if tree.has_file(kept := join(names.STRAYS, stray)) and not tree.has_file(stray):
+        kept = join(names.STRAYS, stray)
+        if tree.has_file(kept) and not tree.has_file(stray):
             change.move(kept, stray)
-    for path, data in restored_documents(store, tree, lacking).items():
+
+    def rebuilt(array: str) -> Level | None:
+        if array in lacking:
+            return None
+        built = open_array(tree.locate(staging.place_of(array)))
+        return Level(built.size, shallow.identifier.digest(built))
+
+    tallies = changed_tallies(store, rebuilt, shallow.identifier)
+    for path, data in restored_documents(store, tree, lacking, tallies).items():
         change.write(path, data)
+    write_own_entry(change, tree, read_own_entry(tree)._replace(outcome=None))
     for name in filter(tree.has_file, names.SIDECARS):
         change.remove(name)
+    change.remove(names.RESTORING)
     change.commit()
-    if link and builder.copied:
-        logger.warning(
-            "%s: %s could not be linked, and was copied. A link needs a source with the same bytes on "
-            "this file system, and without reflinks one that is read-only or this pipeline's result",
-            store.root,
-            format_size(sum(builder.copied)),
-        )
 
 
-def restore_copy(shallow: ShallowStore, destination: Path, *, link: bool = False) -> None:
-    """Write a full copy of a store. The destination appears complete, or not at all."""
+def restore_copy(shallow: ShallowStore, destination: Path, *, link: bool = False) -> int:
+    """Write a full copy of a store, which appears complete or not at all. Returns the bytes copied."""
     store = shallow.hierarchy
+    refuse_if_overwritten(store.root, shallow.identifier.workers)
     prefix = f".{destination.name}.zarrtrail-partial"
     partial = destination.with_name(f"{prefix}-{secrets.token_hex(4)}")
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -110,8 +99,7 @@ def restore_copy(shallow: ShallowStore, destination: Path, *, link: bool = False
         cleanup.callback(shutil.rmtree, partial, ignore_errors=True)
         copy_tree(store.tree, partial, shallow.identifier.workers)
         (partial / names.LINKED).unlink(missing_ok=True)
-        if store.sidecar:
-            restore_arrays(shallow, Tree(partial), link=link)
+        copied = restore_arrays(shallow, Tree(partial), link=link) if store.sidecar else 0
         journal.refuse_if_interrupted(store.root)
         if Tree(store.root).fingerprint() != store.tree.fingerprint():
             raise RefusedError(f"{store.root} changed while it was being copied; run the command again")
@@ -120,15 +108,18 @@ def restore_copy(shallow: ShallowStore, destination: Path, *, link: bool = False
             os.rename(partial, destination)
         elif not same_content(Tree(partial), Tree(destination)):
             raise InputError(f"{destination} exists already, with other contents; choose a new path")
+    return copied
 
 
-def restore_in_place(root: Path, workers: Workers) -> None:
+def restore_in_place(root: Path, workers: Workers, *, link: bool = False) -> None:
     """Make a store full, if zarrtrail made it shallow. An interrupted change is undone first."""
     if is_shallow(root) or journal.has_leftovers(root):
-        with journal.changing(root):
-            if (store := open_hierarchy(root)).sidecar:
-                restore_arrays(ShallowStore(store, Identifier(workers)))
-            else:
+        with keeping_times([root]), journal.changing(root):
+            store = open_hierarchy(root) if is_node(root) else None
+            if store and store.sidecar:
+                with keeping_engine_times(root, store.sidecar.plan):
+                    restore_arrays(ShallowStore(store, Identifier(workers)), link=link)
+            elif store and is_shallow(root):
                 discover(store)  # refuses a shallow image that no sidecar of ours describes
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from zarrtrail.forms.context import Context
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.options import Request
-from zarrtrail.forms.outcomes import full_outcome, pass_through, read_outcome
+from zarrtrail.forms.outcomes import full_outcome, link_outcome, pass_through, read_outcome
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import DataError, InputError, RefusedError
@@ -23,7 +23,7 @@ def screen(path: Path, inputs: Inputs) -> Outcome | None:
     """The outcome of a store in which nothing may be written, not even a claim."""
     root = real(path)
     if path.is_symlink():
-        return full_outcome(real(path.parent) / path.name, f"it is a link to {root}, which is left alone")
+        return link_outcome(path)
     if other := pass_through(path):
         return other
     if overlap := inputs.overlapping(root):
@@ -63,10 +63,7 @@ def standing(store: ShallowStore, context: Context, request: Request) -> Outcome
     except (DataError, InputError):
         return None
     wanted = context.partner.contract if context.partner else None
-    keeps_form = (request.mode or context.options.mode) in DROPPING_MODES and wanted in (
-        None,
-        sidecar.contract,
-    )
+    keeps_form = request.mode in DROPPING_MODES and wanted in (None, sidecar.contract)
     if not (keeps_form and _is_as_planned(store)):
         return None
     for path, found in store.sources(False).items():

@@ -14,6 +14,11 @@ from zarrtrail.store.ngff import images_and_labels, store_kind, store_profile
 logger = logging.getLogger(__name__)
 
 
+def _places_of_pixels(store: ShallowStore) -> set[str]:
+    """Its sources, and the stores that its pixels came from. Neither is ever taken for a result."""
+    return {place for need in store.needs() for place in (need.source, need.origin) if place}
+
+
 def snapshot_store(path: StrPath, identifier: Identifier) -> StoreSnapshot:
     store = ShallowStore(hierarchy := open_hierarchy(path), identifier)
     nodes = images_and_labels(hierarchy)
@@ -25,7 +30,7 @@ def snapshot_store(path: StrPath, identifier: Identifier) -> StoreSnapshot:
         kind=store_kind(hierarchy),
         profile=store_profile(nodes),
         nodes=tuple(store.identify(nodes)),
-        sources=tuple(sorted({need.source for need in store.needs()})),
+        sources=tuple(sorted(_places_of_pixels(store))),
     )
 
 

@@ -177,6 +177,7 @@ class Locator:
 
     def find(self, dropped: DroppedArray, accept: Callable[[Source], bool] | None = None) -> Source:
         """The first candidate that passes `accept`, which is `holds` by default."""
+        self._store.require_in_place(dropped.path)
         place = dropped.source
         problem = f"its source {os.path.normpath(f'{place.named}/{place.path}')} is missing"
         try:

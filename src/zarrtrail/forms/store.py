@@ -6,14 +6,15 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from zarrtrail.forms import older
 from zarrtrail.forms.metadata import restored_documents
 from zarrtrail.forms.sources import Locator, Source, SourceError, relocator
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError, ZarrtrailError
 from zarrtrail.models.identity import Role
-from zarrtrail.models.outcome import Outcome
 from zarrtrail.models.shallow import ChunkDigests, DroppedArray
 from zarrtrail.models.snapshot import NodeSnapshot
+from zarrtrail.pool.pins import is_owned
 from zarrtrail.store import consolidated, names, progress
 from zarrtrail.store.arguments import Roots
 from zarrtrail.store.array import StoredArray, array_digest, list_array
@@ -22,7 +23,6 @@ from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_pool, is_shallow
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.layout import Layout
-from zarrtrail.store.multiscales import read_node
 from zarrtrail.store.ngff import Node, discover
 
 # Describes a store that another program made shallow, and says what its user should know.
@@ -37,7 +37,7 @@ class Need(NamedTuple):
     origin: str | None = None  # the store that first held the pixels
     pinned: bool = False
     missing: bool = False  # or changed, as far as metadata and sizes tell
-    unprotected: bool = False  # neither pinned nor declared stable
+    unprotected: bool = False  # something else may change or delete its files
     root: str | None = None  # a storage root that is not here, so that nothing could be checked
 
 
@@ -126,8 +126,8 @@ class ShallowStore:
                 current(node.origin).named if node.origin else None,
             )
             if isinstance(found, Source):
+                unprotected = not self.is_protected(found)
                 for store in map(resolved, found.way):
-                    unprotected = not (pooled(store) or dropped.source.root or self._has_stable_sources)
                     needs.add(need._replace(source=str(store), pinned=pooled(store), unprotected=unprotected))
             elif dropped.source.root and dropped.source.root not in self._roots:
                 needs.add(need._replace(root=dropped.source.root))
@@ -135,18 +135,22 @@ class ShallowStore:
                 needs.add(need._replace(pinned=dropped.is_pinned, missing=True))
         return sorted(needs, key=lambda need: (need.role, need.source, need.origin or "", need.missing))
 
-    @cached_property
-    def _has_stable_sources(self) -> bool:
-        with suppress(ZarrtrailError, OSError):
-            outcome = read_model(Outcome, self.root / names.OUTCOME)
-            every_pinned = all(array.is_pinned for array in self.hierarchy.dropped.values())
-            return bool(outcome.mode and not outcome.unprotected and not every_pinned)
-        return False
+    def is_protected(self, found: Source) -> bool:
+        """Whether a source is a pin whose files the pool owns, or is one that the user has vouched for."""
+        dropped = self.hierarchy.dropped[found.expected.path]
+        if len(found.way) > 1:  # it leads through another shallow store
+            return False
+        if is_pool(found.way[0]):
+            return is_owned(found.array) or not older.shares_files(found.array)
+        return bool(dropped.source.root) or self.was_declared_stable(dropped.path)
 
-    def pins(self) -> set[str]:
-        """The names of the pins that a restore would use or fall back on, in whichever pool."""
-        arrays = self.hierarchy.sidecar.plan.arrays.values() if self.hierarchy.sidecar else ()
-        return {array.source_digest for array in arrays if array.source_digest}
+    def was_declared_stable(self, array: str) -> bool:
+        dropped = self.hierarchy.dropped[array]
+        return dropped.stable or (self._had_stable_sources and not dropped.is_pinned)
+
+    @cached_property
+    def _had_stable_sources(self) -> bool:
+        return older.has_stable_sources(self.hierarchy)
 
     def is_dispensable(self, path: str, *, deep: bool) -> bool:
         """Whether this is a lower level that a source taken on trust may lack. A restore leaves it out."""
@@ -161,7 +165,7 @@ class ShallowStore:
             problems = list(self._own_problems(discover(self.hierarchy)))
         except (DataError, RefusedError) as error:
             return [str(error)]
-        for path, found in self.sources(deep).items() if sources else ():
+        for path, found in self.sources(deep).items() if sources and not any(self.misplaced()) else ():
             if isinstance(found, SourceError) and not self.is_dispensable(path, deep=deep):
                 problems.append(str(found))
         return problems
@@ -183,21 +187,14 @@ class ShallowStore:
             yield from self.listed_though_dropped()
 
     def misplaced(self) -> Iterator[str]:
-        """Labels that have come from another dropped image, as when the folders of two wells are swapped."""
-        plan = self.hierarchy.sidecar.plan if self.hierarchy.sidecar else None
-        if not plan or len(images := plan.dropped_images) < 2:
-            return
-        kept = [node for node in plan.nodes if node.image in images and not node.arrays]
-        by_digest = {node.digest: node for node in kept}
-        for node in kept:
-            with suppress(DataError):  # a label may have been edited or removed since
-                array = self.array(read_node(self.hierarchy, node.path, node.image).arrays[0])
-                other = by_digest.get(self.identifier.digest(array)) if array.size != node.size else None
-                if other and other.image != node.image:
-                    yield (
-                        f"{self.root / node.path} was at {other.path} when the store was made shallow, so it "
-                        "would get another image's pixels. Move the folders back, restore, and move them then"
-                    )
+        """Images whose folders have changed places since the store became shallow, as in a swap of wells."""
+        for node in self.hierarchy.sidecar.plan.nodes if self.hierarchy.sidecar else ():
+            try:
+                if node.arrays and node.arrays[0].path in self.hierarchy.dropped:
+                    self.hierarchy.require_in_place(node.arrays[0].path)
+            except RefusedError as error:
+                yield str(error)
+        yield from older.misplaced_labels(self.hierarchy, self.identifier)
 
     def listed_though_dropped(self) -> Iterator[str]:
         store = self.hierarchy
@@ -207,14 +204,3 @@ class ShallowStore:
                     listed := names.join(names.split(copy)[0], key.removesuffix("/.zarray"))
                 ) in store.dropped:
                     yield f"{self.root / copy} lists the dropped array {listed}, which would read as empty"
-
-
-def lost_sidecar(store: Hierarchy) -> str | None:
-    """The problem of a store that looks shallow, and has no sidecar of ours."""
-    try:
-        discover(store)
-    except RefusedError as error:
-        return str(error)
-    except ZarrtrailError:
-        return None
-    return None

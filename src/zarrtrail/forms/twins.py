@@ -1,15 +1,24 @@
-"""Finding the chunks of a result that can share their file with an equal one. Nothing is written here."""
+"""Making a result's chunks share their blocks with equal ones, on a file system with reflinks.
+
+The files stay private and writable, so nobody can notice.
+"""
 
 import os
-import stat
+import secrets
+import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.pool import reflinks
+from zarrtrail.pool.links import has_other_names
+from zarrtrail.store import names
+from zarrtrail.store.access import Permissions
 from zarrtrail.store.array import StoredArray
-from zarrtrail.store.tree import FileInfo
+from zarrtrail.store.files import sync
+from zarrtrail.store.tree import FileInfo, Tree
 from zarrtrail.store.workers import Workers
-
-WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 class Chunk(NamedTuple):
@@ -17,50 +26,66 @@ class Chunk(NamedTuple):
 
     path: str
     info: FileInfo
-    own_names: int  # how many of the file's names lie in the pipeline's results and pins
+
+    @classmethod
+    def of(cls, array: StoredArray, key: str) -> "Chunk":
+        return cls(f"{array.folder}/{key}", array.chunks[key])
 
     def is_untouched(self) -> bool:
         return FileInfo.of(os.lstat(self.path)).same_content(self.info)
 
-    def allows_hard_link(self) -> bool:
-        """Whether the file is read-only, or may be made so: under any other name it could be raw data."""
-        status = os.lstat(self.path)
-        return not status.st_mode & WRITABLE or status.st_nlink == self.own_names
+
+def has_reflinks(tree: Tree) -> bool:
+    document = tree.locate(tree.metadata_files(".")[0])
+    return reflinks.can_share_blocks(document) or reflinks.can_clone(document, tree.root)
 
 
-class Twin(NamedTuple):
-    """A chunk of the result, and the chunk with the same bytes whose file it is to share."""
-
-    chunk: Chunk
-    source: Chunk
-
-
-def chunks_of(array: StoredArray, *, is_ours: bool) -> Iterator[Chunk]:
-    return (Chunk(f"{array.folder}/{key}", info, int(is_ours)) for key, info in array.chunks.items())
-
-
-def find_twins(
-    arrays: Sequence[StoredArray],
-    sources: Sequence[tuple[StoredArray, bool]],
-    workers: Workers,
-    *,
-    reflinks: bool,
-) -> list[Twin]:
-    """Pair chunks by their content. `sources` says of each array whether the pipeline produced it."""
-    sizes = {info.size for array in arrays for info in array.chunks.values()}
-
-    def usable(chunk: Chunk) -> bool:
-        return chunk.info.size in sizes and chunk.info.size > 0 and (reflinks or chunk.allows_hard_link())
-
-    sources = [(array, ours) for array, ours in sources if any(map(usable, chunks_of(array, is_ours=ours)))]
-    listed = [*sources, *((array, True) for array in arrays)]
-    workers.spread(lambda item: item[0].digest(workers), listed, [array.size for array, _ in listed])
+def _twins(
+    arrays: Sequence[StoredArray], sources: Sequence[StoredArray], workers: Workers
+) -> Iterator[tuple[Chunk, Chunk]]:
+    """Each chunk of `arrays` that has the bytes of an earlier one, with that one."""
+    sizes = {info.size for array in arrays for info in array.chunks.values()} - {0}
+    sources = [array for array in sources if any(info.size in sizes for info in array.chunks.values())]
+    every_array = [*sources, *arrays]
+    workers.spread(lambda array: array.digest(workers), every_array, [array.size for array in every_array])
     first: dict[str, Chunk] = {}
-    twins = []
-    for number, (array, is_ours) in enumerate(listed):
-        for key, chunk in zip(array.chunks, chunks_of(array, is_ours=is_ours), strict=True):
-            if source := first.get(array.chunk_digests[key]):
-                twins += [Twin(chunk, source)] if number >= len(sources) else []
-            elif usable(chunk):
-                first[array.chunk_digests[key]] = chunk
-    return twins
+    for array in every_array:
+        is_source = array in sources
+        for key in array.chunks:
+            chunk = Chunk.of(array, key)
+            twin = first.setdefault(array.chunk_digests[key], chunk)
+            if twin != chunk and chunk.info.size and not is_source:
+                yield chunk, twin
+
+
+def _replace_by_clone(chunk: Chunk, twin: Chunk, staged: Path) -> bool:
+    """For ZFS and NFS, which clone a file but cannot make two files share their blocks."""
+    if has_other_names(chunk.path) or not reflinks.clone(twin.path, staged):
+        return False
+    try:
+        Permissions.of(chunk.path).give_to(staged)
+        shutil.copystat(chunk.path, staged)
+        sync(staged)
+        if not (twin.is_untouched() and chunk.is_untouched()):
+            return False
+        os.replace(staged, chunk.path)
+        return True
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def share_blocks(
+    tree: Tree, arrays: Sequence[StoredArray], sources: Sequence[StoredArray], workers: Workers
+) -> int:
+    """Returns the bytes of `arrays` that now share their blocks. The caller holds the store's claim."""
+    kernel_compares = reflinks.can_share_blocks(tree.locate(tree.metadata_files(".")[0]))
+    staged = tree.root / names.WORK / secrets.token_hex(8)
+    staged.parent.mkdir(exist_ok=True)
+    shared = 0
+    for chunk, twin in _twins(arrays, sources, workers):
+        with suppress(OSError):  # the chunk stays the copy that it is
+            if (
+                kernel_compares and reflinks.share_blocks(twin.path, chunk.path, chunk.info.size)
+            ) or _replace_by_clone(chunk, twin, staged):
+                shared += chunk.info.size
+    return shared

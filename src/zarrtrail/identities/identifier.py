@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from zarrtrail.identities.codes import Codes, compute_codes, instance_code, pixel_identity
+from zarrtrail.models.evidence import Decoded, Evidence, Hashed
 from zarrtrail.models.snapshot import NodeSnapshot
 from zarrtrail.store import progress
 from zarrtrail.store.array import StoredArray
 from zarrtrail.store.layout import Shape
+from zarrtrail.store.limits import QUICK_TO_CHECK
 from zarrtrail.store.ngff import Node
 from zarrtrail.store.workers import Workers
 
@@ -24,6 +26,8 @@ class Identifier:
         self._remembered: dict[str | None, str] = {}
         self._digests: dict[tuple[str, str], str] = {}
         self._values: dict[tuple[str, Shape], str] = {}
+        self._accepted: dict[str, Hashed] = {}
+        self._chunk_digests: dict[str, dict[str, str]] = {}  # of large arrays, by their digest
 
     def learn(self, nodes: Iterable[NodeSnapshot]) -> None:
         """Arrays with the digest of one of these nodes need no decoding."""
@@ -41,11 +45,43 @@ class Identifier:
         self.learn(listed)
         self._remembered |= {node.fingerprint: node.digest for node in listed if node.digest}
 
+    def accept(self, evidence: Evidence) -> None:
+        """Take over what another job of this run has read. It counts for files that are untouched since."""
+        self._accepted |= evidence.arrays
+        self._values |= {(found.digest, found.walk): found.code for found in evidence.values}
+        self._sizes |= {found.size for found in evidence.arrays.values()}
+
+    def evidence(self, arrays: Iterable[tuple[StoredArray, str]]) -> Evidence:
+        """What this identifier has read of some arrays. Each is given as it is now, with its digest."""
+        hashed = {}
+        for array, digest in arrays:
+            chunks = self._chunk_digests.get(digest, {})
+            hashed[array.files_fingerprint] = Hashed(digest=digest, size=array.size, chunks=chunks)
+        digests = {found.digest for found in hashed.values()}
+        values = [
+            Decoded(digest=digest, walk=walk, code=code)
+            for (digest, walk), code in self._values.items()
+            if digest in digests
+        ]
+        return Evidence(arrays=hashed, values=tuple(values))
+
     def digest(self, array: StoredArray) -> str:
         key = array.folder, array.fingerprint
-        if key not in self._digests:
-            self._digests[key] = array.digest(self.workers)
-        return self._digests[key]
+        if key in self._digests:
+            return self._digests[key]
+        accepted = self._accepted.get(array.files_fingerprint) if self._accepted else None
+        digest = accepted.digest if accepted else array.digest(self.workers)
+        if array.size > QUICK_TO_CHECK:
+            self._chunk_digests[digest] = accepted.chunks if accepted else dict(array.chunk_digests)
+        self._digests[key] = digest
+        return digest
+
+    def chunk_digests(self, array: StoredArray, digest: str) -> dict[str, str]:
+        """The hash of each chunk of an array whose digest has been proved."""
+        if not self._chunk_digests.get(digest):
+            array.digest(self.workers)  # reads only what has not been read
+            return array.chunk_digests
+        return self._chunk_digests[digest]
 
     def values(self, array: StoredArray, walk: Shape) -> str:
         key = self.digest(array), walk

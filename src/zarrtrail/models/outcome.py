@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from pydantic import Field
+
 from zarrtrail.models.base import Count, Model
 
 Decision = Literal["eligible", "keep-full", "skip-passthrough"]
@@ -19,9 +21,9 @@ def default_mode(contract: object, image: object, task_id: object) -> Mode:
 
 
 class Outcome(Model):
-    """One store's result, and why. As a sidecar it has the format number 2."""
+    """One store's result, and why. As a sidecar it has the format number 3."""
 
-    schema_version: Literal[1, 2] = 1
+    schema_version: Literal[1, 2, 3] = 1
     path: str
     result: Result
     decision: Decision
@@ -39,8 +41,10 @@ class Outcome(Model):
     mode: Mode | None = None
     bytes_linked: Count = 0  # the part of `bytes_after` that shares its space with another file
     could_save: dict[Mode, Count] = {}  # noqa: RUF012
-    unprotected: tuple[str, ...] = ()  # the sources that are neither pinned nor declared stable
+    unprotected: tuple[str, ...] = ()  # the sources that something else may change or delete
     chunk_files: Count | None = None
+    # The sizes of its unchanged images and labels, by their content. The sidecar has them, and no summary.
+    unchanged: dict[str, Count] = Field(default={}, exclude=True)
 
     def as_shallow(self) -> Self:
         return self.model_copy(update={"result": "normalized", "decision": "eligible"})
@@ -67,14 +71,16 @@ class Summary(Model):
     bytes_saved: int
     bytes_linked: Count = 0
     could_save: dict[Mode, Count] = {}  # noqa: RUF012
+    stable_could_save: Count = 0  # more, if the raw data were declared stable
 
 
 class Verdict(Model):
-    """What `verify` found in one store."""
+    """What `verify` found in one store. One that is not `checked` had nothing to be compared with."""
 
     path: str
     shallow: bool
     ok: bool
+    checked: bool = True
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -8,7 +8,6 @@ from zarrtrail.models.base import Model, Text, require
 
 STEPS = "provenance:steps"
 CONVENTIONS = "zarr_conventions"
-IDENTITY_FILE = ".zarrtrail-identities.json"
 
 _HOME = "BioImageTools/zarr-convention-provenance"
 REGISTRATION = {
@@ -91,7 +90,18 @@ class ZipHistory(Model):
 
 
 class IdentityList(Model):
-    """The ISCC of each image and label behind the one digest in a root's step."""
+    """The ISCC of each image and label behind the one digest in a root's step. Format 1 lacks `chunks`."""
+
+    schema_version: Literal[1, 2] = 2
+    identities: dict[str, str]
+    chunks: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+
+class WaitingStep(Model):
+    """What one step has yet to add to the documents of a store, because another job may be editing them."""
 
     schema_version: Literal[1] = 1
-    identities: dict[str, str]
+    top: str  # of the step's scope
+    steps: dict[str, list[dict[str, Any]]]  # by node
+    codes: dict[str, str]  # the ISCC to embed in a node
+    listed: IdentityList | None = None

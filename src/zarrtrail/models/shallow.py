@@ -38,6 +38,7 @@ class DroppedArray(Model):
     source_digest: str | None  # None where the source was taken on trust; `source` is then its node
     source_size: Count | None
     values: Values | None = None
+    stable: bool = False  # the user has declared that the source is never changed or deleted
 
     @property
     def is_pinned(self) -> bool:
@@ -91,13 +92,35 @@ class Plan(Model):
         return Plan.model_validate(kept | {"nodes": nodes, "relative": {**self.relative, **relative}})
 
 
+class Sharing(Model):
+    """How a full store shares its files with the pool, beyond linking to the pins that equal its arrays."""
+
+    offers: tuple[str, ...] = ()  # the digests of the arrays that it gives
+    near: dict[str, str] = {}  # noqa: RUF012 (a changed array -> the digest of the one that it was made from)
+
+
+class HeldPlan(Model):
+    """What is to become of a store that is in use, when it comes to rest."""
+
+    schema_version: Literal[3] = 3
+    drops: Plan | None = None
+    sharing: Sharing = Sharing()
+
+    @property
+    def wanted(self) -> set[str]:
+        """The digests of the inputs' arrays that the store could link to or rest on, if the pool had them."""
+        dropped = self.drops.arrays.values() if self.drops else ()
+        on_pins = (array.source_digest for array in dropped if array.source_digest and not array.stable)
+        return {*on_pins, *self.sharing.offers, *self.sharing.near.values()}
+
+
 class ShallowSidecar(Model):
     """A plan that was carried out, with the metadata that left the store, as JSON text.
 
-    Format 2 is for a store in which more is hidden than its dropped images, or in which some images stay.
+    In format 1 exactly the dropped images are hidden. Formats 1 and 2 do not say which sources are stable.
     """
 
-    schema_version: Literal[1, 2] = 1
+    schema_version: Literal[1, 2, 3] = 3
     plan: Plan
     contract: Contract | None
     hidden: dict[InnerPath, JsonText]  # group -> the attributes taken off it
@@ -128,6 +151,12 @@ class PoolNote(Model):
     relative: tuple[FilePath, ...] = ()
     pins: tuple[str, ...] = ()
     token: str = ""  # the same in the store's note and the pool's
+
+
+class LinkedMarker(Model):
+    """Says that a store's chunks may be read-only and shared. In format 1, that may be with raw data."""
+
+    schema_version: Literal[1, 2] = 2
 
 
 class ChunkDigests(Model):

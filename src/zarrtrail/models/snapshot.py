@@ -38,6 +38,11 @@ class NodeSnapshot(Model):
     def path(self) -> str:
         return self.identity.node_path
 
+    @property
+    def content_key(self) -> str:
+        """A short name for the bytes of its level 0. It serves for counting, and is never proof."""
+        return (self.digest or "")[:16]
+
 
 class StoreSnapshot(Model):
     """One input. `problem` says why it has no nodes."""

@@ -55,6 +55,15 @@ class Relinking(Model):
     stores: tuple[Relinked, ...]
 
 
+class Protection(Model):
+    """What `protect` did. `ok` says that no store rests on files that something else may change."""
+
+    schema_version: Literal[1] = 1
+    ok: bool
+    protected: tuple[str, ...]
+    problems: tuple[Problem, ...]
+
+
 class EqualNodes(Model):
     """An image or label, its copies in other stores, and the bytes that those take."""
 

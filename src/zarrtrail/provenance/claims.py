@@ -1,15 +1,18 @@
-"""The identities that the steps in a store's histories recorded for its images and labels."""
+"""The identities and tallies that the steps in a store's histories recorded for its images and labels."""
 
 from datetime import datetime
 from operator import itemgetter
 from typing import NamedTuple
 
-from zarrtrail.models.provenance import IDENTITY_FILE, IdentityList
+from zarrtrail.models.provenance import IdentityList
 from zarrtrail.provenance import history, references
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.store.documents import Json, parse, validate
+from zarrtrail.provenance.tallies import Tally
+from zarrtrail.store import names
+from zarrtrail.store.documents import Json, validate
 from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.own_entry import read_own_entry
 
 
 class Claim(NamedTuple):
@@ -19,6 +22,7 @@ class Claim(NamedTuple):
     holder: str
     step: RecordedStep
     identities: dict[str, str]  # by path from the holder
+    chunks: dict[str, str]  # the tallies, likewise
     is_complete: bool  # no other image or label lay below the holder
     digest: str | None  # set where the list behind it is lost
 
@@ -26,15 +30,31 @@ class Claim(NamedTuple):
         return self.identities.get(references.relative(node, self.holder))
 
 
-def listed_identities(store: Hierarchy, written: Json) -> dict[str, str] | None:
-    """The list in a step's first output, or the one in the store's file if it has that output's digest."""
-    if isinstance(listed := written.get(history.IDENTITIES), dict):
-        return listed
-    if not (history.IMAGES in written and store.has(IDENTITY_FILE)):
+def _list_apart(store: Hierarchy, written: Json) -> IdentityList | None:
+    """The list in the store's own file, if it is the one behind the digest in a step's first output."""
+    stored = read_own_entry(store.tree).listed if history.IMAGES in written else None
+    if stored is None:
         return None
-    where = store.root / IDENTITY_FILE
-    listed = validate(IdentityList, parse(store.read(IDENTITY_FILE), where), where).identities
-    return listed if references.digest(listed) == written.get("checksum") else None
+    listed = validate(IdentityList, stored, store.root / names.IDENTITIES)
+    return listed if references.digest(listed.identities) == written.get("checksum") else None
+
+
+def listed_identities(store: Hierarchy, written: Json) -> dict[str, str] | None:
+    """The identities that a step's first output lists, there or in the store's own file."""
+    listed = written.get(history.IDENTITIES)
+    if isinstance(listed, dict):
+        return listed
+    apart = _list_apart(store, written)
+    return apart.identities if apart else None
+
+
+def listed_tallies(store: Hierarchy, written: Json) -> dict[str, str]:
+    """The tallies that a step's first output lists, there or in the store's own file."""
+    listed = written.get(history.CHUNKS)
+    if isinstance(listed, dict):
+        return listed
+    apart = _list_apart(store, written)
+    return apart.chunks if apart else {}
 
 
 def _time(step: Json) -> datetime:
@@ -58,6 +78,7 @@ class Claims:
     def __init__(self, store: Hierarchy, nodes: list[str]) -> None:
         self.by_holder: dict[str, Claim] = {}
         self._silent: dict[str, Json] = {}  # a later step on the same node, which recorded no identity
+        self._rewritings = [step for step in node_steps(store, ".") if history.is_check(step)]
         for holder in with_ancestors(nodes):
             for step in _latest_first(node_steps(store, holder)):
                 if history.is_check(step) or step.get(history.SCOPE, holder) != holder == ".":
@@ -77,15 +98,31 @@ class Claims:
         digest = written.get("checksum") if listed is None and history.IMAGES in written else None
         if listed is None and not own and not digest:
             return None
-        return Claim(
-            _time(step), holder, RecordedStep(step), (listed or {}) | own, listed is not None, digest
-        )
+        identities = (listed or {}) | own
+        tallies = listed_tallies(store, written)
+        return Claim(_time(step), holder, RecordedStep(step), identities, tallies, listed is not None, digest)
 
     def last(self, node: str) -> Claim | None:
         """The latest claim that gives this node's identity, or says that there was no such node."""
         claims = (self.by_holder.get(holder) for holder in reversed(with_ancestors([node])))
         telling = (claim for claim in claims if claim and (claim.is_complete or claim.of(node)))
         return max(telling, key=lambda claim: claim.time, default=None)
+
+    def tally(self, node: str) -> Tally | None:
+        """A node's tally as its last step left it, or as a later restore did."""
+        claim = self.last(node)
+        if not claim or references.relative(node, claim.holder) not in claim.chunks:
+            return None
+        for step in reversed(self._rewritings):
+            rewritten = history.written_node(step).get(history.CHUNKS)
+            if isinstance(rewritten, dict) and node in rewritten and _time(step) > claim.time:
+                return Tally.read(rewritten[node])
+        return Tally.read(claim.chunks[references.relative(node, claim.holder)])
+
+    def silent_above(self, claim: Claim, node: str) -> RecordedStep | None:
+        """As `silent_since`, for a node and the groups that it lies in."""
+        steps = (self.silent_since(claim, group) for group in with_ancestors([node]))
+        return next(filter(None, steps), None)
 
     def silent_since(self, claim: Claim, holder: str) -> RecordedStep | None:
         """A step on `holder` that came after a claim, and recorded no identity."""

@@ -1,6 +1,6 @@
 """The portable claim `"iscc": {"iscc": …}` on a node. No decision ever reads it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from zarrtrail.identities.matching import Finding
 from zarrtrail.store.edit import Edits
@@ -13,6 +13,10 @@ def produced_nodes(tree: Tree, findings: Iterable[Finding]) -> list[Finding]:
     return [f for f in made if tree.metadata_files(f.node.path) and not tree.is_linked(f.node.path)]
 
 
-def embed_codes(edits: Edits, produced: Iterable[Finding]) -> None:
-    for node in (finding.node for finding in produced):
-        edits.set_attributes(node.path, edits.attributes(node.path) | {"iscc": {"iscc": node.identity.iscc}})
+def codes_of(findings: Iterable[Finding]) -> dict[str, str]:
+    return {finding.node.path: finding.node.identity.iscc for finding in findings}
+
+
+def embed_codes(edits: Edits, codes: Mapping[str, str]) -> None:
+    for node, code in codes.items():
+        edits.set_attributes(node, edits.attributes(node) | {"iscc": {"iscc": code}})

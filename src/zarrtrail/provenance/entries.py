@@ -1,7 +1,7 @@
 """The entries that one run of a step leaves in one store: on its scope's top, its nodes and the root."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from zarrtrail.models.snapshot import NodeSnapshot
 from zarrtrail.provenance import effects, history, references
 from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.provenance.references import folded_files, lies_in
+from zarrtrail.provenance.tallies import Tally
 from zarrtrail.store.documents import Json
 
 LISTED_IMAGES = 8
@@ -36,6 +37,7 @@ class Entries:
     findings: Sequence[Finding]
     attributed: bool
     tables: Sequence[str]
+    tallies: Mapping[str, Tally]  # by node
 
     @cached_property
     def by_path(self) -> dict[str, Finding]:
@@ -52,6 +54,12 @@ class Entries:
     @cached_property
     def identities(self) -> dict[str, str]:
         return references.identities_of((finding.node for finding in self.findings), self.top)
+
+    @cached_property
+    def chunks(self) -> dict[str, str]:
+        """The tallies, by path from the top."""
+        in_scope = (node for node in self.tallies if lies_in(node, self.top))
+        return {references.relative(node, self.top): str(self.tallies[node]) for node in in_scope}
 
     @cached_property
     def _scenes(self) -> set[str]:
@@ -106,13 +114,15 @@ class Entries:
         images = sum(finding.node.identity.role == "image" for finding in self._in_scope)
         holds_others = self.identities.keys() - {"."} or self._removed
         listed = {history.IDENTITIES: self.identities} if holds_others else {}
+        tallied = {history.CHUNKS: self.chunks} if self.chunks else {}
         if images <= LISTED_IMAGES:
-            entry = self._summary(holder | listed, brief=False)
+            entry = self._summary(holder | listed | tallied, brief=False)
             if not is_plate or _fits(entry):
                 return entry
         if listed:
             holder |= {"checksum": references.digest(self.identities), history.IMAGES: images}
-        holder |= {} if can_list_apart else listed
+        if not (listed and can_list_apart):
+            holder |= listed | tallied
         return self._fitted(holder) if is_plate else self._summary(holder, brief=False)
 
     def for_root(self) -> Json:
@@ -132,7 +142,9 @@ class Entries:
         image = self.by_path.get(finding.node.image or "")
         earlier = [f.counterpart for f in (image, finding) if f and f.counterpart]
         read = [self.input_of(found).reference(found.node) for found in earlier] or self._whole_inputs
-        return complete(self.step, read, [self._output(finding.node.path)]) | self._effects([finding])
+        path = finding.node.path
+        tallied = {history.CHUNKS: {".": str(self.tallies[path])}} if path in self.tallies else {}
+        return complete(self.step, read, [self._output(path) | tallied]) | self._effects([finding])
 
 
 def _fits(entry: Json) -> bool:

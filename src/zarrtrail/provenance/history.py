@@ -25,6 +25,7 @@ NODE = "zarrtrail:node"
 LOCATION = "zarrtrail:location"
 IMAGES = "zarrtrail:images"
 IDENTITIES = "zarrtrail:identities"
+CHUNKS = "zarrtrail:chunks"
 
 _PER_NODE = ("inputs", "outputs", EFFECTS, SCOPE)
 
@@ -102,7 +103,7 @@ def inherited(step: Json, store_uri: str) -> Json:
     def outside(reference: Any) -> Any:
         if not (isinstance(reference, dict) and isinstance(path := reference.get("path"), str)):
             return reference
-        kept = {key: value for key, value in reference.items() if key not in ("path", IDENTITIES)}
+        kept = {key: value for key, value in reference.items() if key not in ("path", IDENTITIES, CHUNKS)}
         return {"uri": node_uri(store_uri, path)} | kept | {NODE: path}
 
     listed = (key for key in ("inputs", "outputs") if isinstance(step.get(key), list))

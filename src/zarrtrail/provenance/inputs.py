@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
@@ -23,6 +23,7 @@ class StepInput:
     snapshot: StoreSnapshot
     store: Hierarchy | None = None
     uri: str | None = None
+    waiting: Mapping[str, list[list[Json]]] = field(default_factory=dict)  # steps that its documents lack
 
     @property
     def address(self) -> str:
@@ -48,7 +49,8 @@ class StepInput:
         return [self._at(top) | {"checksum": checksum, history.IMAGES: len(nodes)}]
 
     def steps(self, node: str) -> list[Json]:
-        return node_steps(self.store, node) if self.store else []
+        written = node_steps(self.store, node) if self.store else []
+        return history.merged([written, *self.waiting[node]]) if node in self.waiting else written
 
     def tables(self, nodes: Iterable[str]) -> Mapping[str, Table]:
         return find_tables(self.store.tree, nodes) if self.store else {}

@@ -1,27 +1,39 @@
 """Writing one step into the histories of a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from zarrtrail.identities.matching import Finding
 from zarrtrail.models.errors import RefusedError
-from zarrtrail.models.provenance import IDENTITY_FILE, IdentityList, Step
+from zarrtrail.models.provenance import IdentityList, Step, WaitingStep
 from zarrtrail.provenance import history, secrets, zipped
-from zarrtrail.provenance.embedding import embed_codes, produced_nodes
+from zarrtrail.provenance.embedding import codes_of, embed_codes, produced_nodes
 from zarrtrail.provenance.entries import LISTED_IMAGES, Entries, complete
 from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.tables import find_tables
+from zarrtrail.provenance.tallies import Tally
+from zarrtrail.provenance.waiting import (
+    add_waiting_step,
+    has_waiting_steps,
+    may_be_edited,
+    write_waiting_steps,
+)
 from zarrtrail.store import journal, names
-from zarrtrail.store.documents import Json, serialize
-from zarrtrail.store.edit import Edits
+from zarrtrail.store.documents import Json
+from zarrtrail.store.edit import Edits, commit_keeping_times
 from zarrtrail.store.files import keeping_times, real
 from zarrtrail.store.finder import enclosing_store, is_node, is_shallow, is_zipped
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import store_kind
+from zarrtrail.store.own_entry import read_own_entry, write_own_entry
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
+
+_ATTEMPTS = 5
 
 Histories = dict[str, list[Json]]
 Ancestry = list[tuple[StepInput, list[Json]]]
@@ -35,6 +47,28 @@ def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
         if given.is_symlink() and real(given).is_relative_to(root):
             raise RefusedError(f"{given} is a link, and stores are never changed through one; name {target}")
     return root, target.relative_to(root).as_posix()
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a step is written: a store, or a node in one."""
+
+    path: Path
+    root: Path | None = None  # needed where the store has no root document yet
+    final_root: Path | None = None  # if the store is moved once the step has ended
+    uri: str | None = None  # the root's remote address
+    on_root: bool = False  # the root gets a short entry of a step on one part
+    other_jobs: Callable[[], Sequence[str]] = tuple  # the scopes of the other jobs at work on the store
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The images and labels at a step's target, compared with its inputs."""
+
+    findings: Sequence[Finding] = ()
+    tallies: Mapping[str, Tally] = field(default_factory=dict)
+    attributed: bool = False  # what differs from the inputs is this step's work
+    keeps_outcome: bool = False  # the store's outcome is its own, and still true
 
 
 class StepWriter:
@@ -55,42 +89,40 @@ class StepWriter:
         read = (item.references(item.snapshot.images, LISTED_IMAGES) for item in self._inputs)
         return complete(self._step, [reference for found in read for reference in found], [])
 
-    def write(
-        self,
-        path: Path,
-        findings: Sequence[Finding],
-        *,
-        location: Path | None = None,
-        root: Path | None = None,
-        uri: str | None = None,
-        attributed: bool = True,
-        on_root: bool = False,
-    ) -> list[str]:
-        """Write the step into a store, a node in one, or beside a zip. Returns the nodes that got it.
-
-        `findings` compare the images and labels there with the inputs. Unless they are `attributed` to this
-        step, it goes on `path` alone. `location` is the final path, and `uri` the root's remote address.
-        Give `root` where the store may have no root document yet.
-        """
-        root, top = root_and_scope(path, root)
-        final = (location.parents[top.count("/")] if top != "." else location) if location else root
+    def write(self, target: Target, observed: Observed) -> list[str]:
+        """Write the step into a store, a node in one, or beside a zip. Returns the nodes that got it."""
+        root, top = root_and_scope(target.path, target.root)
+        final = target.final_root or root
 
         def plan(store: Hierarchy) -> tuple[Entries, Histories]:
+            findings, attributed = observed.findings, observed.attributed
             tables = self._new_tables(store, top, findings) if attributed else []
-            address = uri or final.as_uri()
-            entries = Entries(self._step, self._inputs, address, top, findings, attributed, tables)
-            return entries, self._histories(store, entries, {root, final}, on_root)
+            address = target.uri or final.as_uri()
+            entries = Entries(
+                self._step, self._inputs, address, top, findings, attributed, tables, observed.tallies
+            )
+            return entries, self._histories(store, entries, {root, final}, target)
 
         if is_zipped(root):
             if histories := plan(open_hierarchy(root))[1]:
                 zipped.write_histories(root, final, zipped.read_histories(root) | histories)
             return list(histories)
-        with keeping_times([root]), journal.changing(root):
-            entries, histories = plan(
-                store := open_hierarchy(root) if is_node(root) else Hierarchy(Tree(root), None)
-            )
-            self._commit(store, entries, histories)
-        return list(histories)
+
+        def attempt() -> list[str]:
+            with keeping_times([root]), journal.changing(root):
+                # Asked under the claim, for which a job that starts now waits.
+                busy = target.other_jobs()
+                if has_waiting_steps(root) and not busy:
+                    write_waiting_steps(root, self._workers)
+                store = open_hierarchy(root) if is_node(root) else Hierarchy(Tree(root), None)
+                entries, histories = plan(store)
+                self._commit(store, entries, histories, busy, keeps_outcome=observed.keeps_outcome)
+            return list(histories)
+
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(journal.EditedError):
+                return attempt()
+        return attempt()
 
     def _new_tables(self, store: Hierarchy, top: str, findings: Sequence[Finding]) -> list[str]:
         groups = with_ancestors([top, *(f.node.path for f in findings if f.node.image is None)])
@@ -104,7 +136,7 @@ class StepWriter:
         ]
 
     def _planned(
-        self, store: Hierarchy, entries: Entries, places: set[Path], on_root: bool
+        self, store: Hierarchy, entries: Entries, places: set[Path], target: Target
     ) -> Iterator[tuple[str, Json, Ancestry]]:
         """Each node that gets the step, with its entry and the inputs' histories that it inherits."""
 
@@ -112,7 +144,7 @@ class StepWriter:
             was = entries.by_path[node].counterpart if node in entries.by_path else None
             return [(item := entries.input_of(was), item.steps(was.node.path))] if was else []
 
-        top, in_zip = entries.top, is_zipped(store.root)
+        top, on_root, in_zip = entries.top, target.on_root, is_zipped(store.root)
         is_plate = top == "." and store_kind(store) == "plate"
         ancestry: Ancestry = []
         for item in self._inputs:
@@ -121,7 +153,8 @@ class StepWriter:
             else:
                 behind = item.steps_behind(entries.taken(item), below_root=not is_plate)
                 ancestry += [(item, steps) for steps in behind]
-        entry = entries.for_top(is_plate=is_plate and not in_zip, can_list_apart=top == "." and not in_zip)
+        can_list_apart = top == "." and not in_zip
+        entry = entries.for_top(is_plate=is_plate and can_list_apart, can_list_apart=can_list_apart)
         yield top, entry, ancestry + of_counterpart(top)
         if on_root and top != ".":
             yield ".", entries.for_root(), []
@@ -129,10 +162,10 @@ class StepWriter:
             if (node := finding.node.path) != top and not (on_root and node == "."):
                 yield node, entries.for_node(finding), of_counterpart(node)
 
-    def _histories(self, store: Hierarchy, entries: Entries, places: set[Path], on_root: bool) -> Histories:
+    def _histories(self, store: Hierarchy, entries: Entries, places: set[Path], target: Target) -> Histories:
         """The new history of each node that does not have the step yet."""
-        histories = {}
-        for node, entry, ancestry in self._planned(store, entries, places, on_root):
+        histories = _with_waiting_steps(store, entries, places)
+        for node, entry, ancestry in self._planned(store, entries, places, target):
             own = node_steps(store, node)
             if any(history.is_repeated(entry, earlier) for earlier in own):
                 continue
@@ -149,28 +182,77 @@ class StepWriter:
             histories[node] = [*(history.merged([*inherited, own]) if inherited else own), entry]
         return histories
 
-    def _commit(self, store: Hierarchy, entries: Entries, histories: Histories) -> None:
-        tree, edits = store.tree, Edits(store.tree)
-        embed_codes(edits, produced_nodes(tree, entries.made) if self._embed_iscc else ())
-        for node, steps in histories.items():
-            edits.set_attributes(node, history.with_steps(edits.attributes(node), steps, store.root / node))
-        if not edits.documents:
+    def _commit(
+        self,
+        store: Hierarchy,
+        entries: Entries,
+        histories: Histories,
+        busy: Sequence[str],
+        *,
+        keeps_outcome: bool,
+    ) -> None:
+        """`busy` are the scopes of other jobs. What belongs in a document that they may be editing waits."""
+        tree = store.tree
+        codes = codes_of(produced_nodes(tree, entries.made)) if self._embed_iscc else {}
+        if not (histories or codes):
             return
-        edits.consolidate(scope=entries.top)
         change = journal.Transaction(tree, self._workers)
-        for path, data in edits.files().items():
-            change.write(path, data)
-        if entries.top == "." and "." in histories and entries.identities:
-            holder = history.written_node(histories["."][-1])
-            if "checksum" in holder:
-                change.write(IDENTITY_FILE, serialize(IdentityList(identities=entries.identities).to_dict()))
-            elif tree.has_file(IDENTITY_FILE):
-                change.remove(IDENTITY_FILE)
+        listed = _list_apart(entries, histories)
+        waiting = {node for node in (*histories, *codes) if may_be_edited(node, busy)}
+        if busy:
+            additions = {
+                node: _additions(store, node, histories[node]) for node in waiting & histories.keys()
+            }
+            later_codes = {node: codes[node] for node in waiting & codes.keys()}
+            add_waiting_step(
+                change, WaitingStep(top=entries.top, steps=additions, codes=later_codes, listed=listed)
+            )
+
+        edits = Edits(tree)
+        embed_codes(edits, {node: code for node, code in codes.items() if node not in waiting})
+        for node in (node for node in histories if node not in waiting):
+            attributes = history.with_steps(edits.attributes(node), histories[node], store.root / node)
+            edits.set_attributes(node, attributes)
+        edits.consolidate(scopes=[entries.top])
+
+        entry = read_own_entry(tree)
+        if entries.top == "." and "." in histories and "." not in waiting:
+            entry = entry._replace(listed=listed.to_dict() if listed else None)
         if not is_shallow(store.root):
             # They describe the store that this one was copied from, or this one before the step.
             for name in filter(tree.has_file, names.SIDECARS):
                 change.remove(name)
-        # To an engine, a newer document or folder is a changed input.
-        written = [store.root / path for path in edits.documents]
-        with keeping_times([*written, *(path.parent for path in written)]):
-            change.commit()
+            entry = entry if keeps_outcome else entry._replace(outcome=None)
+        write_own_entry(change, tree, entry)
+        documents = edits.files()
+        free = {path: documents[path] for path in documents if not may_be_edited(names.split(path)[0], busy)}
+        commit_keeping_times(change, tree, free)
+
+
+def _with_waiting_steps(store: Hierarchy, entries: Entries, places: set[Path]) -> Histories:
+    """The histories of the nodes that were copied from an input while steps of theirs were waiting."""
+    histories = {}
+    for finding in entries.findings:
+        if not (finding.is_equal and finding.counterpart):
+            continue
+        item = entries.input_of(finding.counterpart)
+        node, theirs = finding.node.path, finding.counterpart.node.path
+        is_a_copy = Path(item.snapshot.path) not in places and not store.tree.is_linked(node)
+        if is_a_copy and theirs in item.waiting:
+            inherited = [history.inherited(step, item.address) for step in item.steps(theirs)]
+            histories[node] = history.merged([inherited, node_steps(store, node)])
+    return histories
+
+
+def _list_apart(entries: Entries, histories: Histories) -> IdentityList | None:
+    """The list for the store's own file, if the root's new entry holds only its digest."""
+    holder = history.written_node(histories["."][-1]) if entries.top == "." and "." in histories else {}
+    if "checksum" not in holder or history.IDENTITIES in holder:
+        return None
+    return IdentityList(identities=entries.identities, chunks=entries.chunks)
+
+
+def _additions(store: Hierarchy, node: str, steps: list[Json]) -> list[Json]:
+    """The steps of a new history that a node's document lacks."""
+    written = set(map(history.execution, node_steps(store, node)))
+    return [step for step in steps[:-1] if history.execution(step) not in written] + steps[-1:]

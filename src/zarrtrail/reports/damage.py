@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from zarrtrail.biomero.reports import sidecar_problems
+from zarrtrail.forms.intact import Inspection, inspect_chunks
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.provenance.claims import Claims
 from zarrtrail.store import limits, names
@@ -34,15 +35,24 @@ def _emptied(store: ShallowStore, nodes: Sequence[Node]) -> list[str]:
     return found
 
 
-def damage(store: ShallowStore, nodes: Sequence[Node], *, counted: bool) -> Iterator[str]:
-    """One message for each kind. `counted` says that the store's outcome tells of missing chunks itself."""
-    if store.hierarchy.sidecar and (
-        found := store.problems(sources=False) + sidecar_problems(store.hierarchy)
-    ):
-        yield found[0] + (f" (and {len(found) - 1} more; zarrtrail verify lists them)" if found[1:] else "")
-    if not counted and (found := _emptied(store, nodes)):
-        which = "its image" if found == ["."] else f"image {found[0]}"
-        more = f" and of {len(found) - 1:,} more" if found[1:] else ""
+def _first_of(problems: Sequence[str]) -> str:
+    more = f" (and {len(problems) - 1} more; zarrtrail verify lists them)" if problems[1:] else ""
+    return problems[0] + more
+
+
+def damage(store: ShallowStore, nodes: Sequence[Node]) -> Iterator[str]:
+    """One message for each kind."""
+    if store.hierarchy.sidecar:
+        problems = store.problems(sources=False) + sidecar_problems(store.hierarchy)
+        if problems:
+            yield _first_of(problems)
+    inspection = inspect_chunks(store.hierarchy, nodes) if nodes else Inspection([], checked=False)
+    if inspection.problems:
+        yield _first_of(inspection.problems)
+    emptied = [] if inspection.checked else _emptied(store, nodes)
+    if emptied:
+        which = "its image" if emptied == ["."] else f"image {emptied[0]}"
+        more = f" and of {len(emptied) - 1:,} more" if emptied[1:] else ""
         yield (
             f"all chunk files of {which}{more} are gone, and readers take those for background. "
             f"To check every pixel, run: zarrtrail verify --recorded {shlex.quote(str(store.root))}"

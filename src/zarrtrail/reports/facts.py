@@ -23,7 +23,7 @@ from zarrtrail.reports.changes import Jobs, fold, notable
 from zarrtrail.reports.damage import damage
 from zarrtrail.store import names, progress
 from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_node, is_shallow, is_store, is_zipped
+from zarrtrail.store.finder import is_linked, is_node, is_shallow, is_store, is_zipped
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
@@ -70,6 +70,11 @@ class StoreFacts:
         return notable(recorded or self.compared.values())
 
     @property
+    def can_be_protected(self) -> bool:
+        """Whether it is unprotected, and has not lost a source already."""
+        return bool(self.outcome.unprotected) and not any(need.missing for need in self.needs)
+
+    @property
     def roots(self) -> list[str]:
         """BIOMERO's names for the storage that its sources lie in, where the report can check nothing."""
         return sorted({need.root for need in self.needs if need.root})
@@ -77,7 +82,7 @@ class StoreFacts:
     @property
     def form(self) -> str:
         if self.outcome.result == "kept-full":
-            return "linked" if self.outcome.bytes_linked else "full"
+            return "linked" if is_linked(self.root) else "full"
         return "shallow" if self.outcome.result == "normalized" else "skipped"
 
 
@@ -146,7 +151,7 @@ class _Reader:
                 facts.needs = needs
             else:
                 nodes, facts.needs = discover(store), shallow.needs()
-            facts.problems += damage(shallow, nodes, counted=facts.outcome.chunk_files is not None)
+            facts.problems += damage(shallow, nodes)
         with _noting_failure(facts):
             facts.runs = [
                 self._runs.setdefault((step.execution, "path" in written_node(step.raw)), step)

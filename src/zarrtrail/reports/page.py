@@ -11,6 +11,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from zarrtrail.forms.outcomes import shown
+from zarrtrail.models.advice import mode_for_stable_data
 from zarrtrail.models.outcome import Summary
 from zarrtrail.models.sizes import format_size
 from zarrtrail.provenance import history
@@ -87,6 +88,7 @@ def render_page(run: Run) -> str:
             ),
             forms=Counter(facts.form for facts in stores),
             unprotected=sources.by_source(stores, lambda need: need.unprotected and not need.missing),
+            mode_for_stable_data=mode_for_stable_data(summary),
             work=work,
             listed=len(listed),
             bars=overview.bars([stores[number] for number in order]),

@@ -3,17 +3,22 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
-from zarrtrail.forms.outcomes import shown, summarize
+from zarrtrail.forms.outcomes import shown
+from zarrtrail.forms.protecting import advice
+from zarrtrail.forms.summary import summarize, with_links_counted
 from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports.facts import gather
 from zarrtrail.reports.gallery import draw_gallery
 from zarrtrail.reports.page import Run, render_page
 from zarrtrail.reports.sources import missing_sources
+from zarrtrail.store import names
+from zarrtrail.store.access import Permissions, Readers, readers_of
 from zarrtrail.store.documents import Json, write_model
 from zarrtrail.store.files import real, write_atomic
 from zarrtrail.store.workers import Workers
@@ -30,29 +35,36 @@ def write_reports(
     image: str | None = None,
     problems: Iterable[Problem] = (),
     steps: Iterable[Json] = (),
-    doomed: Iterable[Path] = (),
+    home: Path | None = None,
     refresh: str | None = None,
 ) -> Summary:
     """Paths in the reports are relative to `folder`, and those in receipts to the batch report.
 
-    `steps` are those that wrote no store, `doomed` is what the engine deletes afterwards, and `refresh` is
-    the command that writes the page again.
+    `steps` are those that wrote no store, `home` holds the pipeline's own files if `folder` does not, and
+    `refresh` is the command that writes the page again.
     """
     loose = [RecordedStep(step) for step in steps]
     facts, lineage = gather(stores, loose, workers)
+    for store, outcome in zip(facts, with_links_counted(store.outcome for store in facts), strict=True):
+        store.outcome = outcome
     gallery, missing = draw_gallery(facts, workers), missing_sources(facts, folder)
     found = [
         *problems,
         *(Problem(path=needing[0].outcome.path, message=message) for message, needing in missing.items()),
         *(Problem(path=store.outcome.path, message=text) for store in facts for text in store.problems),
+        *(
+            Problem(path=store.outcome.path, message=advice(folder))
+            for store in facts
+            if store.can_be_protected
+        ),
     ]
-    totals = summarize([store.outcome for store in facts], folder, found, doomed=doomed)
+    totals = summarize([store.outcome for store in facts], folder, found)
     if batch:
-        home = real(batch.parent)
+        above = real(batch.parent)
         examined = [
-            s for s, known in zip(stores, facts, strict=True) if known.for_batch and home in s.parents
+            s for s, known in zip(stores, facts, strict=True) if known.for_batch and above in s.parents
         ]
-        write_model(batch, batch_report(home, examined, image or OWN_IMAGE))
+        write_model(batch, batch_report(above, examined, image or OWN_IMAGE))
     if summary:
         write_model(summary, totals)
     messages = defaultdict(list)
@@ -60,8 +72,21 @@ def write_reports(
         for path in [store.outcome.path for store in missing.get(problem.message, ())] or [problem.path]:
             messages[shown(path, folder)].append(problem.message)
     by_store = [messages[outcome.path] for outcome in totals.artifacts]
-    refresh = refresh or shlex.join(["zarrtrail", "report", str(folder), "-o", str(real(page))])
+    places = dict.fromkeys(str(place) for place in (folder, home or folder) if place.is_dir())
+    refresh = refresh or shlex.join(["zarrtrail", "report", *places, "-o", str(real(page))])
     text = render_page(Run(totals, folder, facts, by_store, lineage, loose, gallery, refresh))
     page.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(page, text.encode(errors="backslashreplace"))
+    _close_to_other_readers(real(page), [store.root for store in facts])
     return totals
+
+
+def _close_to_other_readers(page: Path, stores: Sequence[Path]) -> None:
+    """The page shows pixels, so nobody may read it who cannot read every store."""
+    own = Permissions.of(page)
+    readers = Readers(own.user, None, everyone=True)
+    for store in stores:
+        document = next((store / name for name in names.NODE_FILES if (store / name).exists()), store)
+        with suppress(OSError):  # it is gone
+            readers = readers.shared_with(readers_of(document, beside=page.parent))
+    readers._replace(user=own.user).admit_to(page, own.mode)

@@ -1,91 +1,128 @@
 """The last rule: give each store its form, and write the reports."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+from zarrtrail.models.advice import format_advice
 from zarrtrail.models.outcome import Problem, Summary
-from zarrtrail.models.sizes import format_advice, format_saving
+from zarrtrail.models.sizes import format_saving
 from zarrtrail.reports.writing import write_reports
-from zarrtrail.snakemake.project import Project
-from zarrtrail.steps.jobs import RULE, as_noted, job_notes, read_jobs
+from zarrtrail.snakemake.upgrading import note_unprotected
+from zarrtrail.snakemake.workspace import Workspace
+from zarrtrail.steps.ending import end_run
+from zarrtrail.steps.job_notes import RULE, as_noted, job_notes, read_jobs
+from zarrtrail.steps.keeper import Keeper
+from zarrtrail.steps.ledger import Closing
+from zarrtrail.steps.scopes import lies_in
+from zarrtrail.store.finder import is_linked
 
 
-def _unnamed(project: Project, stores: list[Path]) -> Iterator[Problem]:
+def _unnamed(keeper: Keeper, closing: Closing, stores: list[Path]) -> Iterator[Problem]:
     """The stores that appeared during this run, though no job named them."""
-    new = [store for store in stores if project.run.is_newer(store)]
-    if new and (rules := project.briefing.unnamed):
+    project = keeper.project
+    unknown = (store for store in stores if project.is_foreign(store) and not project.notes.written(store))
+    new = list(filter(project.run.is_newer, unknown))
+    if new and closing.unnamed:
         which = project.ledger.shown(new[0]) + (f" and {len(new) - 1} more" if new[1:] else "")
         yield Problem(
-            path=RULE + " or ".join(rules),
+            path=RULE + " or ".join(closing.unnamed),
             message=f"{which} was written without being named, so it is not tracked. Name the store in the "
             "output or params of the rule that writes it",
         )
 
 
-def _forget_old_jobs(project: Project) -> None:
-    """Those whose outputs are gone, and that are no part of this run."""
-    home, current = project.notes.home, set(project.briefing.jobs)
+def _forget_old_jobs(home: Path, closing: Closing) -> None:
+    """Remove the notes of the jobs whose outputs are gone, and that are no part of this run."""
+    current = set(closing.jobs)
     for file, note in job_notes(home) if current else ():
         if file.name not in current and not any((home / output).exists() for output in note.outputs):
             file.unlink(missing_ok=True)
 
 
-def _report(project: Project, stores: list[Path], **files: Path) -> Summary:
-    steps, noted = read_jobs(project.notes.home)
-    return write_reports(
+def _stores(workspace: Workspace, closing: Closing) -> list[Path]:
+    return workspace.stores([*closing.made, *closing.edited])
+
+
+def _report(
+    workspace: Workspace, keeper: Keeper, closing: Closing, stores: list[Path], **files: Path
+) -> Summary:
+    steps, noted = read_jobs(workspace.notes.home)
+    totals = write_reports(
         stores,
-        project.workspace.results,
-        project.life.workers,
+        workspace.results,
+        keeper.workers,
         page=files["page"],
         summary=files["summary"],
         batch=files.get("batch"),
-        image=project.settings.image,
-        problems=[*project.briefing.problems, *project.life.problems, *noted],
+        image=workspace.settings.image,
+        problems=[*closing.problems, *keeper.problems, *noted],
         steps=steps,
-        doomed=map(Path, project.briefing.doomed),
+        home=workspace.notes.home,
     )
+    note_unprotected(
+        workspace, (workspace.results / found.path for found in totals.artifacts if found.unprotected)
+    )
+    return totals
 
 
-def _closing_lines(totals: Summary, page: Path) -> list[str]:
-    if not (stores := totals.artifacts):
-        return [f"no job has written an OME-Zarr store that its input, output or params name. Report: {page}"]
+def _last_line(totals: Summary, results: Path, page: Path) -> str:
+    stores = totals.artifacts
+    if not stores:
+        return f"no job has written an OME-Zarr store that its input, output or params name. Report: {page}"
     shallow = sum(store.result == "normalized" for store in stores)
-    linked = sum(store.result != "normalized" and store.bytes_linked > 0 for store in stores)
-    forms = f"{shallow} of {len(stores)} stores are shallow" + (f" and {linked} linked" if linked else "")
+    linked = sum(store.result != "normalized" and is_linked(results / store.path) for store in stores)
+    saving = format_saving(totals.bytes_saved, totals.bytes_before)
+    if shallow or linked:
+        forms = f"{shallow} of {len(stores)} stores are shallow" + (f" and {linked} linked" if linked else "")
+        sentences = [f"{forms}, which {saving}"]
+    else:
+        forms = "1 store is full" if len(stores) == 1 else f"{len(stores)} stores are full"
+        sentences = [f"{forms}, and sharing blocks {saving}" if totals.bytes_linked else forms]
+    advice = format_advice(totals, "`mode: {}`", "`stable`")
+    if advice:
+        sentences.append(f"The setting {advice}")
+    elif all(store.mode in (None, "full") for store in stores):
+        sentences.append("No other mode would save space")
     problems = f" with {len(totals.problems)} problem(s)" if totals.problems else ""
-    saving = (
-        f"{forms}, which {format_saving(totals.bytes_saved, totals.bytes_before)}. Report{problems}: {page}"
-    )
-    return [*format_advice(totals.could_save, "the setting `mode: {}`"), saving]
+    return ". ".join([*sentences, f"Report{problems}: {page}"])
 
 
-def report_failure(project: Project) -> None:
-    """Write the page of a run in which a job failed. No store is changed."""
-    page, summary = (project.notes.home / "zarrtrail" / name for name in ("report.html", "summary.json"))
-    with project.life.guarded(page):
-        _report(project, project.workspace.stores(project.briefing.produced), page=page, summary=summary)
-    lines = [problem.message for problem in project.life.problems]
-    shown = f"the report shows how far this run got: {project.ledger.shown(page)}"
+def report_failure(workspace: Workspace, keeper: Keeper, closing: Closing) -> None:
+    """Write the page of a run in which a job failed. No store changes its form."""
+    page, summary = (workspace.notes.home / "zarrtrail" / name for name in ("report.html", "summary.json"))
+    with keeper.problems.guarded(page):
+        stores = _stores(workspace, closing)
+        keeper.project.roster.clear()
+        for store in stores:
+            keeper.write_waiting_steps(store)
+        _report(workspace, keeper, closing, stores, page=page, summary=summary)
+    lines = [problem.message for problem in keeper.problems]
+    shown = f"the report shows how far this run got: {workspace.ledger.shown(page)}"
     sys.stderr.writelines(f"zarrtrail: {line}\n" for line in lines or [shown])
 
 
-def close_run(project: Project, targets: Sequence[Path], files: dict[str, Path], log: Path) -> None:
-    """`targets` are the files that the run was asked for. Their stores are the first to be made full."""
-    stores = project.workspace.stores(project.briefing.produced)
-    ours = {store for store in stores if project.notes.written(store) or project.is_produced(store)}
-    project.life.problems += _unnamed(project, [store for store in stores if store not in ours])
-    named, around = set(targets), {folder for target in targets for folder in target.parents}
-    others = {store for store in ours if store not in around and named.isdisjoint((store, *store.parents))}
-    project.close([*sorted(ours - others), *sorted(others)])
-    _forget_old_jobs(project)
-    totals = _report(project, stores, **files)
+def close_run(
+    workspace: Workspace, keeper: Keeper, closing: Closing, files: dict[str, Path], log: Path
+) -> None:
+    stores = _stores(workspace, closing)
+    keeper.problems += _unnamed(keeper, closing, stores)
+    # The stores that the run was asked for are the first to be made full.
+    targets = set(map(Path, closing.targets))
+    around = {folder for target in targets for folder in target.parents}
+    in_order = sorted(
+        stores, key=lambda store: store not in around and targets.isdisjoint((store, *store.parents))
+    )
+    end_run(keeper, in_order, workspace.pool, vanishing=lambda store: lies_in(store, closing.doomed))
+    _forget_old_jobs(workspace.notes.home, closing)
+    totals = _report(workspace, keeper, closing, stores, **files)
+
     # The run's output has each problem once, while the page and the rule's log have them all.
-    lines = {
-        f"{problem.path}: {problem.message}": project.run.is_news(
-            as_noted(problem, project.workspace.results)
+    lines = {}
+    for problem in totals.problems:
+        lines[f"{problem.path}: {problem.message}"] = keeper.project.run.is_news(
+            as_noted(problem, workspace.results)
         )
-        for problem in totals.problems
-    } | dict.fromkeys(_closing_lines(totals, files["page"]), True)
+    lines[_last_line(totals, workspace.results, files["page"])] = True
     log.write_text("".join(f"zarrtrail: {line}\n" for line in lines), errors="backslashreplace")
     sys.stderr.writelines(f"zarrtrail: {line}\n" for line, is_news in lines.items() if is_news)

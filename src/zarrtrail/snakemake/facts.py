@@ -10,12 +10,9 @@ from types import FunctionType
 from typing import Any
 
 from zarrtrail.models.errors import InputError
+from zarrtrail.snakemake.words import words_in
 
-_FLAG_NAME = re.compile(
-    r"(^|[/._-])(done|flag|ok|finished|completed?|success|sentinel|marker|stamp|touch)(\.txt)?$",
-    re.IGNORECASE,
-)
-_WORD = re.compile(r"""[^\s;&|()<>="']+""")
+_TOUCH = re.compile(r"\btouch\s+([^;&|\n]*)")
 
 
 @dataclass(frozen=True)
@@ -26,17 +23,19 @@ class File:
     directory: bool = False
     update: bool = False
     touch: bool = False
+    temporary: bool = False
     remote: str | None = None  # its URL, if `path` is a storage plugin's local copy
-    stays_full: str | None = None  # why Snakemake's own flags forbid making it shallow
+    stays_private: str | None = None  # why Snakemake's own flags forbid dropping or sharing its pixels
+    fixed_tail: str = ""  # of an output: what follows the last wildcard in the rule's pattern
 
 
-def _texts(value: Any, depth: int = 3) -> Iterator[str]:
+def texts_in(value: Any, depth: int = 3) -> Iterator[str]:
     if isinstance(value, str | os.PathLike):
         if 0 < len(text := os.fsdecode(value)) < 4096 and "\0" not in text:
             yield text
     elif depth and isinstance(value, Mapping | list | tuple | set):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(item, depth - 1)
+            yield from texts_in(item, depth - 1)
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ class JobFacts:
     inputs: tuple[File, ...]
     named_inputs: dict[str, tuple[str, ...]]
     outputs: tuple[File, ...]
-    command: str = ""
+    commands: tuple[str, ...] = ()  # its shell command, or the texts in its `run:` block
+    fixed_params: frozenset[str] = frozenset()  # the texts among its params that all jobs of the rule have
     lacks_params: bool = False  # some cannot be computed before its inputs exist
 
     @cached_property
@@ -61,40 +61,26 @@ class JobFacts:
         ).hexdigest()[:32]
 
     @cached_property
-    def flags(self) -> set[str]:
-        """The outputs that only say that the job is done."""
-        touched = {
-            word
-            for words in re.findall(r"\btouch\s+([^;&|\n]*)", self.command)
-            for word in _WORD.findall(words)
-        }
-        files = (output for output in self.outputs if not output.directory)
-        return {
-            file.path for file in files if file.touch or file.path in touched or _FLAG_NAME.search(file.path)
-        }
+    def touched(self) -> set[str]:
+        """The outputs that it creates empty: those marked `touch()`, and those that its command touches."""
+        arguments = (found for command in self.commands for found in _TOUCH.findall(command))
+        words = set(words_in(" ".join(arguments)))
+        return {file.path for file in self.outputs if file.touch or file.path in words}
 
     @property
-    def only_flags(self) -> bool:
-        return all(output.path in self.flags for output in self.outputs)
+    def only_touches(self) -> bool:
+        """Whether its results must be elsewhere than in its outputs."""
+        return all(output.path in self.touched for output in self.outputs)
 
     def in_params(self) -> list[str]:
         """The texts among the params, any of which may be a path. `/` is more often a separator."""
-        return [text for text in dict.fromkeys(_texts(self.params)) if text != "/"]
+        return [text for text in dict.fromkeys(texts_in(self.params)) if text != "/"]
 
-    def in_command(self) -> list[str]:
-        return [word for word in _WORD.findall(self.command) if ".zarr" in word and "://" not in word]
-
-    def beside_flags(self) -> list[str]:
-        """The stores that its flags may be named after: `a.zarr` for `a.done` and `a.zarr.done`."""
-        return sorted(os.path.splitext(flag)[0].removesuffix(".zarr") + ".zarr" for flag in self.flags)
-
-    def is_specific(self, spelled: str) -> bool:
-        """Whether a path, or a part of one, holds the value of one of this job's wildcards."""
-        return spelled != "." and any(value in spelled for value in self.wildcards.values())
-
-    def is_shared(self, spelled: str) -> bool:
-        """Whether a path is likely the same for all the jobs of a rule that has several."""
-        return bool(self.wildcards) and not self.is_specific(spelled)
+    @cached_property
+    def words(self) -> list[str]:
+        """What may be a path or a glob in its command, or in a param that holds options."""
+        texts = (*self.commands, *self.in_params())
+        return list(dict.fromkeys(word for text in texts for word in words_in(text)))
 
     def scope(self, setting: str | None) -> list[str]:
         return [self._fill_in(setting, "scope")] if setting else []
@@ -113,10 +99,21 @@ class JobFacts:
             if entry in self.named_inputs:
                 paths += self.named_inputs[entry]
             elif entry in self.params:
-                paths += _texts(self.params[entry])
+                paths += texts_in(self.params[entry])
             else:
                 paths.append(self._fill_in(entry, "in_place"))
         return paths
+
+
+@dataclass(frozen=True)
+class RulePaths:
+    """The patterns of a rule's files, and whether Snakemake reads them while it plans."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    has_input_functions: bool
+    plans_with_inputs: bool  # a params or resources function of its own takes `input`
+    is_checkpoint: bool
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,24 @@
-"""Every use of Snakemake's private API, for versions 8.30 to 9. What is missing there raises."""
+"""The facts that come from Snakemake's private API, for versions 8.30 to 9. What is missing there raises."""
 
+import dataclasses
 import dis
 import functools
 import inspect
 import logging
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, NoReturn, Protocol, TypeAlias
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NoReturn, TypeAlias
 
 import snakemake
 from snakemake.exceptions import WorkflowError
-from snakemake.io import IOFile
 from snakemake.logging import logger
 
-from zarrtrail.snakemake.facts import Code, Execution, File, JobFacts
+from zarrtrail.snakemake.facts import Code, Execution, File, JobFacts, RulePaths, texts_in
+from zarrtrail.snakemake.words import filled_in
 
 Workflow: TypeAlias = Any
 Rule: TypeAlias = Any
@@ -24,6 +27,7 @@ Job: TypeAlias = Any
 _OLDEST, _RULE_CACHES, _TOO_NEW = (8, 30), (9, 17), (10, 0)
 _RUN_ARGUMENTS = {
     "threads",
+    "resources",
     "jobid",
     "bench_iteration",
     "conda_env",
@@ -31,11 +35,10 @@ _RUN_ARGUMENTS = {
     "use_singularity",
     "env_modules",
 }
-_STAYS_FULL = {
+_STAYS_PRIVATE = {
     "protected": "its rule declares it protected()",
     "storage_object": "it goes to remote storage, where its source is not",
 }
-_FIELD = re.compile(r"\{((?:input|output|wildcards|params)\b[^{}:]*)(?::q)?\}")
 
 
 def stop(message: str) -> NoReturn:
@@ -50,7 +53,7 @@ def unrecognised(what: str) -> NoReturn:
 
 
 @contextmanager
-def _recognising() -> Iterator[None]:
+def recognising() -> Iterator[None]:
     try:
         yield
     except AttributeError as error:
@@ -77,7 +80,7 @@ def _version() -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", snakemake.__version__)[:2])
 
 
-@_recognising()
+@recognising()
 def check_version(workflow: Workflow) -> None:
     if not _OLDEST <= _version() < _TOO_NEW:
         unrecognised("its number is outside that range")
@@ -94,13 +97,73 @@ def is_main_process(workflow: Workflow) -> bool:
     return bool(workflow.is_main_process)
 
 
-@_recognising()
+@recognising()
 def output_patterns(rule: Rule) -> list[tuple[File, re.Pattern[str]]]:
     """Each output with its wildcards, and the expression that matches its paths."""
     return [(File(str(file), bool(file.flags.get("directory"))), file.regex()) for file in rule.output]
 
 
-@_recognising()
+def _users_functions(value: Any, depth: int = 6) -> Iterator[Callable[..., Any]]:
+    """The user's own functions in a param or resource, which Snakemake may have wrapped several times."""
+    inner = getattr(value, "_evaluator", None) or getattr(value, "callable", None)
+    own_folder = os.path.dirname(snakemake.__file__) + os.sep
+    if isinstance(value, FunctionType) and value.__code__.co_filename.startswith(own_folder):
+        wrapped = [cell.cell_contents for cell in value.__closure__ or ()]
+    elif inner:
+        wrapped = [inner]
+    else:
+        wrapped = []
+        if isinstance(value, FunctionType | MethodType | functools.partial):
+            yield value
+    for found in wrapped if depth else ():
+        yield from _users_functions(found, depth - 1)
+
+
+def _takes_input(value: Any) -> bool:
+    """Whether Snakemake calls a function of the user's own with a job's inputs, to compute this."""
+    return any("input" in inspect.signature(function).parameters for function in _users_functions(value))
+
+
+@recognising()
+def rule_paths(rule: Rule) -> RulePaths:
+    resources = dict(rule.resources.items()) if rule.resources else {}
+    functions = (*rule.params, *resources.values())
+    patterns = [file for file in rule.input if isinstance(file, str) and not _is_function(file)]
+    return RulePaths(
+        inputs=tuple(map(str, patterns)),
+        outputs=tuple(map(str, rule.output)),
+        has_input_functions=len(patterns) < len(rule.input),
+        plans_with_inputs=any(map(_takes_input, functions)),
+        is_checkpoint=bool(rule.is_checkpoint),
+    )
+
+
+def _is_function(file: Any) -> bool:
+    return callable(getattr(file, "_file", None)) or bool(getattr(file, "callable", None))
+
+
+def results_pathvar(workflow: Workflow) -> str | None:
+    """The workflow's `results` pathvar. Snakemake 8 has none."""
+    pathvars = getattr(workflow, "pathvars", None)
+    return str(pathvars.apply("<results>")) if pathvars else None
+
+
+@recognising()
+def declared_envvars(workflow: Workflow) -> tuple[str, ...]:
+    return tuple(workflow.envvars)
+
+
+def memory_of(resources: Any) -> int | None:
+    """The bytes that a job has asked for."""
+    megabytes = resources.get("mem_mb")
+    return int(megabytes * 10**6) if isinstance(megabytes, int | float) and megabytes > 0 else None
+
+
+def shadow_depth(job: Job) -> str | None:
+    return str(job.rule.shadow_depth) if job.rule.shadow_depth else None
+
+
+@recognising()
 def local_copies(workflow: Workflow) -> tuple[str, bool]:
     """The folder of the storage plugins' local copies, and whether they are kept after the run."""
     settings = workflow.storage_settings
@@ -121,17 +184,26 @@ def is_cached(rule: Rule) -> bool:
     return bool(rule.cache.output if _version() >= _RULE_CACHES else rule.workflow.cache_rules.get(rule.name))
 
 
-def _file(file: Any, cached: bool = False) -> File:
+def _file(file: Any) -> File:
     flags = file.flags
-    reason = next((reason for flag, reason in _STAYS_FULL.items() if flags.get(flag)), None)
     return File(
         str(file),
         directory=bool(flags.get("directory")),
         update=bool(flags.get("update")),
         touch=bool(flags.get("touch")),
+        temporary=bool(flags.get("temp")),
         remote=str(file.storage_object.query) if file.is_storage else None,
-        stays_full="it goes to Snakemake's cache, which other workflows share" if cached else reason,
+        stays_private=next((reason for flag, reason in _STAYS_PRIVATE.items() if flags.get(flag)), None),
     )
+
+
+def _outputs(job: Job) -> Iterator[File]:
+    for file, pattern in zip(job.output, job.rule.output, strict=True):
+        output = dataclasses.replace(_file(file), fixed_tail=str(pattern).rpartition("}")[2])
+        if is_cached(job.rule):
+            cached = "it goes to Snakemake's cache, which other workflows share"
+            output = dataclasses.replace(output, stays_private=cached)
+        yield output
 
 
 def _early_params(job: Job) -> tuple[Any, bool]:
@@ -145,18 +217,31 @@ def _early_params(job: Job) -> tuple[Any, bool]:
     return type(job.rule.params)(), True
 
 
-def _command(job: Job, params: Any) -> str:
-    values = {"input": job.input, "output": job.output, "wildcards": job.wildcards, "params": params}
+def _commands(job: Job, params: Any) -> tuple[str, ...]:
+    """A job's shell command, or the texts in its `run:` block, filled in as far as that is possible now."""
+    action = inspect.unwrap(job.rule.run_func)
+    own = {
+        "input": job.input,
+        "output": job.output,
+        "wildcards": job.wildcards,
+        "params": params,
+        "log": job.log,
+    }
+    templates = [job.rule.shellcmd] if job.rule.shellcmd else []
+    if job.rule.is_run:
+        templates += _texts_in_code(action.__code__)
+    return tuple(filled_in(template, ChainMap(own, action.__globals__)) for template in templates)
 
-    def fill(field: re.Match[str]) -> str:
-        with suppress(AttributeError, LookupError, TypeError, ValueError):
-            return f"{{{field[1]}}}".format(**values)
-        return field[0]
 
-    return _FIELD.sub(fill, job.rule.shellcmd or "")
+def _texts_in_code(code: CodeType) -> Iterator[str]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _texts_in_code(constant)
+        else:
+            yield from texts_in(constant)
 
 
-@_recognising()
+@recognising()
 def facts(job: Job, *, early: bool = False) -> JobFacts:
     """`early` is for a job that has yet to start."""
     params, lacks_params = _early_params(job) if early else (job.params, False)
@@ -169,8 +254,9 @@ def facts(job: Job, *, early: bool = False) -> JobFacts:
             name: tuple(map(str, value)) if isinstance(value, list) else (str(value),)
             for name, value in job.input.items()
         },
-        outputs=tuple(_file(file, is_cached(job.rule)) for file in job.output),
-        command=_command(job, params),
+        outputs=tuple(_outputs(job)),
+        commands=_commands(job, params),
+        fixed_params=frozenset(texts_in(list(job.rule.params), depth=4)),
         lacks_params=lacks_params,
     )
 
@@ -259,159 +345,3 @@ def execution(job: Job, arguments: dict[str, Any], snakefile: Code) -> Execution
         container_file=str(image) if image else None,
         env_modules=tuple(modules.names) if modules else (),
     )
-
-
-class Listener(Protocol):
-    """What `Hooks` calls. All but `parsed` are called in the main process alone."""
-
-    def parsed(self) -> Rule | None:
-        """Returns our last rule, if the workflow has it."""
-
-    def scheduled(self, jobs: list[Job], waiting: list[Job], undecided: bool) -> None:
-        """Before the first job and after each checkpoint. `undecided`: a checkpoint may still add jobs."""
-
-    def starting(self, jobs: list[Job]) -> None: ...
-
-    def ended(self, success: bool) -> None: ...
-
-
-class Hooks:
-    """Calls back into zarrtrail at the moments that Snakemake has no public hook for."""
-
-    @_recognising()
-    def __init__(self, workflow: Workflow, listener: Listener) -> None:
-        self._workflow, self._listener = workflow, listener
-        self._running: dict[int, Job] = {}
-        self._last: Rule | None = None
-        # The original, so that of several includes (in a module and its user) the last one alone counts.
-        prepare = functools.partial(type(workflow)._prepare_dag, workflow)
-        first, onstart = [self._parsed], workflow._onstart
-
-        @_recognising()
-        def prepare_dag(*args: Any, **kwargs: Any) -> None:
-            while first:
-                first.pop()()
-            prepare(*args, **kwargs)
-            self._watch(workflow.dag)
-            if self._last:
-                _share_outputs(workflow.persistence, self._last)
-                # So that a missing file is blamed on the user's own target.
-                targets = sorted(workflow.dag.targetrules, key=lambda rule: rule is self._last)
-                workflow.dag.targetrules = dict.fromkeys(targets).keys()
-
-        def check_then_start(log: Any) -> None:
-            if "register_running" not in vars(workflow.dag):
-                unrecognised("it built its DAG without calling zarrtrail, so no job would be tracked")
-            onstart(log)
-
-        workflow._prepare_dag, workflow._onstart = prepare_dag, check_then_start
-
-    def _parsed(self) -> None:
-        def then_ended(handler: Callable[[Any], None], success: bool) -> Callable[[Any], None]:
-            def handle(log: Any) -> None:
-                handler(log)
-                if self._running and self._workflow.is_main_process:
-                    self._listener.ended(success)
-
-            return handle
-
-        workflow = self._workflow
-        workflow._onsuccess = then_ended(workflow._onsuccess, True)
-        workflow._onerror = then_ended(workflow._onerror, False)
-        if last := self._listener.parsed():
-            self._last = last
-            _run_last(workflow, last)
-
-    def _watch(self, dag: Any) -> None:
-        workflow, postprocess, register_running = self._workflow, dag.postprocess, dag.register_running
-        changed = True
-
-        async def note_change(*args: Any, **kwargs: Any) -> None:
-            nonlocal changed
-            changed = True
-            await postprocess(*args, **kwargs)
-
-        def start(jobs: Iterable[Job]) -> None:
-            nonlocal changed
-            if not (workflow.dryrun or workflow.touch):
-                single = [job for given in jobs for job in (given if given.is_group() else [given])]
-                if changed and workflow.is_main_process:
-                    changed, started, needed = False, set(self._running.values()), list(dag.needrun_jobs())
-                    waiting = [job for job in needed if job not in started]
-                    self._listener.scheduled(list(dag.jobs), waiting, any(j.is_checkpoint for j in needed))
-                if workflow.is_main_process:
-                    self._listener.starting(single)
-                self._running |= {dag.jobid(job): job for job in single}
-            register_running(jobs)
-
-        dag.postprocess, dag.register_running = note_change, start
-
-    def around_jobs(
-        self, rule: Rule, track: Callable[[Job, dict[str, Any], Callable[[], None]], None]
-    ) -> None:
-        """`track` gets the job, the arguments of its action by name, and the action."""
-        action = rule.run_func
-        names = action.__code__.co_varnames[: action.__code__.co_argcount]
-
-        @functools.wraps(action)
-        def tracked(*values: Any) -> None:
-            arguments = dict(zip(names, values, strict=False))
-            if arguments["jobid"] not in self._running:
-                unrecognised("it started a job without calling zarrtrail")
-            track(self._running[arguments["jobid"]], arguments, lambda: action(*values))
-
-        rule.run_func = tracked
-
-    def finished(self) -> list[Job]:
-        """The jobs that have succeeded in this run, if they would have left a trace in `.snakemake`."""
-        workflow = self._workflow
-        shared = "PERSISTENCE" in {usage.name for usage in workflow.storage_settings.shared_fs_usage}
-        if workflow.remote_execution_settings.immediate_submit or not (shared or workflow.local_exec):
-            return []
-        return [job for job in self._running.values() if workflow.dag.finished(job)]
-
-    def unfinished(self) -> list[Job]:
-        """The jobs that have started and not succeeded. At the end of a run, they have failed."""
-        return [job for job in self._running.values() if not self._workflow.dag.finished(job)]
-
-    def jobs_are_local(self) -> bool:
-        return bool(self._workflow.local_exec)
-
-
-def _share_outputs(persistence: Any, last: Rule) -> None:
-    """A lock on our reports, or a mark that they are being written, would refuse a second run."""
-    locked, incomplete, shared = (
-        persistence.all_outputfiles,
-        persistence.incomplete,
-        set(map(str, last.output)),
-    )
-
-    async def is_incomplete(job: Job) -> Any:
-        return [] if job.rule is last else await incomplete(job)
-
-    persistence.incomplete = is_incomplete
-    persistence.all_outputfiles = lambda: (file for file in locked() if file not in shared)
-
-
-def _run_last(workflow: Workflow, last: Rule) -> None:
-    """Make a rule wait for the default target's files, and a target whenever that is one.
-
-    The user's own rule stays as it is: adding to its inputs would change `{input}` and rerun it.
-    """
-    # Snakemake starts itself again for a `run:` block, which fails if its own path has a space. A rule that
-    # names a command runs in a thread instead. The command is only shown.
-    last.shellcmd = "# zarrtrail drops what is left and writes its reports"
-    if workflow.default_target in (None, last.name):
-        return
-    default = workflow.get_rule(workflow.default_target)
-    if default.output:
-        last.input.extend(IOFile(file, rule=last) for file in default.output)
-        last.dependencies.update(dict.fromkeys(last.input, default.name))
-    else:
-        last.input.extend(default.input)
-        last.dependencies.update(default.dependencies)
-        last.input_modifier = default.input_modifier
-    settings = workflow.dag_settings
-    only_a_part = settings.target_jobs or (settings.batch and not settings.batch.is_final)
-    if not only_a_part and (not settings.targets or default.name in settings.targets):
-        settings.targets = frozenset({*settings.targets, default.name, last.name})

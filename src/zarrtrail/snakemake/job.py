@@ -1,141 +1,173 @@
-"""One job of a user's rule: prepare its stores, run it, record it, and drop what is no longer read."""
+"""One job of a user's rule, put into the terms that `steps` works with."""
 
 import logging
-import os
-import shutil
+import shlex
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NoReturn
 
-from zarrtrail.snakemake.changes import after_change
+from zarrtrail.models.errors import RefusedError, ZarrtrailError
+from zarrtrail.models.provenance import Step
 from zarrtrail.snakemake.describing import step_of
-from zarrtrail.snakemake.facts import Execution, File
-from zarrtrail.snakemake.project import Project
+from zarrtrail.snakemake.facts import Execution, File, JobFacts
+from zarrtrail.snakemake.places import Places
 from zarrtrail.snakemake.scoping import Scoping, remote_of
-from zarrtrail.steps.jobs import RULE
-from zarrtrail.steps.preparing import Preparation, Watch
-from zarrtrail.steps.scopes import lies_in, place_of, stores_in
+from zarrtrail.snakemake.shadow import refresh_shadow
+from zarrtrail.snakemake.workspace import Workspace
+from zarrtrail.steps.course import carry_out
+from zarrtrail.steps.job import Job, Output
+from zarrtrail.steps.ledger import Briefing
+from zarrtrail.steps.project import Project
+from zarrtrail.steps.scopes import place_of
+from zarrtrail.steps.visit import Visit
+from zarrtrail.store.finder import is_shallow, is_store
 
 logger = logging.getLogger(__name__)
 
 
-class Product(NamedTuple):
-    """A store that a job has made. Under `shadow:` it is not yet at its final path."""
+@dataclass(frozen=True)
+class Call:
+    """One call of a rule's action."""
 
-    written: Path
-    final: Path
-    stays_full: str | None = None
-    uri: str | None = None
-
-
-def _mirror_in_shadow(root: Path, workdir: Path) -> None:
-    """`shadow: "full"` links each file before we are called, when the store may have been shallow."""
-    shadowed = Path(os.path.relpath(root, workdir)).resolve()
-    if shadowed != root and shadowed.is_relative_to(Path.cwd().resolve()) and shadowed.is_dir():
-        shutil.rmtree(shadowed)
-        shutil.copytree(root, shadowed, copy_function=os.symlink)
+    facts: JobFacts
+    action: Callable[[], None]
+    execution: Callable[[], Execution] | None  # None if the job is not to be recorded
+    threads: int
+    memory: int | None
+    shadow_depth: str | None
+    will_repeat: bool
 
 
-class TrackedJob:
-    """Creating one prepares the job, and may stop it. No later fault of ours does.
+class _Repeating(BaseException):
+    """Leaves a job's course after its step, because `benchmark: repeat()` will run that again."""
 
-    A job that is not `recorded` still gets full and private stores. Its leases end with `held`.
-    """
 
-    def __init__(
-        self, project: Project, execution: Callable[[], Execution], held: ExitStack, *, recorded: bool
-    ) -> None:
-        self._project, self._job, self._life, self._notes = project, project.job, project.life, project.notes
-        self._execution, self._recorded, self._subject = execution, recorded, RULE + project.job.rule
-        self._scoping = Scoping(project)
-        self._before = Preparation(project, self._scoping, held)
-        for root in self._before.leased:
-            _mirror_in_shadow(root, project.ledger.workdir)
-        if not (self._life.inputs or self._scoping.names_output or self._job.only_flags):
-            # It may measure the stores that only its command or its flags point to.
-            self._scoping.files |= dict.fromkeys(sorted(self._before.leased))
-        self._reads_stores = bool(self._life.inputs or self._before.leased)
-        if self._reads_stores or self._scoping.names_output:  # else its files are hashed if a store appears
-            self._describe()
+def run_tracked(call: Call, workspace: Workspace, stop: Callable[[Exception], NoReturn]) -> None:
+    """Run a job. `stop` gets the error if the job cannot start safely."""
+    has_started = False
 
-    def _describe(self) -> None:
-        if self._recorded and not self._life.step:
-            with self._life.guarded(self._subject):
-                settings = self._project.settings.step(self._job.rule)
-                self._life.step = step_of(
-                    self._job, self._execution(), settings, self._scoping.files, self._notes
-                )
+    @contextmanager
+    def stage(visit: Visit) -> Iterator[None]:
+        nonlocal has_started
+        if call.shadow_depth:
+            inputs = [file.path for file in call.facts.inputs]
+            refresh_shadow(call.shadow_depth, workspace.ledger.workdir, inputs, _opened_stores(visit))
+        has_started = True
+        yield
+        if call.will_repeat:
+            raise _Repeating
 
-    def run(self, action: Callable[[], None]) -> None:
-        life, project, job = self._life, self._project, self._job
-        try:
-            life.run(action)
-        finally:
-            # Also after a failure, so that the next attempt knows the store for its own.
-            for root in (watch.scope.root for watch in self._before.watches if watch.makes_store):
-                with life.guarded(root):
-                    if root.exists() and not self._notes.written(root):
-                        self._notes.set_written(root, job, made=True)
-        with life.guarded(self._subject), self._before.leases, self._before.marks:
-            project.run.remove_job(job)
-            self._finish(project.run.remove_reader(job, project.briefing))
-        for store in self._before.leased:
-            with life.guarded(store):
-                project.drop(store)
-        with life.guarded(self._subject):
-            measured = life.step and life.step.outputs and self._reads_stores and not life.recorded
-            step = life.writer.standalone() if measured else None
-            self._notes.set_job(job, [file.path for file in job.outputs], step, life.problems)
-        for problem in life.problems:
-            if project.run.is_news(problem):
-                logger.warning("%s: %s", project.ledger.shown(problem.path), problem.message)
+    try:
+        job, project = _as_job(call, workspace)
+        with suppress(_Repeating):
+            _leave_notes(carry_out(job, project, call.action, stage), call.facts)
+    except (ZarrtrailError, OSError) as error:
+        if has_started:
+            raise
+        stop(error)
 
-    def _place(self, file: File) -> Path:
-        return place_of(self._project.ledger.workdir / file.path)
 
-    def _finish(self, last_reader_of: list[Path]) -> None:
-        life, project = self._life, self._project
-        changed, products = list(self._changed(last_reader_of)), list(self._products())
-        if products or changed:
-            self._describe()
-        for file in self._job.outputs:
-            with life.guarded(self._subject):
-                self._before.keep_linked_full(path := Path(file.path).absolute())
-                if file.path not in self._job.flags:
-                    life.add_output(path, remote_of(file, path, path) or self._place(file).as_uri())
-        for watch in changed:
-            with life.guarded(root := watch.scope.root):
-                self._before.keep_linked_full(watch.scope.path)
-                if watch.makes_store and not watch.company.writers:
-                    products += [Product(root, root)] if stores_in(root) else []
-                else:
-                    after_change(project, watch, recorded=self._recorded)
-        self._before.marks.close()
-        if products and self._recorded:
-            with ExitStack() as leases:
-                normalizer = project.normalizer([item.snapshot for item in life.inputs], leases)
-                for written, final, stays_full, uri in products:
-                    with life.guarded(final):
-                        project.finish(written, final, normalizer, stays_full=stays_full, uri=uri)
+def _opened_stores(visit: Visit) -> list[Path]:
+    """The job's stores that were shallow or linked at some time in this run."""
+    project = visit.project
+    in_folders = (store for folder in visit.job.folders for store in project.engine.stores_in(folder))
+    return [store for store in {*visit.in_use, *in_folders} if project.run.has_mark("opened", store)]
 
-    def _changed(self, last_reader_of: list[Path]) -> Iterator[Watch]:
-        """What many jobs of a rule only read is listed again by the last of them alone."""
-        for watch in self._before.watches:
-            with self._life.guarded(root := watch.scope.root):
-                if watch.may_write:
-                    watch.company.end()
-                if (watch.listed or lies_in(root, last_reader_of)) and self._life.has_changed(watch.scope):
-                    yield watch
 
-    def _products(self) -> Iterator[Product]:
-        watched = {watch.scope.root for watch in self._before.watches}
-        for file in self._scoping.folders:
-            if (written := Path(file.path).absolute()).is_symlink():
-                continue
-            if not (stores := stores_in(written)) and written.suffix == ".zarr" and written.is_dir():
-                cause = "its output has no Zarr metadata at its root, so it is not tracked"
-                self._life.complain(self._subject, f"{cause}. Have the step write the root group")
-            for store in (store for store in stores if not store.is_symlink()):
-                if (final := self._place(file) / store.relative_to(written)) not in watched:
-                    yield Product(store, final, file.stays_full, remote_of(file, written, store))
+def _as_job(call: Call, workspace: Workspace) -> tuple[Job, Project]:
+    run = workspace.ledger.run_of(call.facts)
+    briefing = run.briefing(call.facts)
+    own = Places([call.facts], workspace.settings, workspace.ledger.workdir)
+    made, edited = [*briefing.made, *map(str, own.made)], [*briefing.edited, *map(str, own.edited)]
+    project = workspace.project(run, made, edited)
+    return _job(call, briefing, own, workspace, project), project
+
+
+def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, project: Project) -> Job:
+    facts, engine = call.facts, project.engine
+    settings = workspace.settings.step(facts.rule)
+    briefed = set(map(Path, briefing.places))
+    behind = _behind_empty_inputs(briefing, workspace)
+    # No mark keeps these in use, so the job holds each of their stores itself.
+    unbriefed = (behind if briefing.is_complete else behind | own.named(facts)) - briefed
+    awaited = {store for place in behind for store in engine.stores_in(place) if store.is_dir()}
+
+    scoping = Scoping(facts, briefing, workspace, project, {*own.roots, *map(Path, briefing.roots)})
+    uses = scoping.find_uses(awaited)
+    _refuse_foreign_shallow_inputs(scoping, project)
+    existing = {place for place in briefed if place.is_dir() and not scoping.is_own(place)}
+    folders = {place for place in existing if not is_store(place)}
+    stores = {use.scope.root for use in uses} | (existing - folders)
+    stores.update(store for place in unbriefed for store in engine.stores_in(place))
+    if not (uses or facts.only_touches):
+        # It may measure the stores that only a glob or its empty inputs point to.
+        scoping.files |= {
+            store: None for store in sorted(stores) if store.is_dir() and not project.is_foreign(store)
+        }
+
+    def describe(execution: Callable[[], Execution]) -> Step:
+        return step_of(facts, execution(), settings, scoping.files, project.notes)
+
+    return Job(
+        rule=facts.rule,
+        key=facts.key,
+        title=f"rule {facts.rule}",
+        uses=uses,
+        stores=stores,
+        folders=folders,
+        outputs=[_output(file, file in scoping.folders, workspace) for file in facts.outputs],
+        describe=partial(describe, call.execution) if call.execution else None,
+        reads_only=settings.reads_only,
+        how_to_declare=". If the rule is meant to modify it, name it in the setting "
+        f"zarrtrail.steps.{facts.rule}.in_place",
+        threads=max(1, call.threads),
+        memory=call.memory,
+    )
+
+
+def _behind_empty_inputs(briefing: Briefing, workspace: Workspace) -> set[Path]:
+    """An empty input carries no data, so the job is taken to name the places of the job that made it."""
+    found: set[Path] = set()
+    for spelled, places in briefing.behind.items():
+        with suppress(OSError):
+            if workspace.ledger.resolve(spelled).stat().st_size == 0:
+                found.update(map(Path, places))
+    return found
+
+
+def _refuse_foreign_shallow_inputs(scoping: Scoping, project: Project) -> None:
+    for store, spelled in scoping.spellings.items():
+        if is_shallow(store) and project.is_foreign(store):
+            quoted, full = shlex.quote(str(store)), shlex.quote(store.with_suffix(".full.zarr").name)
+            raise RefusedError(
+                f"the input {spelled} is shallow, and is not this workflow's to change. "
+                f"Run `zarrtrail restore {quoted}`, or add `-o {full}` and use that copy"
+            )
+
+
+def _output(file: File, may_hold_stores: bool, workspace: Workspace) -> Output:
+    written = place_of(Path(file.path).absolute())
+    return Output(
+        written,
+        final=place_of(workspace.ledger.workdir / file.path),
+        may_hold_stores=may_hold_stores,
+        is_temporary=file.temporary,
+        stays_private=file.stays_private,
+        uri_of=partial(remote_of, file, written),
+    )
+
+
+def _leave_notes(visit: Visit, facts: JobFacts) -> None:
+    """Keep for the report the job's problems, and its step if it read stores and no store holds that step."""
+    project, problems = visit.project, visit.keeper.problems
+    with problems.guarded(visit.subject):
+        reads_stores = bool(visit.inputs or visit.in_use)
+        has_measured = visit.step and visit.step.outputs and reads_stores and not visit.is_in_a_history
+        step = visit.writer.standalone() if has_measured else None
+        project.notes.set_job(facts, [file.path for file in facts.outputs], step, problems)
+    for problem in problems:
+        if project.run.is_news(problem):
+            logger.warning("%s: %s", project.ledger.shown(problem.path), problem.message)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from zarrtrail.models.base import Text, explain
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.outcome import Contract, Mode, default_mode
+from zarrtrail.store.files import real
 
 
 def _as_list(value: Any) -> Any:
@@ -75,6 +76,7 @@ class StepSettings(_Section):
     in_place: Patterns = ()
     scope: Text | None = None
     mode: Mode | None = None
+    reads_only: bool = False
 
 
 class Settings(_Section):
@@ -91,8 +93,11 @@ class Settings(_Section):
     embed_iscc: bool = False
 
     @classmethod
-    def read(cls, value: object, rules: Collection[str]) -> Self:
-        """A misspelt rule is an error: it would otherwise lose the protection that it was meant to get."""
+    def read(cls, value: object, rules: Collection[str], results: str | None = None) -> Self:
+        """The settings in a config. `results` is the workflow's own results folder, if it names one.
+
+        A misspelt rule is an error: it would otherwise lose the protection that it was meant to get.
+        """
         try:
             settings = cls.model_validate(value)
         except ValidationError as error:
@@ -104,6 +109,13 @@ class Settings(_Section):
                 raise InputError(
                     f"wrong config: zarrtrail.{key}: no rule above the include is named {name!r}; {advice}"
                 )
+        for name, step in settings.steps.items():
+            if step.reads_only and step.in_place:
+                raise InputError(
+                    f"wrong config: zarrtrail.steps.{name}: give reads_only or in_place, not both"
+                )
+        if results and "results" not in settings.model_fields_set:
+            return settings.model_copy(update={"results": os.path.normpath(results)})
         return settings
 
     def step(self, rule: str) -> StepSettings:
@@ -115,6 +127,19 @@ class Settings(_Section):
 
     def mode_of(self, rule: str | None) -> Mode:
         return self.chosen_mode(rule) or default_mode(self.contract, self.image, self.task_id)
+
+    @property
+    def saves_space(self) -> bool:
+        """Whether the outputs of any rule are to be linked or shallow."""
+        return any(self.mode_of(rule) != "full" for rule in (None, *self.steps))
+
+    def stable_places(self, workdir: Path) -> tuple[Path, ...]:
+        return tuple(real(workdir / os.path.expanduser(place)) for place in self.stable)
+
+    @staticmethod
+    def not_stable(place: Path, what: str) -> str:
+        """The message for a stable place that holds something which the workflow writes."""
+        return f"wrong config: zarrtrail.stable: {place} holds {what}. Name only data that never changes"
 
     def modes(self) -> list[str]:
         by_rule = [f"{rule}: {step.mode}" for rule, step in self.steps.items() if step.mode]

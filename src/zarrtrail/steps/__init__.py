@@ -1,1 +1,1 @@
-"""The life of a step (before, run, after), which `run` and Snakemake share."""
+"""One way into a step and one way out, which `run` and Snakemake share. `course.py` shows all of it."""

@@ -1,17 +1,19 @@
 """What a step reads, as it is before the step runs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from zarrtrail.forms.snapshots import snapshot_store, without_identity
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import UnsupportedError
+from zarrtrail.models.errors import DataError, UnsupportedError
 from zarrtrail.models.provenance import Step
 from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.provenance.describing import data_reference
 from zarrtrail.provenance.inputs import StepInput, read_input
+from zarrtrail.provenance.tallies import Tally, tally_of
 from zarrtrail.steps.scopes import Scope
 from zarrtrail.store import names
 from zarrtrail.store.files import StrPath
@@ -37,7 +39,7 @@ def open_store(root: Path) -> Hierarchy:
 
 
 def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: bool = False) -> str:
-    """Changes when a step writes, adds or removes a file, but not when one is pinned or unshared."""
+    """Changes when a step writes, adds or removes a file, but not when one is linked or made private."""
     if is_zipped(scope.root):
         return str(((status := scope.root.stat()).st_size, status.st_mtime_ns, status.st_ino))
     return fingerprint(
@@ -57,7 +59,6 @@ def identify(store: Hierarchy, node: str, identifier: Identifier) -> tuple[list[
 
 
 def snapshot_scope(store: Hierarchy, node: str, identifier: Identifier) -> StoreSnapshot:
-    """Of a full store."""
     nodes, identified = identify(store, node, identifier)
     return StoreSnapshot(
         path=str(store.root),
@@ -65,7 +66,26 @@ def snapshot_scope(store: Hierarchy, node: str, identifier: Identifier) -> Store
         kind=store_kind(store),
         profile=store_profile(nodes),
         nodes=tuple(identified),
+        sources=tuple(sorted({need.source for need in ShallowStore(store, identifier).needs()})),
     )
+
+
+def tallies_of(store: Hierarchy, nodes: Sequence[Node], identifier: Identifier) -> dict[str, Tally]:
+    """The tally of each node whose files can be listed. It reads the levels that have not been read yet."""
+
+    def tally(node: Node) -> Tally | None:
+        with suppress(DataError):
+            return tally_of(store, node, identifier)
+        return None
+
+    sizes = [store.layout(node.arrays[0]).nbytes for node in nodes]
+    tallies = zip(nodes, identifier.workers.spread(tally, nodes, sizes), strict=True)
+    return {node.path: found for node, found in tallies if found}
+
+
+def is_ome_zarr(store: Hierarchy) -> bool:
+    """Whether a store gets a history. Other Zarr, such as a table, does not."""
+    return store_kind(store) == "plate" or may_hold_images(store.root)
 
 
 def read_inputs(

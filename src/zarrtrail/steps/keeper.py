@@ -1,181 +1,200 @@
-"""Keeping a pipeline's stores full while jobs need them, and in their planned form afterwards."""
+"""Giving a pipeline's stores their form, and letting them come to rest when their jobs are done."""
 
 import logging
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from uuid import NAMESPACE_URL, uuid5
+from uuid import UUID
 
-from zarrtrail.forms.election import make_one_full
+from zarrtrail.biomero.partner import Biomero
+from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.normalize import Normalizer
-from zarrtrail.forms.options import Examination, Request, SourcePolicy
-from zarrtrail.forms.outcomes import chunk_files, full_outcome, write_outcome
+from zarrtrail.forms.options import Goal, Normalized, Options, Request
+from zarrtrail.forms.outcomes import failed_outcome, write_outcome
 from zarrtrail.forms.restore import keeping_engine_times, restore_in_place
-from zarrtrail.forms.store import ShallowStore
+from zarrtrail.forms.sharing import share_store
+from zarrtrail.forms.sources import locate, relocator
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import ZarrtrailError
-from zarrtrail.models.outcome import DROPPING_MODES, Mode, Outcome
-from zarrtrail.models.shallow import Plan
+from zarrtrail.models.errors import RefusedError
+from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.shallow import HeldPlan, Plan
 from zarrtrail.models.snapshot import StoreSnapshot
-from zarrtrail.steps.engines import durability
-from zarrtrail.steps.jobs import Job
-from zarrtrail.steps.life import Life
-from zarrtrail.steps.notes import Notes
-from zarrtrail.steps.scopes import Scope, lies_in, root_of
-from zarrtrail.store import journal, names
+from zarrtrail.pool.freeing import free_pins_of_full_stores
+from zarrtrail.pool.pins import Pool
+from zarrtrail.provenance.waiting import has_waiting_steps, write_waiting_steps
+from zarrtrail.steps.problems import Problems
+from zarrtrail.steps.project import Project
+from zarrtrail.steps.scopes import Scope
+from zarrtrail.store import journal
+from zarrtrail.store.access import is_write_protected
 from zarrtrail.store.files import keeping_times
 from zarrtrail.store.finder import is_node, is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
-from zarrtrail.store.tree import Tree
+from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
 
-class Keeper(ABC):
-    """The stores of a pipeline, as one job knows them. Its engine says whose they are."""
+class Keeper:
+    """The stores of a project, as one job looks after them."""
 
-    def __init__(self, notes: Notes, job: Job, life: Life, stable: Sequence[Path]) -> None:
-        self.notes, self.ledger, self.job, self.life, self._stable = notes, notes.ledger, job, life, stable
-        self.run = self.ledger.run_of(job)
-        self.briefing = self.run.briefing(job)
+    def __init__(self, project: Project, workers: Workers, problems: Problems) -> None:
+        self.project = project
+        self.workers = workers
+        self.problems = problems
+        self.identifier = Identifier(workers)  # for after the step: nothing that was read before is evidence
 
-    @abstractmethod
-    def is_produced(self, store: Path) -> bool:
-        """Whether the pipeline makes a store, or is declared to modify it."""
-
-    @abstractmethod
-    def is_volatile(self, store: Path) -> bool:
-        """Whether the engine may delete or rewrite a store."""
-
-    @abstractmethod
-    def mode_of(self, store: Path, rule: str | None) -> tuple[Mode, str | None]:
-        """A store's mode, and the reason if a setting keeps it full."""
-
-    def normalizer(
-        self, inputs: Sequence[StoreSnapshot], leases: ExitStack, held: Plan | None = None
-    ) -> Normalizer:
-        """It leases each source, so that no job starts to write there before it is pinned."""
-
-        def is_modified(source: Path) -> bool:
-            root = root_of(source) or source
-            leases.enter_context(self.ledger.lease("pinning", root))
-            self.ledger.unmark("private", root)
-            marked = self.run.has_mark("modified", root) or self.ledger.has_writers(root)
-            return marked or lies_in(root, self.briefing.declared)
-
-        lasting = cache(lambda source: durability(source, self._stable, self.is_volatile))
-        policy = SourcePolicy(lasting, cache(is_modified), cache(self.is_produced), self.notes.pool.folder)
-        pending = {path: plan for item in inputs if (plan := self.notes.plan(path := Path(item.path)))}
-        workflow = held.workflow_id if held else uuid5(NAMESPACE_URL, self.ledger.workdir.as_uri())
-        return self.life.normalizer(inputs, workflow, policy, pending)
-
-    def _request(self, store: Path) -> Request:
-        note = self.notes.written(store)
-        mode, reason = self.mode_of(store, note.rule if note else None)
-        if mode in DROPPING_MODES and (linker := self.notes.linker(store)):
-            reason = f"a symbolic link in {self.ledger.shown(linker)} leads into it"
-        return Request(store, reason, mode=mode)
-
-    def finish(
-        self,
-        written: Path,
-        final: Path,
-        normalizer: Normalizer,
-        *,
-        stays_full: str | None = None,
-        uri: str | None = None,
-    ) -> None:
-        """Record the step in a store that the job made, and normalize it. Its readers get it full."""
-
-        def objection(examination: Examination) -> str | None:
-            status = {finding.node.path: finding.status for finding in examination.comparison.findings}
-            going = {final / node.path for node in examination.nodes if status[node.path] == "inherited"}
-            going |= {final / a for n in examination.nodes if status[n.path] == "unchanged" for a in n.arrays}
-            for path in map(Path, self.briefing.inner if request.mode in DROPPING_MODES else ()):
-                if not going.isdisjoint((path, *path.parents)):
-                    return f"a rule names {self.ledger.shown(path)}, which would be dropped"
-            return None
-
-        self.notes.set_plan(final, None)
-        self.ledger.forget_seen(final)
-        if not uri:
-            self.notes.set_written(final, self.job, made=True)
-        request = Request(final, stays_full, mode="full") if stays_full else self._request(final)
-        has_readers = self.ledger.has_readers(final)
-        request = replace(request, hold=has_readers and request.mode in DROPPING_MODES)
-        (outcome, plan), findings = self.life.finish(
-            written, normalizer, request, uri=uri, objection=objection
+    def request(self, store: Path) -> Request:
+        """What is asked for a store now."""
+        engine, notes = self.project.engine, self.project.notes
+        note = notes.written(store)
+        mode, reason, _ = engine.wish(store, note.rule if note else None)
+        if note and note.stays_private:
+            mode, reason = "full", note.stays_private
+        if mode != "full" and store.is_dir() and is_write_protected(store):
+            mode, reason = "full", "its folder is write-protected"
+        # A write through such a link would reach the pool, and a dropped chunk would read as zeros.
+        linker = notes.linker(store) if mode != "full" else None
+        if linker:
+            mode, reason = "full", f"a symbolic link in {notes.ledger.shown(linker)} leads into it"
+        return Request(
+            mode,
+            engine.keeping(store),
+            reason,
+            location=store,
+            wanted=notes.wanted(store),
+            named_by_a_rule=engine.named_by_a_rule(store),
         )
-        self._warn(outcome)
-        if request.hold:
-            self.notes.set_plan(final, plan)
-        if has_readers:
-            self.notes.set_nodes(Scope(final), findings)
 
-    def _warn(self, outcome: Outcome) -> None:
-        if outcome.attention and not outcome.failed:
-            logger.warning("%s stays full: %s", self.ledger.shown(outcome.path), outcome.reason)
+    def normalizer(self, inputs: Sequence[StoreSnapshot], workflow: UUID | None = None) -> Normalizer:
+        recording = self.project.recording
+        given = Inputs(inputs, workflow or recording.workflow)
+        partner = Biomero(
+            given, contract=recording.contract, image=recording.image, task_id=recording.task_id
+        )
+        held = {Path(item.path): self.project.notes.held(Path(item.path)) for item in inputs}
+        plans = {store: plan.drops for store, plan in held.items() if plan and plan.drops}
+        return Normalizer(given, Options(embed_iscc=recording.embed_iscc), self.identifier, plans, partner)
 
-    def restore(self, store: Path) -> None:
-        """Make a store full, and keep its plan for `drop`. Also undoes an interrupted change."""
-        if not (is_shallow(store) or journal.has_leftovers(store)):
-            return
-        with self.ledger.lease("restoring", store, alone=True):
-            with keeping_times([store]), journal.changing(store):
-                sidecar = read_sidecar(store)
+    def normalize(self, store: Path, normalizer: Normalizer, request: Request) -> Normalized:
+        """Raises if that fails."""
+        normalized = normalizer.normalize(store, request)
+        outcome = normalized.outcome
+        if outcome.failed:
+            raise RefusedError(outcome.reason)
+        problem = outcome.attention and self.project.run.mark(outcome.path, outcome.reason, "warned")
+        if problem:
+            logger.warning("%s stays full: %s", self.project.ledger.shown(outcome.path), outcome.reason)
+        return normalized
+
+    def leave_full(self, store: Path, location: Path) -> Outcome:
+        """After a failure of ours, make sure that a store is full, and note the failure for the report."""
+        with suppress(Exception):
             if is_shallow(store):
-                logger.warning("restoring %s", self.ledger.shown(store))
-                self.notes.set_plan(store, plan := sidecar.plan if sidecar else None)
-                with keeping_engine_times(store, plan):
-                    restore_in_place(store, self.life.workers)
+                restore_in_place(store, self.workers)
+        outcome = failed_outcome(store, RefusedError(self.problems[-1].message))
+        outcome = outcome.model_copy(update={"path": str(location)})
+        with suppress(Exception):
+            if store.is_dir() and not is_shallow(store):
+                write_outcome(store, outcome, self.workers)
+        return outcome
 
-    def drop(self, store: Path, *, last: bool = False) -> None:
-        """Carry out a store's held plan if no job needs its pixels. Everything is proved again."""
-        if not self.notes.has_plan(store) or self.ledger.has_readers(store, certain=last):
+    def write_waiting_steps(self, store: Path) -> None:
+        """Write the steps that wait in a store, unless a running job names it."""
+        roster = self.project.roster
+        if has_waiting_steps(store) and not roster.running_scopes(store):
+            with self.problems.guarded(store), keeping_times([store]), journal.changing(store):
+                # Asked again under the claim, for which a job that starts now waits.
+                if has_waiting_steps(store) and not roster.running_scopes(store):
+                    write_waiting_steps(store, self.workers)
+                    self.project.ledger.forget_seen(store)
+
+    def settle(self, store: Path, *, at_end: bool = False, may_share: bool = True) -> None:
+        """Bring a store as far towards its rest as the jobs that are left allow.
+
+        `at_end` says that this run has no job left. Without `may_share`, it goes all the way or stays in use.
+        """
+        notes, ledger = self.project.notes, self.project.ledger
+        if not notes.is_unsettled(store) or ledger.has_users(store, certain=at_end):
             return
-        with self.ledger.lease("reading", store, alone=True, wait=False) as unread, ExitStack() as leases:
-            if not (unread and is_node(store) and (plan := self.notes.plan(store))):
+        with self.problems.guarded(store), ledger.lease("using", store, alone=True, wait=False) as is_unused:
+            if not (is_unused and notes.is_unsettled(store)):
                 return
-            if (request := self._request(store)).keep_full and not last:  # a link may be a temporary one
-                return
-            self.life.identifier.remember(
-                known.nodes if (known := self.notes.identities(Scope(store))) else ()
-            )
-            outcome = self.life.drop_held(
-                store, plan, request, lambda read: self.normalizer(read, leases, plan)
-            )
-            self._warn(outcome)
-            self.ledger.forget_seen(store)
-            if not outcome.failed:
-                self.notes.set_plan(store, None)
+            if (
+                is_node(store)
+                and not is_shallow(store)
+                and self.project.engine.ownership.may_change_form(store)
+            ):
+                is_done = self._settle_full(store, at_end=at_end, may_share=may_share)
+            else:
+                is_done = at_end  # under `shadow:` it may be on its way here
+            if is_done:
+                notes.set_settled(store)
+            if is_done and not is_node(store):
+                notes.set_held(store, None)
 
-    def close(self, stores: Sequence[Path]) -> None:
-        """After the last job, give each store its form. The first to need a lone pin is made full."""
-        for store in (s for s in stores if s.is_dir() and not self.ledger.has_readers(s, certain=True)):
-            with self.life.guarded(store):
-                request, note = self._request(store), self.notes.written(store)
-                if request.keep_full or request.mode not in DROPPING_MODES or journal.has_leftovers(store):
-                    self.restore(store)  # the setting may be newer than the store
-                self.drop(store, last=True)
-                if note and note.modifier and not (is_shallow(store) or (store / names.OUTCOME).exists()):
-                    outcome = full_outcome(store, f"rule {note.modifier} modifies it in place")
-                    with keeping_times([store]):
-                        write_outcome(
-                            store, outcome.model_copy(update={"chunk_files": chunk_files(Tree(store))})
-                        )
-        with self.life.guarded(self.notes.pool.folder):
-            make_one_full(stores, self.life.workers, lambda origin: lies_in(origin, self.briefing.doomed))
+    def _settle_full(self, store: Path, *, at_end: bool, may_share: bool) -> bool:
+        """Returns whether the store is at rest."""
+        request = self.request(store)
+        held = self.project.notes.held(store) or HeldPlan()
+        if request.mode == "full" and request.reason and not at_end:
+            return False  # the reason may be a link in a temporary output
+        is_final = (at_end and not self.project.ledger.has_jobs_downstream(store)) or self._may_drop(
+            store, held
+        )
+        if not (is_final or may_share):
+            return False
+        if not held.drops:
+            if request.mode != "full":
+                share_store(store, request, held.sharing, self.identifier)
+            self.project.ledger.forget_seen(store)
+            return True
+        if is_final or not self.project.run.evidence(store):
+            self._carry_out(store, held.drops, request, "at rest" if is_final else "shared")
+        return is_final
 
-    def harmed_by(self, changed: Path, stores: Iterable[Path]) -> Iterator[tuple[Path, str]]:
-        """The stores that cannot be restored since their source has changed, each with the cause."""
-        for path in filter(is_shallow, stores):
-            with suppress(ZarrtrailError):  # it was damaged before, and the report says so
-                store = ShallowStore(open_hierarchy(path), Identifier(self.life.workers))
-                places = (
-                    Path(place) for need in store.needs() for place in (need.source, need.origin) if place
-                )
-                if any(place.is_relative_to(changed) for place in places):
-                    yield from ((path, problem) for problem in store.problems(deep=True)[:1])
+    def _may_drop(self, store: Path, held: HeldPlan) -> bool:
+        notes = self.project.notes
+        note = notes.written(store)
+        if (note and note.is_temporary) or self.project.ledger.has_jobs_downstream(store):
+            return False
+        # An array that is encoded anew can rest on its input's pin, once the input has given that.
+        arrays = held.drops.arrays.values() if held.drops else ()
+        inputs = {Path(array.source.store) for array in arrays if array.values}
+        return not any(notes.wanted(found) for found in inputs)
+
+    def _carry_out(self, store: Path, plan: Plan, request: Request, goal: Goal) -> None:
+        """Carry out a held plan. The store is examined again, because jobs may have changed it."""
+        project = self.project
+        current = relocator(plan, store)
+        earlier = {
+            path: array.model_copy(update={"source": current(array.source)})
+            for path, array in plan.arrays.items()
+        }
+        known = project.notes.identities(Scope(store))
+        evidence = project.run.evidence(store)
+        self.identifier.learn(plan.nodes)
+        self.identifier.remember(known.nodes if known else ())
+        if evidence:
+            self.identifier.accept(evidence)
+        normalizer = self.normalizer(list(_held_inputs(plan, store)), plan.workflow_id)
+        with keeping_engine_times(store, plan):
+            normalized = self.normalize(store, normalizer, replace(request, goal=goal, earlier=earlier))
+        project.ledger.forget_seen(store)
+        if goal == "shared":
+            if normalized.evidence:
+                project.run.set_evidence(store, normalized.evidence)
+            return
+        project.notes.set_held(store, None)
+        if request.keeping.pool:
+            free_pins_of_full_stores(Pool(request.keeping.pool), {array.digest for array in earlier.values()})
+
+
+def _held_inputs(plan: Plan, store: Path) -> Iterator[StoreSnapshot]:
+    """The inputs in a held plan, where they are now. The project may have moved since it was made."""
+    current = relocator(plan, store)
+    for item in plan.inputs:
+        nodes = tuple(
+            node.model_copy(update={"origin": node.origin and current(node.origin)}) for node in item.nodes
+        )
+        yield item.model_copy(update={"path": str(locate(item.path, plan.relative, store)), "nodes": nodes})

@@ -1,21 +1,21 @@
 """What the jobs of a run tell each other, in a folder that may be deleted between runs.
 
-A job on a cluster does not see the whole DAG, so the main process briefs each job and marks the readers.
+A job on a cluster does not see the whole DAG, so the main process briefs each job, and marks who has yet to
+use which store. A place is a store, or a folder that holds stores.
 """
 
 import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import ZarrtrailError
+from zarrtrail.models.evidence import Evidence
 from zarrtrail.models.outcome import Problem
-from zarrtrail.steps.jobs import Job
 from zarrtrail.steps.scopes import Scope
 from zarrtrail.store import lock
 from zarrtrail.store.documents import read_model, serialize
@@ -24,21 +24,50 @@ from zarrtrail.store.files import real
 M = TypeVar("M", bound=Model)
 
 
+class NamedJob(Protocol):
+    """A rule with its wildcards filled in. Its key is the same in every process and run."""
+
+    @property
+    def rule(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
+
+
 class Briefing(Model):
-    """What one job needs to know of the DAG. A place is a store, or a folder that holds stores."""
+    """What one job needs to know of the DAG."""
+
+    schema_version: Literal[2] = 2
+    places: tuple[str, ...] = ()  # those that it names, and that are in use until it has ended
+    upstream: tuple[str, ...] = ()  # those that stay full until it has ended, as the last job downstream
+    behind: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (an input -> the places of the job that made it)
+    roots: tuple[str, ...] = ()  # the stores among its places that may have no metadata yet
+    jobs_of_its_rule: dict[str, int] = {}  # noqa: RUF012 (how many name a place, where that is several)
+    own_inputs: tuple[str, ...] = ()  # its inputs in such a store that no other job of its rule has
+    made: tuple[str, ...] = ()  # the places near its own that an output is or holds
+    edited: tuple[str, ...] = ()  # those that an output lies in, or that a job is declared to modify
+    is_complete: bool = False  # its params were known when it was briefed
+
+
+class Closing(Model):
+    """What the last job of a run needs to know."""
 
     schema_version: Literal[1] = 1
-    places: tuple[str, ...] = ()  # those that it is marked as a reader of
-    roots: tuple[str, ...] = ()  # the stores among them that may have no metadata yet
-    crowded: tuple[str, ...] = ()  # those that many jobs of its rule read
-    awaited: tuple[str, ...] = ()  # the places of the jobs whose flags it waits on
-    produced: tuple[str, ...] = ()  # the places that an output names, lies in or holds
-    declared: tuple[str, ...] = ()  # those that a job is declared to modify
-    inner: tuple[str, ...] = ()  # the inputs and outputs of any job that lie inside the stores that it makes
-    jobs: tuple[str, ...] = ()  # for the last job: the keys of all jobs
-    doomed: tuple[str, ...] = ()  # for the last job: what the engine deletes afterwards
-    unnamed: tuple[str, ...] = ()  # for the last job: the rules that ran, and have no store as an output
-    problems: tuple[Problem, ...] = ()  # for the last job
+    made: tuple[str, ...] = ()
+    edited: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()  # the files that the run was asked for
+    jobs: tuple[str, ...] = ()  # the keys of all jobs
+    doomed: tuple[str, ...] = ()  # what the engine deletes afterwards
+    unnamed: tuple[str, ...] = ()  # the rules that ran, and have no store as an output
+    problems: tuple[Problem, ...] = ()
+
+
+class Demands(Model):
+    """What the engine needs of one place while it plans."""
+
+    schema_version: Literal[1] = 1
+    read_by: str | None = None  # the rule for which it reads the stores there
+    inner: tuple[str, ...] = ()  # the inputs and outputs that lie inside those stores
 
 
 def recall(model: type[M], path: Path) -> M | None:
@@ -52,34 +81,16 @@ def key(*parts: object) -> str:
     return hashlib.sha256(ascii([str(part) for part in parts]).encode()).hexdigest()[:32]
 
 
-def _write(path: Path, data: bytes = b"", mode: str = "wb") -> None:
+def write_mark(path: Path, data: bytes = b"", mode: str = "wb") -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open(mode) as file:
         file.write(data)
 
 
-def _names(folder: Path) -> list[str]:
+def names_in(folder: Path) -> list[str]:
     with suppress(FileNotFoundError):
         return os.listdir(folder)
     return []
-
-
-class Company(NamedTuple):
-    """The other jobs that have been at work on a scope at the same time as this one."""
-
-    mark: Path
-
-    @property
-    def readers(self) -> bool:
-        return self.mark.with_suffix(".r").exists()
-
-    @property
-    def writers(self) -> bool:
-        return self.mark.with_suffix(".w").exists()
-
-    def end(self) -> None:
-        """Say that this job's step has ended, and only its history is still to be written."""
-        _write(self.mark.with_suffix(".ended"))
 
 
 class Run:
@@ -89,53 +100,81 @@ class Run:
         self.folder = folder
 
     def set_undecided(self, undecided: bool) -> None:
-        """While a run is undecided, any store may get another reader."""
+        """While a run is undecided, any store may get another job."""
         if undecided:
-            _write(self.folder / "undecided")
+            write_mark(self.folder / "undecided")
         else:
             (self.folder / "undecided").unlink(missing_ok=True)
 
-    def brief(self, job: Job, briefing: Briefing) -> None:
-        _write(self.folder / "jobs" / job.key, serialize(briefing.to_dict()))
-        for place in briefing.places:
-            _write(self.folder / "readers" / key(place) / job.rule / job.key)
+    def _marks_of(self, job: NamedJob, briefing: Briefing) -> dict[Path, Path]:
+        """Each mark that a waiting job has, with its place."""
+        kinds = (("users", briefing.places), ("downstream", briefing.upstream))
+        return {
+            self.folder / kind / key(place) / job.rule / job.key: Path(place)
+            for kind, places in kinds
+            for place in places
+        }
 
-    def briefing(self, job: Job) -> Briefing:
+    def brief(self, job: NamedJob, briefing: Briefing) -> None:
+        write_mark(self.folder / "jobs" / job.key, serialize(briefing.to_dict()))
+        for mark in self._marks_of(job, briefing):
+            write_mark(mark)
+
+    def briefing(self, job: NamedJob) -> Briefing:
         return recall(Briefing, self.folder / "jobs" / job.key) or Briefing()
 
     def unfinished(self) -> set[str]:
-        """The keys of the jobs that were briefed, and have not called `remove_job`."""
-        return set(_names(self.folder / "jobs"))
+        """The keys of the jobs that were briefed, and have not been dismissed."""
+        return set(names_in(self.folder / "jobs"))
 
-    def remove_job(self, job: Job) -> None:
-        (self.folder / "jobs" / job.key).unlink(missing_ok=True)
-
-    def remove_reader(self, job: Job, briefing: Briefing) -> list[Path]:
-        """Returns the places that no other job of its rule has yet to read."""
-        last = []
-        for place in briefing.places:
-            folder = self.folder / "readers" / key(place) / job.rule
-            (folder / job.key).unlink(missing_ok=True)
+    def dismiss(self, job: NamedJob) -> list[Path]:
+        """Remove a job's briefing and marks. Returns the places for which no job of its rule is left."""
+        freed = []
+        for mark, place in self._marks_of(job, self.briefing(job)).items():
+            mark.unlink(missing_ok=True)
             with suppress(OSError):  # only an empty folder goes
-                folder.rmdir()
-                last.append(Path(place))
-        return last
+                mark.parent.rmdir()
+                freed.append(place)
+        (self.folder / "jobs" / job.key).unlink(missing_ok=True)
+        return freed
+
+    def set_closing(self, closing: Closing) -> None:
+        write_mark(self.folder / "closing", serialize(closing.to_dict()))
+
+    def closing(self) -> Closing | None:
+        return recall(Closing, self.folder / "closing")
+
+    def set_demands(self, place: Path, demands: Demands) -> None:
+        file = self.folder / "demands" / key(place)
+        write_mark(file.with_suffix(".new"), serialize(demands.to_dict()))
+        file.with_suffix(".new").replace(file)
+
+    def demands_on(self, store: Path) -> list[Demands]:
+        files = (self.folder / "demands" / key(place) for place in (store, *store.parents))
+        return [demands for demands in (recall(Demands, file) for file in files) if demands]
+
+    def set_evidence(self, store: Path, evidence: Evidence) -> None:
+        write_mark(self.folder / "evidence" / key(store), serialize(evidence.to_dict()))
+
+    def evidence(self, store: Path) -> Evidence | None:
+        """What was read when a store became shared in this run, unless it has been in use since."""
+        return recall(Evidence, self.folder / "evidence" / key(store))
 
     def mark(self, *what: object) -> bool:
         """Returns whether this is the first time in the run."""
         with suppress(FileExistsError):
-            _write(self.folder / "marks" / key(*what), mode="xb")
+            write_mark(self.folder / "marks" / key(*what), mode="xb")
             return True
         return False
+
+    def has_mark(self, *what: object) -> bool:
+        return (self.folder / "marks" / key(*what)).exists()
 
     def is_news(self, problem: Problem) -> bool:
         """Whether no job of this run has logged a problem yet."""
         with suppress(OSError):
             return self.mark(problem.path, problem.message)
         return True
-
-    def has_mark(self, *what: object) -> bool:
-        return (self.folder / "marks" / key(*what)).exists()
 
     def is_newer(self, path: Path) -> bool:
         """Whether a path was written since the run started, by the file system's own clock."""
@@ -151,13 +190,13 @@ class Run:
 
     def set_seen(self, scope: Scope, fingerprint: str) -> None:
         with suppress(FileNotFoundError):  # a writer has just cleared the folder
-            _write(self.folder / "seen" / key(scope.root) / key(scope.node), fingerprint.encode())
+            write_mark(self.folder / "seen" / key(scope.root) / key(scope.node), fingerprint.encode())
 
 
 class Ledger:
     """All runs in one working directory, of which several may be alive."""
 
-    def __init__(self, workdir: Path, folder: str) -> None:
+    def __init__(self, workdir: Path, folder: Path | str) -> None:
         self.workdir = real(workdir)
         self.folder = self.workdir / folder
         self._alive = ExitStack()
@@ -179,77 +218,52 @@ class Ledger:
     ) -> AbstractContextManager[bool]:
         return lock.lease(self.file(f"leases/{kind}", path), alone=alone, wait=wait)
 
-    def _runs(self) -> list[Run]:
-        return [Run(self.folder / "runs" / name) for name in _names(self.folder / "runs")]
+    def runs(self) -> list[Run]:
+        return [Run(self.folder / "runs" / name) for name in names_in(self.folder / "runs")]
 
     def start_run(self) -> Run:
         """Also clears away the runs that have ended."""
-        for run in self._runs():
-            with self.lease("runs", run.folder, alone=True, wait=False) as ended:
-                if ended:
+        for run in self.runs():
+            with self.lease("runs", run.folder, alone=True, wait=False) as has_ended:
+                if has_ended:
                     shutil.rmtree(run.folder, ignore_errors=True)
-                    self.file("leases/runs", run.folder).unlink(missing_ok=True)
         run = Run(self.folder / "runs" / secrets.token_hex(8))
         self._alive.enter_context(self.lease("runs", run.folder))
         run.mark("started")
         self._own = run
         return run
 
-    def end_run(self) -> None:
+    def end_run(self, *, jobs_are_left: bool = False) -> None:
+        """`jobs_are_left` says that jobs were submitted and may still run, so that their marks must stay."""
+        if self._own and not jobs_are_left:
+            shutil.rmtree(self._own.folder, ignore_errors=True)
         self._alive.close()
 
-    def run_of(self, job: Job) -> Run:
-        """A job that nobody has briefed cannot know a store's readers, so its run stays undecided."""
-        for run in [self._own] if self._own else self._runs():
+    def run_of(self, job: NamedJob) -> Run:
+        """A job that nobody has briefed cannot know who else uses a store, so its run stays undecided."""
+        for run in [self._own] if self._own else self.runs():
             if (run.folder / "jobs" / job.key).exists():
                 return run
         run = Run(self.folder / "runs" / "unknown")
         run.set_undecided(True)
         return run
 
-    def has_readers(self, store: Path, *, certain: bool = False) -> bool:
-        """Whether a job has yet to read or write a store. Unless `certain`, also whether one may be added."""
+    def _has_marks(self, kind: str, store: Path) -> bool:
         places = [key(place) for place in (store, *store.parents)]
-        return any(
-            (not certain and (run.folder / "undecided").exists())
-            or any(_names(run.folder / "readers" / p) for p in places)
-            for run in self._runs()
-        )
+        return any(names_in(run.folder / kind / place) for run in self.runs() for place in places)
 
-    def unmark(self, *what: object) -> None:
-        for run in self._runs():
-            (run.folder / "marks" / key(*what)).unlink(missing_ok=True)
+    def has_users(self, store: Path, *, certain: bool = False) -> bool:
+        """Whether a job that names a store is left. Unless `certain`, also whether one may be added."""
+        may_be_added = not certain and any((run.folder / "undecided").exists() for run in self.runs())
+        return may_be_added or self._has_marks("users", store)
+
+    def has_jobs_downstream(self, store: Path) -> bool:
+        return self._has_marks("downstream", store)
+
+    def forget_evidence(self, store: Path) -> None:
+        for run in self.runs():
+            (run.folder / "evidence" / key(store)).unlink(missing_ok=True)
 
     def forget_seen(self, root: Path) -> None:
-        for run in self._runs():
+        for run in self.runs():
             shutil.rmtree(run.folder / "seen" / key(root), ignore_errors=True)
-
-    def _at_work(self, root: Path) -> Iterator[tuple[Path, Scope]]:
-        """The mark of each job that is at work on a store, and its scope."""
-        for folder in (run.folder / "working" / key(root) for run in self._runs()):
-            for mark in (folder / name for name in _names(folder) if "." not in name):
-                with suppress(FileNotFoundError):
-                    # A mark that is still empty is taken to cover the whole store.
-                    yield mark, Scope(root, os.fsdecode(mark.read_bytes()) or ".")
-
-    def has_writers(self, root: Path) -> bool:
-        """Whether a step that may write to this store is running."""
-        return any(
-            mark.name[0] == "w" and not mark.with_suffix(".ended").exists() for mark, _ in self._at_work(root)
-        )
-
-    @contextmanager
-    def working(self, run: Run, job: Job, scope: Scope, *, writes: bool) -> Iterator[Company]:
-        """Mark a job as at work, and tell it and the jobs whose scopes overlap of each other."""
-        kind = "w" if writes else "r"
-        own = run.folder / "working" / key(scope.root) / f"{kind}{job.key}{secrets.token_hex(4)}"
-        _write(own, os.fsencode(scope.node))
-        try:
-            for mark, theirs in self._at_work(scope.root):
-                if job.key not in mark.name and (scope.holds(theirs) or theirs.holds(scope)):
-                    _write(mark.with_suffix(f".{kind}"))
-                    _write(own.with_suffix(f".{mark.name[0]}"))
-            yield Company(own)
-        finally:
-            for suffix in ("", ".r", ".w", ".ended"):
-                own.with_suffix(suffix).unlink(missing_ok=True)

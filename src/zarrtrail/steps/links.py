@@ -11,8 +11,8 @@ from zarrtrail.steps.scopes import root_of
 from zarrtrail.store.files import real
 
 
-def links_in(path: Path) -> Iterator[Path]:
-    """The path itself if it is a link, or else the links below it."""
+def links_in(path: Path, *, hidden: bool = True) -> Iterator[Path]:
+    """The path itself if it is a link, or else the links below it. `hidden` includes hidden folders."""
     if path.is_symlink():
         yield path
         return
@@ -23,14 +23,14 @@ def links_in(path: Path) -> Iterator[Path]:
             for entry in list(os.scandir(pending.pop())):
                 if entry.is_symlink():
                     yield Path(entry.path)
-                elif entry.is_dir():
+                elif entry.is_dir() and (hidden or not entry.name.startswith(".")):
                     pending.append(entry.path)
 
 
-def linked_stores(path: Path) -> set[tuple[Path, Path]]:
+def linked_stores(path: Path, *, hidden: bool = True) -> set[tuple[Path, Path]]:
     """Each other store that links at or below a path lead into, with the store or link that leads there."""
     root, found = cache(root_of), set()
-    for link in links_in(path):
+    for link in links_in(path, hidden=hidden):
         target, folder = real(link), real(link.parent)
         store = root(target if target.is_dir() else target.parent)
         if store and not folder.is_relative_to(store):

@@ -41,12 +41,13 @@ class Supervisor:
         return 128 - status if status < 0 else status
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self) -> Iterator[ExitStack]:
+        """Closing what this yields gives the signals their earlier handlers back."""
         with ExitStack() as handlers, suppress(_Stopped):
             for number in _HANDLED if threading.current_thread() is threading.main_thread() else ():
                 if signal.getsignal(number) != signal.SIG_IGN:
                     handlers.callback(signal.signal, number, signal.signal(number, self._handle))
-            yield
+            yield handlers
 
     def _handle(self, number: int, _frame: object = None) -> None:
         if number in _ENDING:

@@ -40,7 +40,7 @@ def root_of(path: Path, known: Container[Path] = ()) -> Path | None:
     """The store that a path names or lies in. `known` holds roots that may have no metadata yet."""
     if path.name.lower().endswith((".zarr.zip", ".ozx")) or is_zipped(path):
         return path
-    found = enclosing_store(path) or (path.parent if path.name in names.METADATA else None)
+    found = enclosing_store(path)
     # Some pipelines write a plate's fields before its root, so a name counts for more than metadata.
     folders = (found, *found.parents) if found else (path, *path.parents)
     return next((f for f in folders if f.suffix.lower() == ".zarr" or f in known), found)

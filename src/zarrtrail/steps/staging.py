@@ -1,8 +1,9 @@
-"""Private, full copies of shallow inputs, for the time that a command runs."""
+"""Private, full copies of shallow and linked inputs, for the time that a command runs."""
 
 import hashlib
 import logging
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -15,17 +16,42 @@ from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.steps.scopes import place_of
-from zarrtrail.store import lock
+from zarrtrail.store import lock, names
 from zarrtrail.store.files import real, write_atomic
-from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_pool, is_shallow
+from zarrtrail.store.finder import enclosing_store, find_stores, is_linked, is_node, is_pool, is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.tree import Tree
 
 logger = logging.getLogger(__name__)
 
+_PLAIN_PATH = re.compile(r"[\w./@%+-]+")
 
-def _shallow_stores(given: Path) -> list[Path]:
-    return [store for store in find_stores(given) if is_shallow(store)] if given.is_dir() else []
+
+def _lacks_arrays(part: Path, store: Path) -> bool:
+    """Whether a path in a shallow store is, holds or lies in something that was dropped or hidden."""
+    hierarchy, path = open_hierarchy(store), real(part)
+    folders = [store / folder for folder in hierarchy.folders]
+    is_hidden = path.name in names.METADATA and any(
+        path.parent == store / group for group in hierarchy.hidden
+    )
+    is_dropped = any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in folders)
+    return is_hidden or is_dropped or not hierarchy.sidecar
+
+
+def _stores_at_rest(given: Path) -> list[Path]:
+    """The shallow and linked stores at or below a path; or the path itself, if it lies in a linked store."""
+    around = enclosing_store(real(given))
+    is_a_part = around is not None and around != real(given)
+    if around and is_a_part and is_shallow(around) and _lacks_arrays(given, around):
+        raise RefusedError(
+            f"the input {given} is a part of the shallow store {around}. Name the root of that store, or "
+            f"run: zarrtrail restore {shlex.quote(str(around))}"
+        )
+    if not given.is_dir():
+        return []
+    if around and is_a_part and is_linked(around):
+        return [given]
+    return [store for store in find_stores(given) if is_shallow(store) or is_linked(store)]
 
 
 def _is_own_link(path: Path) -> bool:
@@ -108,11 +134,11 @@ class StagedInput:
                 )
 
     def _links(self) -> list[Path]:
-        """The links that copies must replace; none if that would not restore every shallow store."""
-        shallow = _shallow_stores(self._given)
-        if shallow and _is_own_link(self._given):
+        """The links that copies must replace; none if that would leave a store shallow or linked."""
+        at_rest = _stores_at_rest(self._given)
+        if at_rest and _is_own_link(self._given):
             return [self._given]
-        return shallow if all(map(_is_own_link, shallow)) else []
+        return at_rest if all(map(_is_own_link, at_rest)) else []
 
     def restore(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
         """Returns the command to run."""
@@ -120,7 +146,7 @@ class StagedInput:
             self._cleanup.callback(self._put_back)
             for link in links:
                 self._replace(place_of(link).relative_to(Path.cwd()), identifier)
-        elif _shallow_stores(self._given):
+        elif _stores_at_rest(self._given):
             return self._redirect(command, outputs, identifier)
         return list(command)
 
@@ -155,11 +181,8 @@ class StagedInput:
         copy = private / place_of(self._given).name
         redirected = [command[0], *(_redirected(word, source, copy) for word in command[1:])]
         if redirected == list(command):
-            store = shlex.quote(str(_shallow_stores(self._given)[0]))
-            raise RefusedError(
-                f"the input {store} is shallow. Pass {self._given} to the command as an argument of its own, "
-                f"stage it as a symbolic link in the working folder, or run: zarrtrail restore {store}"
-            )
+            self._refuse_unless_harmless()
+            return redirected
         self._cleanup.enter_context(_locked(private, self._given))
         shutil.rmtree(private, ignore_errors=True)
         self._cleanup.callback(shutil.rmtree, private, ignore_errors=True)
@@ -168,9 +191,26 @@ class StagedInput:
         self.copies.append(real(copy))
         return redirected
 
+    def _refuse_unless_harmless(self) -> None:
+        """A command that finds an input by itself gets it as it is. Read-only files do not stop root."""
+        for store in _stores_at_rest(self._given):
+            if is_shallow(store) or os.geteuid() == 0:
+                form, quoted = "shallow" if is_shallow(store) else "linked", shlex.quote(str(store))
+                raise RefusedError(
+                    f"the input {quoted} is {form}. Pass {self._given} to the command as an argument, stage "
+                    f"it as a symbolic link in the working folder, or run: zarrtrail restore {quoted}"
+                )
+
 
 def _redirected(word: str, source: Path, copy: Path) -> str:
-    """For `PATH` and `--option=PATH`, where the path is the source or lies in it."""
+    """An argument with the copy in place of the source: `PATH`, `--option=PATH`, or a script with those."""
+    moved = _moved(word, source, copy)
+    if moved == word and _PLAIN_PATH.fullmatch(str(copy)):  # so that it needs no quotes in a script
+        return _PLAIN_PATH.sub(lambda found: _moved(found[0], source, copy), word)
+    return moved
+
+
+def _moved(word: str, source: Path, copy: Path) -> str:
     option, equals, value = word.partition("=")
     for prefix, path in (("", word), (option + equals, value)):
         if path and real(path).is_relative_to(source):

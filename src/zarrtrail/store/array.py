@@ -43,6 +43,11 @@ class StoredArray:
     chunk_digests: dict[str, str] = field(default_factory=dict)  # of the chunks read so far
     volume: Volume = field(default_factory=Volume)
 
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether its chunks are files of their own, and no members of a zip."""
+        return type(self.volume) is Volume
+
     @cached_property
     def size(self) -> int:
         return sum(info.size for info in self.chunks.values())
@@ -50,6 +55,12 @@ class StoredArray:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.chunks.items(), self.layout.canonical.decode())
+
+    @cached_property
+    def files_fingerprint(self) -> str:
+        """As `fingerprint`, but equal for all hard links to the same unchanged files."""
+        files = ((key, info._replace(ctime=0)) for key, info in self.chunks.items())
+        return fingerprint(files, self.layout.canonical.decode())
 
     def blocks(self, key: str) -> Iterator[bytes]:
         for block in self.volume.blocks(f"{self.folder}/{key}", self.chunks[key].size):

@@ -41,6 +41,17 @@ def _marked(ngff: Json) -> list[str]:
     ]
 
 
+def marker_of_pixels(iscc: str) -> Json:
+    """The marker of an image that says which pixels it has dropped. It moves with the image's folder."""
+    return {"zarrtrail": OWN_MARKER["zarrtrail"] | {"pixels": iscc}}
+
+
+def marked_pixels(attributes: Json) -> object:
+    """The ISCC that `marker_of_pixels` has put among these attributes, if any."""
+    ngff = ngff_in(attributes)
+    return ngff["zarrtrail"].get("pixels") if "zarrtrail" in _marked(ngff) else None
+
+
 def is_shallow_image(attributes: Json) -> bool:
     ngff = ngff_in(attributes)
     return "multiscales" not in ngff and bool(_marked(ngff))

@@ -36,8 +36,10 @@ def _copy_loop(tree: Tree, link: str, made: str) -> None:
     raise DataError(f"{tree.locate(link)} is a link to a folder that holds the store; remove it")
 
 
-def sync_tree(root: Path, workers: Workers) -> None:
-    paths = [os.path.join(folder, name) for folder, _, files in os.walk(root) for name in (*files, "")]
+def sync_trees(roots: list[Path], workers: Workers) -> None:
+    """Flush every file and folder below these."""
+    found = (entry for root in roots for entry in os.walk(root))
+    paths = [os.path.join(folder, name) for folder, _, files in found for name in (*files, "")]
     workers.wait_on(sync, paths)
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.store import limits
+from zarrtrail.store.access import file_permissions, make_folder
 from zarrtrail.store.files import StrPath, write_atomic
 
 Json = dict[str, Any]
@@ -85,3 +86,10 @@ def read_model(model: type[R], path: Path) -> R:
 def write_model(path: Path, model: Model) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(path, serialize_readable(model.to_dict()))
+
+
+def write_note(path: Path, model: Model) -> None:
+    """Write one of zarrtrail's own files. It is as open as its folder, so that colleagues can read it."""
+    make_folder(path.parent)
+    write_atomic(path, serialize(model.to_dict()))
+    file_permissions(path.parent).give_to(path)

@@ -6,11 +6,22 @@ from collections.abc import Collection, Mapping
 from zarrtrail.store import consolidated, names
 from zarrtrail.store.attributes import attributes_in, with_attributes
 from zarrtrail.store.documents import Json, serialize_readable
+from zarrtrail.store.files import keeping_times
+from zarrtrail.store.journal import Transaction
 from zarrtrail.store.tree import Tree
 
 
 def attributes_path(tree: Tree, node: str) -> str:
     return names.join(node, names.V3 if names.V3 in tree.folder(node).files else ".zattrs")
+
+
+def commit_keeping_times(change: Transaction, tree: Tree, documents: Mapping[str, bytes]) -> None:
+    """Write documents as the last part of a change. To an engine, a newer path is a changed input."""
+    for path, data in documents.items():
+        change.write(path, data)
+    written = [tree.root / path for path in documents]
+    with keeping_times([*written, *(path.parent for path in written)]):
+        change.commit()
 
 
 class Edits:
@@ -39,24 +50,24 @@ class Edits:
     def consolidate(
         self,
         *,
-        scope: str | None = ".",
+        scopes: Collection[str] = (".",),
         leaving: Collection[str] = (),
         returning: Mapping[str, Json] | None = None,
         deviations: Mapping[str, str] | None = None,
     ) -> dict[str, str]:
         """Make each copy true once documents have left or returned, then put saved `deviations` back.
 
-        Only the nodes at or below `scope`, those that change, and the groups above them are looked at.
+        Only the nodes at or below `scopes`, those that change, and the groups above them are looked at.
         Returns the deviations of each copy as it was, for a restore to give it back unchanged.
         """
         tree = self._tree
-        nodes = dict.fromkeys(tree.nodes(scope) if scope else ())
-        for path in (*self.documents, *leaving, *(returning or ()), scope or "."):
+        nodes = dict.fromkeys(node for scope in scopes for node in tree.nodes(scope))
+        for path in (*self.documents, *leaving, *(returning or ()), *scopes):
             while path != ".":
                 nodes[path := names.split(path)[0]] = None
 
         def covers(node: str) -> bool:
-            return node in nodes or scope == "." or node.startswith(f"{scope}/")
+            return node in nodes or "." in scopes or node.startswith(tuple(f"{scope}/" for scope in scopes))
 
         if not (copies := [copy for copy in consolidated.find_copies(tree, nodes) if copy not in leaving]):
             return {}

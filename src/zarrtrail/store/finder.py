@@ -34,6 +34,11 @@ def is_shallow(root: Path) -> bool:
     return (root / names.SHALLOW).exists() or (root / names.BIOMERO_SHALLOW).exists()
 
 
+def is_linked(root: Path) -> bool:
+    """Whether zarrtrail has made some of a store's chunks read-only, or shares them with a pool."""
+    return (root / names.LINKED).exists()
+
+
 def is_pool(path: Path) -> bool:
     return os.path.exists(path / names.POOL)
 
@@ -56,10 +61,10 @@ def enclosing_store(path: Path) -> Path | None:
     return found
 
 
-def _below(folder: Path) -> Iterator[Path]:
+def _below(folder: Path, passed_over: tuple[str, ...]) -> Iterator[Path]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         path = Path(entry.path)
-        if entry.name.startswith((".snakemake", ".nextflow", ".git")) or ".zarrtrail-" in entry.name:
+        if entry.name.startswith(passed_over) or ".zarrtrail-" in entry.name:
             continue
         try:
             if not entry.is_dir():
@@ -68,22 +73,23 @@ def _below(folder: Path) -> Iterator[Path]:
             elif is_store(path):
                 yield path
             elif not entry.is_symlink() and not is_pool(path):
-                yield from _below(path)
+                yield from _below(path, passed_over)
         except OSError as error:
             if error.errno not in _PASSED_OVER:
                 raise
 
 
-def find_stores(path: Path) -> list[Path]:
+def find_stores(path: Path, *, hidden: bool = True) -> list[Path]:
     """The store at `path`, or those below it that this user can see.
 
-    Links to stores are listed, and no other link is followed.
+    Links to stores are listed, and no other link is followed. Without `hidden`, no hidden folder is searched.
     """
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if is_store(path):
         return [path]
-    return list(_below(path)) if path.is_dir() else []
+    passed_over = (".snakemake", ".nextflow", ".git") if hidden else (".",)
+    return list(_below(path, passed_over)) if path.is_dir() else []
 
 
 def is_shallow_zip(path: Path) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from zarrtrail.models.errors import DataError, InputError, RefusedError
 from zarrtrail.models.shallow import DroppedArray, ShallowSidecar
 from zarrtrail.store import limits, names
-from zarrtrail.store.attributes import attributes_in, ngff_in, reveal_image, with_attributes
+from zarrtrail.store.attributes import attributes_in, marked_pixels, ngff_in, reveal_image, with_attributes
 from zarrtrail.store.documents import Json, as_bytes, check_size, parse, read_model, validate
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_node
@@ -76,6 +76,23 @@ class Hierarchy:
 
         advice = "stands where the store has dropped an array or label; move it away"
         return [f"{self.root / path} {advice}" for path in sorted(self.folders) if is_taken(path)]
+
+    def require_in_place(self, array: str) -> None:
+        """Refuse a dropped array if its image's folder has changed places, as in a swap of wells."""
+        assert self.sidecar
+        node = self.sidecar.plan.by_array[array]
+        image = self.sidecar.plan.by_path.get(node.image or node.path, node)
+        document = self.attributes_path(image.path)
+        if not self.tree.has_file(document):
+            return
+        if marked_pixels(attributes_in(document, self.tree.document(document))) not in (
+            None,
+            image.identity.iscc,
+        ):
+            raise RefusedError(
+                f"{self.root / image.path} lay elsewhere when the store was made shallow, so it would get "
+                "another image's pixels. Move the folders back, restore the store, and move them then"
+            )
 
     def has(self, path: str) -> bool:
         return path in self.absent or self.tree.has_file(path)

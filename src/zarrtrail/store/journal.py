@@ -11,6 +11,7 @@ from pathlib import Path
 
 from zarrtrail.models.errors import RefusedError, UnsupportedError
 from zarrtrail.store import limits, lock, names
+from zarrtrail.store.access import Permissions, file_permissions, make_folder
 from zarrtrail.store.claims import Claim, is_held
 from zarrtrail.store.documents import as_text, check_size, read_model, serialize
 from zarrtrail.store.files import real, sync, write_atomic, write_new
@@ -21,6 +22,10 @@ from zarrtrail.store.zips import Zip, volume_of
 
 _COMMIT_SECONDS = 20.0
 _LITTER = {".DS_Store", "._.DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+class EditedError(RefusedError):
+    """A document is no longer the one that a change was made from. Nothing was replaced."""
 
 
 def _claim_on(root: Path) -> Claim | None:
@@ -93,9 +98,12 @@ def refuse_if_interrupted(root: Path) -> None:
 
 @contextmanager
 def changing(root: Path) -> Iterator[None]:
-    """Hold the store's claim. An unfinished change is undone before, and after a failure."""
+    """Hold the store's claim, unless the caller does. An unfinished change is undone, before and after."""
     if isinstance(volume_of(root), Zip):
         raise UnsupportedError(f"{root} is a zipped store, which zarrtrail never changes; unzip it")
+    if _claim_on(root):
+        yield
+        return
     try:
         with lock.exclusive(root / names.LOCK):
             recover(root)
@@ -124,6 +132,7 @@ class Transaction:
         self._tree, self._root, self._workers, self._durable = tree, tree.root, workers, durable
         self._moves: list[Move] = []
         self._staged: dict[str, bytes] = {}
+        self._replaced: dict[str, Permissions] = {}
         self._prefix, self._count = f"{names.WORK}/{secrets.token_hex(4)}", 0
 
     def scratch(self) -> str:
@@ -140,17 +149,20 @@ class Transaction:
         return parked
 
     def write(self, path: str, data: bytes) -> None:
-        limit = limits.SIDECAR_BYTES if path in names.SIDECARS else limits.METADATA_BYTES
+        is_ours = path.startswith((".zarrtrail-", ".biomero-")) or path == names.README
+        limit = limits.SIDECAR_BYTES if is_ours else limits.METADATA_BYTES
         check_size(len(data), f"the new {self._tree.locate(path)}", limit)
         if self._tree.is_linked(names.split(path)[0]):
             raise RefusedError(f"{self._tree.locate(path)} lies behind a link, so it is another store's")
-        self._staged[staged := self.scratch()] = data
+        staged = self.scratch()
+        self._staged[staged] = data
         if not self._tree.has_file(path):
             self.move(staged, path)
-        elif path in names.SIDECARS:
+        elif is_ours:
             self.remove(path)
             self.move(staged, path)
         else:
+            self._replaced[staged] = Permissions.of(self._tree.locate(path))
             old = as_text(self._tree.read(path))
             self._moves.append(Move(source=staged, target=path, old=old, new=checksum(data)))
 
@@ -162,10 +174,7 @@ class Transaction:
             raise RuntimeError(f"{self._root} is being changed outside `changing`")
         with _fenced(claim) if claim else nullcontext(self._root) as root:
             (work := root / names.WORK).mkdir(exist_ok=True)
-            self._workers.wait_on(
-                lambda item: write_new(f"{root}/{item[0]}", [item[1]], durable=self._durable),
-                list(self._staged.items()),
-            )
+            self._stage(root)
             if self._durable:
                 self._rename_under_journal(root, last_check)
             else:
@@ -174,14 +183,29 @@ class Transaction:
             _delete(work)
             _prune_strays(root)
 
+    def _stage(self, root: Path) -> None:
+        """Write the new files into the work folder. One that replaces a document gets its permissions."""
+        usual = file_permissions(self._root)
+
+        def write(path: str) -> None:
+            write_new(f"{root}/{path}", [self._staged[path]], durable=self._durable)
+            self._replaced.get(path, usual).give_to(f"{root}/{path}")
+
+        self._workers.wait_on(write, list(self._staged))
+
+    def _refuse_if_edited(self) -> None:
+        """Another program may have edited a document while its replacement was being written."""
+        for move in self._moves:
+            document = Path(self._tree.locate(move.target))
+            if move.old is not None and as_text(document.read_bytes()) != move.old:
+                raise EditedError(f"{document} was edited meanwhile; run the command again")
+
     def _rename(self, root: Path) -> set[str]:
         """Make the moves, and return the folders that changed."""
         folders = {names.WORK, "."}
         for move in self._moves:
             if (parent := names.split(move.target)[0]) not in folders:
-                os.makedirs(
-                    self._tree.locate(parent), exist_ok=True
-                )  # from `root`, it would remake a lost claim
+                make_folder(Path(self._tree.locate(parent)))  # from `root`, it would remake a lost claim
             folders |= {parent, names.split(move.source)[0]}
             os.replace(f"{root}/{move.source}", f"{root}/{move.target}")
         return folders
@@ -191,6 +215,7 @@ class Transaction:
         check_size(len(journal), self._root / names.JOURNAL, limits.SIDECAR_BYTES)
         write_atomic(root / names.JOURNAL, journal)
         sync(root)
+        self._refuse_if_edited()
         changed = map(self._tree.locate, sorted(self._rename(root)))
         if last_check:
             last_check()

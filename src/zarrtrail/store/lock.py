@@ -51,6 +51,11 @@ def _holding(claim: Claim, *, wait: bool = True) -> Iterator[Claim | None]:
         claim.release()
 
 
+def is_leased(path: Path) -> bool:
+    """Whether somebody who may be alive holds `lease(path)`. It writes nothing."""
+    return claims.is_held(path.with_name(f"{path.name}-claims"))
+
+
 def check_own_claims() -> None:
     """Raise if one is lost. A job may hold thousands, so for all but the latest a recent beat will do."""
     for number, claim in enumerate(reversed(own_claims())):
@@ -74,9 +79,7 @@ def exclusive(path: Path) -> Iterator[Claim]:
 def lease(path: Path, *, alone: bool = False, wait: bool = True) -> Iterator[bool]:
     """Hold a claim that others may share, or hold it `alone`. Yields whether it was granted.
 
-    The file `path` is created, and never removed. The claims lie beside it, in `path-claims`.
+    The claims lie in the folder `path-claims`, which goes with the last of them.
     """
-    if not os.path.lexists(path):
-        path.touch()
     with _holding(Claim(path.with_name(f"{path.name}-claims"), shared=not alone), wait=wait) as claim:
         yield claim is not None

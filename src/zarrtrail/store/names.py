@@ -10,10 +10,14 @@ METADATA = frozenset({*NODE_FILES, *CONSOLIDATED})
 
 SHALLOW = ".zarrtrail-shallow.json"
 OUTCOME = ".zarrtrail-outcome.json"
+IDENTITIES = ".zarrtrail-identities.json"
 STRAYS = ".zarrtrail-strays"
 LOCK = ".zarrtrail-lock"
 WORK = ".zarrtrail-work"
 JOURNAL = f"{WORK}/journal.json"
+RESTORING = ".zarrtrail-restoring"
+WAITING = ".zarrtrail-waiting"
+WRITERS = ".zarrtrail-writers"
 POOL = ".zarrtrail-pool"
 PINS = ".zarrtrail-pins.json"
 CHUNKS = ".zarrtrail-chunks.json"
@@ -26,7 +30,7 @@ BIOMERO_BATCH = ".biomero-shallow-batch.json"
 BIOMERO_INPUT = ".biomero-input.json"
 
 # These describe one store at one time, so a copy or a restore makes them untrue.
-SIDECARS = (BIOMERO_REPORT, BIOMERO_SHALLOW, OUTCOME, CHUNKS, README, PINS, SHALLOW)
+SIDECARS = (BIOMERO_REPORT, BIOMERO_SHALLOW, CHUNKS, README, PINS, SHALLOW)
 
 DEFAULT_POOL = "zarrtrail/sources"
 

@@ -126,6 +126,17 @@ def discover(store: Hierarchy, scope: str = ".") -> list[Node]:
     return nodes
 
 
+def lost_sidecar(store: Hierarchy) -> str | None:
+    """The problem of a store that looks shallow, and has no sidecar of ours."""
+    try:
+        discover(store)
+    except RefusedError as error:
+        return str(error)
+    except ZarrtrailError:
+        return None
+    return None
+
+
 def may_hold_images(path: Path) -> bool:
     """Whether a store holds an image, or is too damaged to tell. A table, for one, does not."""
     if is_shallow(path):

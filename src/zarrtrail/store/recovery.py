@@ -22,9 +22,7 @@ class Move(Model):
 
 
 class Journal(Model):
-    """The moves of a change that is not committed yet."""
-
-    """The renames of one change. Format 1 lacks `stands_once_placed`."""
+    """The renames of a change that is not committed yet. Format 1 lacks `stands_once_placed`."""
 
     schema_version: Literal[1, 2] = 2
     moves: tuple[Move, ...]

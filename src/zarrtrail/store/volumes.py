@@ -18,7 +18,8 @@ ReadRange = Callable[[int, int], bytes]  # length, offset
 
 BLOCK = 8 * limits.MIB
 # What zarrtrail keeps in a store for a moment, perhaps for another job.
-TRANSIENT = re.compile(rf"{re.escape(names.LOCK)}|{re.escape(names.WORK)}|\.zarrtrail-.*\.tmp")
+_TRANSIENT_FOLDERS = (names.LOCK, names.WORK, names.RESTORING, names.WAITING, f"{names.WRITERS}-claims")
+TRANSIENT = re.compile("|".join([*map(re.escape, _TRANSIENT_FOLDERS), r"\.zarrtrail-.*\.tmp"]))
 
 
 class FileInfo(NamedTuple):

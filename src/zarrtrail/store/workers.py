@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from zarrtrail.models.errors import InputError
 from zarrtrail.store import limits
+from zarrtrail.store.memory import memory_budget
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -28,11 +29,11 @@ def granted_cpus() -> int:
 class Workers:
     """A pool of threads. Work that a worker hands out runs in that worker, so nesting cannot deadlock."""
 
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, memory_limit: int | None = None) -> None:
         if threads is not None and threads < 1:
             raise InputError("threads must be at least 1")
         self.threads = threads or granted_cpus()
-        self._budget = limits.memory_budget()
+        self._budget = memory_budget(memory_limit)
         self._local = local = threading.local()
         self._pool = ThreadPoolExecutor(self.threads, "zarrtrail", lambda: setattr(local, "busy", True))
 

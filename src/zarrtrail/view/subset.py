@@ -8,18 +8,22 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from zarrtrail.forms.metadata import changed_tallies, with_rewriting_step
+from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError, RefusedError
-from zarrtrail.models.provenance import IDENTITY_FILE
 from zarrtrail.provenance.reading import with_ancestors
+from zarrtrail.provenance.tallies import Level, Tally
 from zarrtrail.store import consolidated, journal, limits, lock, names, progress
+from zarrtrail.store.array import open_array
 from zarrtrail.store.attributes import attributes_in, ngff_in, with_attributes
 from zarrtrail.store.documents import Json, parse, serialize_readable
 from zarrtrail.store.files import real, sync, write_new
 from zarrtrail.store.finder import enclosing_store
 from zarrtrail.store.names import join, split
 from zarrtrail.store.ngff import read_node
+from zarrtrail.store.own_entry import read_own_entry
 from zarrtrail.store.workers import Workers
 from zarrtrail.view.files import FullFiles
 
@@ -38,8 +42,9 @@ class Subset:
         self._on_the_way = set(with_ancestors(self._tops))
         self.added: dict[str, bytes] = {}
         self.paths = dict.fromkeys(self._walk("."))
-        if self.store.has(IDENTITY_FILE):
-            self.add(IDENTITY_FILE, self.store.read(IDENTITY_FILE))
+        self._encoded: dict[str, Path] = {}
+        for name, data in read_own_entry(self.store.tree)._replace(outcome=None).files().items():
+            self.add(name, data)
         for group in self._on_the_way:
             if not self._is_whole(group):
                 self.edit(group, self._listing_what_is_left)
@@ -101,6 +106,22 @@ class Subset:
         ngff |= {"series": left(ngff["series"], ".")} if "series" in ngff else {}
         return ngff if ngff_in(attributes) is attributes else attributes | {"ome": ngff}
 
+    def encode_ahead(self, scratch: Path, workers: Workers) -> dict[str, Tally]:
+        """Write into `scratch` the arrays that get other bytes. Returns their nodes' new tallies."""
+        identifier = Identifier(workers)
+
+        def write(path: str) -> None:
+            (scratch / path).parent.mkdir(parents=True, exist_ok=True)
+            write_new(scratch / path, self.blocks(path), durable=False)
+            self._encoded[path] = scratch / path
+
+        def encoded(array: str) -> Level:
+            workers.wait_on(write, self.files.below(array))
+            built = open_array(scratch / array)
+            return Level(built.size, identifier.digest(built))
+
+        return changed_tallies(self.store, encoded, identifier, self.includes)
+
     def add(self, path: str, data: bytes) -> None:
         self.added[path], self.paths[path] = data, None
 
@@ -109,6 +130,9 @@ class Subset:
         folder, name = split(path)
         if path in self.added:
             yield self.added[path]
+        elif path in self._encoded:
+            with self._encoded[path].open("rb") as encoded:
+                yield from iter(lambda: encoded.read(_BLOCK), b"")
         elif name in names.METADATA and self.store.is_array(folder):
             yield self.store.read(path)  # the view would respell it for readers
         elif file := self.files.open(path):
@@ -155,13 +179,20 @@ class Subset:
             workers.wait_on(write, list(self.paths))
 
 
+class Staged(NamedTuple):
+    partial: Path  # it becomes the new path once it is complete
+    scratch: Path  # it is removed
+
+
 @contextmanager
-def staged(given: Path, copied: Path) -> Iterator[Path]:
-    """A scratch path for a copy of a store. It becomes the new path `given` once it is complete."""
+def staged(given: Path, copied: Path) -> Iterator[Staged]:
+    """The temporary paths for a copy of a store, which is to be at the new path `given`."""
     destination = real(given)
     prefix = f".{destination.name}.zarrtrail-partial"
     partial = destination.with_name(f"{prefix}-{secrets.token_hex(4)}")
-    if around := enclosing_store(destination.parent):
+    scratch = partial.with_name(f"{partial.name}-scratch")
+    around = enclosing_store(destination.parent)
+    if around:
         raise RefusedError(f"{given} lies in the store {around}; choose a path outside any store")
     destination.parent.mkdir(parents=True, exist_ok=True)
     with lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")) as claim:
@@ -170,7 +201,7 @@ def staged(given: Path, copied: Path) -> Iterator[Path]:
         for left in destination.parent.glob(f"{glob.escape(prefix)}*"):  # by a run that was killed
             _remove(left)
         try:
-            yield partial
+            yield Staged(partial, scratch)
             journal.refuse_if_interrupted(copied)
             sync(partial)
             claim.check()
@@ -178,6 +209,7 @@ def staged(given: Path, copied: Path) -> Iterator[Path]:
             sync(destination.parent)
         finally:
             _remove(partial)
+            _remove(scratch)
 
 
 def _remove(path: Path) -> None:
@@ -186,7 +218,9 @@ def _remove(path: Path) -> None:
 
 def write_part(files: FullFiles, only: Sequence[str], destination: Path, workers: Workers) -> None:
     """Write some wells or images as a full store of their own. It appears complete, or not at all."""
-    with staged(destination, files.store.root) as partial:
+    with staged(destination, files.store.root) as (partial, scratch):
         subset = Subset(files, only)
+        tallies = subset.encode_ahead(scratch, workers)
+        subset.edit(".", lambda _, attributes: with_rewriting_step(attributes, tallies, files.store.root))
         subset.consolidate()
         subset.write_folder(partial, workers)

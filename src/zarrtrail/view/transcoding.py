@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from zarrtrail.store import limits
 from zarrtrail.store.array import StoredArray
 from zarrtrail.store.chunks import ABSENT, Box, ChunkReader, cells, overlap, slices
 from zarrtrail.store.codecs import Pixels
 from zarrtrail.store.documents import Json, serialize
 from zarrtrail.store.layout import Layout, Shape, named, read_layout
+from zarrtrail.store.memory import memory_budget
 from zarrtrail.store.recode import covering_block, read_box
 from zarrtrail.store.volumes import Spool
 
@@ -47,7 +47,7 @@ def encode_file(source: StoredArray, layout: Layout, box: Box) -> Spool:
     of_index |= {"data_type": "uint64", "fill_value": ABSENT}
     if index_first := settings.get("index_location") == "start":
         file.append(_encode(of_index, index))
-    block = covering_block(layout, shape, source.layout, limits.memory_budget() // 16)
+    block = covering_block(layout, shape, source.layout, memory_budget() // 16)
     for part in (overlap(box, position, block) for position in cells(box, block)):
         values, origin = read_box(reader, part), tuple(span.start for span in part)
         for position in cells(part, shape):
@@ -63,7 +63,7 @@ class RecentShards:
 
     def __init__(self) -> None:
         self._shards: dict[Hashable, Spool] = {}
-        self._room, self._lock = limits.memory_budget(), threading.Lock()
+        self._room, self._lock = memory_budget(), threading.Lock()
         self.get = self._shards.get
 
     def add(self, key: Hashable, shard: Spool) -> None:

@@ -1,0 +1,101 @@
+"""Whether the chunk files of a store are still those that its history, or else its outcome, has counted."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zarrtrail.forms.outcomes import chunk_files, own_outcome
+from zarrtrail.forms.private import shared_files
+from zarrtrail.forms.recorded import missing_nodes
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import DataError, RefusedError
+from zarrtrail.models.sizes import format_size
+from zarrtrail.provenance.claims import Claims
+from zarrtrail.provenance.reading import node_steps
+from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.provenance.tallies import Tally, size_of, tally_of
+from zarrtrail.store import names
+from zarrtrail.store.finder import is_linked
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.ngff import Node, discover
+from zarrtrail.store.workers import Workers
+
+
+class Inspection(NamedTuple):
+    problems: list[str]
+    checked: bool  # there was something to compare with
+
+
+def has_inputs_history(store: Hierarchy) -> bool:
+    """Whether a store's history came with a copy, as after a step that nobody recorded."""
+    outcome = own_outcome(store.root) if store.root.is_dir() else None
+    steps = [step for step in map(RecordedStep, node_steps(store, ".")) if not step.is_check]
+    return bool(outcome and steps and steps[-1].outputs[:1] and steps[-1].outputs[0] in outcome.inputs)
+
+
+def inspect_chunks(
+    store: Hierarchy, nodes: Sequence[Node], identifier: Identifier | None = None
+) -> Inspection:
+    """Compare the sizes of the chunk files, from listings alone. With an `identifier`, also read them all."""
+    claims = Claims(store, [node.path for node in nodes])
+    tallies = {} if has_inputs_history(store) else {node.path: claims.tally(node.path) for node in nodes}
+    if not any(tallies.values()):
+        return _inspect_count(store)
+    problems = list(missing_nodes(store, claims, set(tallies)))
+    for node in nodes:
+        tally, claim = tallies[node.path], claims.last(node.path)
+        # A later step on this node that recorded no identity may have changed it.
+        if tally and claim and not claims.silent_since(claim, node.path):
+            problems += _differences(store, node, tally, claim.step.title, identifier)
+    return Inspection(problems, checked=True)
+
+
+def _differences(
+    store: Hierarchy, node: Node, recorded: Tally, step: str, identifier: Identifier | None
+) -> Iterator[str]:
+    where = store.root / node.path
+    try:
+        size = size_of(store, node)
+        if size < recorded.size:
+            yield (
+                f"{where} has {format_size(recorded.size - size)} less in its chunk files than the step "
+                f"{step} left there. A lost chunk reads as background"
+            )
+        elif size > recorded.size or (identifier and tally_of(store, node, identifier) != recorded):
+            yield f"{where} has other chunk files than the step {step} left there"
+    except DataError as error:
+        yield str(error)
+
+
+def _inspect_count(store: Hierarchy) -> Inspection:
+    outcome = own_outcome(store.root) if store.root.is_dir() else None
+    if not (outcome and outcome.chunk_files):
+        return Inspection([], checked=False)
+    gone = outcome.chunk_files - chunk_files(store.tree)
+    lost = (
+        f"{store.root} has lost {gone:,} of its {outcome.chunk_files:,} chunk files, which read as background"
+    )
+    return Inspection([lost] if gone > 0 else [], checked=True)
+
+
+def refuse_if_overwritten(root: Path, workers: Workers) -> None:
+    """Refuse a linked store with a shared chunk that was written to in spite of its mode, as root can do."""
+    if not is_linked(root):
+        return
+    linked_at = (root / names.LINKED).stat().st_mtime_ns
+    written = [file for file, status in shared_files(root).items() if status.st_mtime_ns > linked_at]
+    if not written:
+        return
+    # A newer time alone may come from `touch`, so the chunks are read.
+    store = open_hierarchy(root)
+    folders = {folder for file in written for folder in file.parents}
+    nodes = discover(store)
+    claims = Claims(store, [node.path for node in nodes])
+    for node in nodes:
+        recorded = claims.tally(node.path)
+        is_suspect = any(root / array in folders for array in node.arrays)
+        if recorded and is_suspect and tally_of(store, node, Identifier(workers)) != recorded:
+            raise RefusedError(
+                f"{root / node.path} shares its files with other results, and one of those was overwritten. "
+                "Make the store again; or to keep the changed pixels, replace it by a copy made with cp -r"
+            )

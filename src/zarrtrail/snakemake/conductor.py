@@ -1,0 +1,216 @@
+"""zarrtrail's part in the main process of a run: it briefs the jobs, and sees which were not tracked."""
+
+import logging
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from zarrtrail.models.errors import InputError, ZarrtrailError, describe
+from zarrtrail.models.outcome import Problem
+from zarrtrail.snakemake import internals
+from zarrtrail.snakemake.briefings import LAST_JOB, Dag, as_texts
+from zarrtrail.snakemake.facts import JobFacts
+from zarrtrail.snakemake.hooks import Hooks
+from zarrtrail.snakemake.internals import Job
+from zarrtrail.snakemake.places import Places
+from zarrtrail.snakemake.planning import restore_for_planning, stores_to_restore
+from zarrtrail.snakemake.upgrading import protect_dependents, survey_once, warn_of_unprotected
+from zarrtrail.snakemake.workspace import Workspace
+from zarrtrail.steps.job_notes import RULE
+from zarrtrail.steps.keeper import Keeper
+from zarrtrail.steps.ledger import Briefing, Closing, Run
+from zarrtrail.steps.problems import Problems
+from zarrtrail.steps.scopes import lies_in
+from zarrtrail.store.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+_LATE = "it comes after the include, so it is not tracked. Move the include to the end of the Snakefile"
+_CACHED = "its output came from Snakemake's cache, so it is not tracked. Run it without --cache to track it"
+_FAILED = "a job failed or was stopped, so results are missing. Snakemake's log says why"
+_BYPASSED = (
+    "it ran untracked, because this Snakemake or executor does not call zarrtrail around its jobs. "
+    "Install a supported Snakemake, or wire the rules of zarrtrail.MODULE explicitly"
+)
+
+
+def _problems(rules: Iterable[str], message: str) -> list[Problem]:
+    return [Problem(path=RULE + rule, message=message) for rule in sorted(set(rules))]
+
+
+class Conductor:
+    """`tracked` are the names of the rules above the include."""
+
+    def __init__(
+        self, workspace: Workspace, hooks: Hooks, tracked: Collection[str], *, keeps_local_copies: bool
+    ) -> None:
+        self._workspace = workspace
+        self._hooks = hooks
+        self._tracked = tracked
+        self._keeps_local_copies = keeps_local_copies
+        self._run: Run | None = None
+        self._jobs: dict[Job, JobFacts] = {}
+        self._places = Places([], workspace.settings, workspace.ledger.workdir)
+        self._briefed: dict[str, tuple[JobFacts, Briefing]] = {}
+        self._reported: list[Problem] = []
+        self._will_report = False
+
+    def _keeper(self) -> Keeper:
+        """It starts the run, if that has not been done."""
+        self._run = self._run or self._workspace.ledger.start_run()
+        project = self._workspace.project(
+            self._run, as_texts(self._places.made), as_texts(self._places.edited)
+        )
+        return Keeper(project, Workers(1), Problems())
+
+    def before_planning(self) -> None:
+        problems = Problems()
+        with problems.guarded(self._workspace.notes.home):
+            warn_of_unprotected(self._workspace)
+            stores = stores_to_restore(self._workspace)
+            if stores:
+                keeper = self._keeper()
+                restore_for_planning(keeper, stores)
+                problems += keeper.problems
+        for problem in problems:
+            logger.warning("%s: %s", self._workspace.ledger.shown(problem.path), problem.message)
+
+    def announce(self, jobs: list[Job], waiting: list[Job], *, undecided: bool, will_report: bool) -> None:
+        """Brief the waiting jobs. Raises if the settings are wrong, or if no job can start safely."""
+        workspace = self._workspace
+        self._will_report = will_report
+        self._jobs = {job: self._jobs.get(job) or internals.facts(job, early=True) for job in jobs}
+        every_job = list(self._jobs.values())
+        readers = [self._jobs[job] for job in waiting if job in self._jobs]
+        self._places = Places(every_job, workspace.settings, workspace.ledger.workdir)
+        self._refuse_unstable_places()
+        try:
+            keeper = self._keeper()
+            run = keeper.project.run
+            run.set_undecided(True)
+            for problem in _problems({job.rule for job in readers}.difference(self._tracked), _LATE):
+                run.is_news(problem)  # it is in the log already
+            survey_once(workspace, keeper, self._places.made | self._places.edited)
+            dag = Dag(every_job, readers, self._places)
+            saves_space = workspace.settings.saves_space
+            for place, demands in dag.demands(workspace.patterns.rules).items() if saves_space else ():
+                run.set_demands(place, demands)
+            self._brief(
+                run, {job.key: (job, briefing) for job, briefing in dag.briefings(saves_space=saves_space)}
+            )
+            run.set_undecided(undecided)
+        except InputError:
+            raise
+        except (ZarrtrailError, OSError) as error:
+            logger.warning(
+                "cannot note which jobs use which stores, so stores stay full for longer: %s", describe(error)
+            )
+            return
+        self._protect_what_rests_on_raw_data(keeper, readers)
+
+    def _refuse_unstable_places(self) -> None:
+        settings, places = self._workspace.settings, self._places
+        for stable in self._workspace.keeping.stable:
+            for path in places.outputs.values():
+                if path.is_relative_to(stable) and self._workspace.keeping.is_stable(path):
+                    raise InputError(settings.not_stable(stable, f"the output {path}"))
+            for path in places.declared:
+                if path.is_relative_to(stable) or stable.is_relative_to(path):
+                    raise InputError(settings.not_stable(stable, f"{path}, which a rule modifies in place"))
+
+    def _protect_what_rests_on_raw_data(self, keeper: Keeper, waiting: list[JobFacts]) -> None:
+        places = self._places
+        declared = (
+            places.place_of(places.resolve(path)) for job in waiting for path in places.modified_by(job)
+        )
+        raw = {place for place in declared if place and not lies_in(place, places.made)}
+        raw = {place for place in raw if not self._workspace.made_earlier(place)}
+        if raw and keeper.project.run.mark("protected", *sorted(raw)):
+            protect_dependents(self._workspace, keeper, raw)
+
+    def _brief(self, run: Run, waiting: dict[str, tuple[JobFacts, Briefing]]) -> None:
+        """A checkpoint may change what a job names, or leave the job out."""
+        running = {self._jobs[job].key for job in self._hooks.unfinished() if job in self._jobs}
+        for key, (job, briefing) in self._briefed.items():
+            if key not in running and (key not in waiting or waiting[key][1] != briefing):
+                run.dismiss(job)
+        for key, (job, briefing) in waiting.items():
+            if key not in self._briefed or briefing != self._briefed[key][1]:
+                run.brief(job, briefing)
+        self._briefed = waiting
+
+    def _finished(self) -> list[tuple[Job, JobFacts]]:
+        return [(job, self._jobs[job]) for job in self._hooks.finished() if job in self._jobs]
+
+    def _untracked(self, run: Run) -> list[Problem]:
+        """A job that was tracked has removed its briefing."""
+        left, named = run.unfinished(), self._places.named
+        late = (
+            facts.rule for _, facts in self._finished() if facts.rule not in self._tracked and named(facts)
+        )
+        missed = [
+            (internals.is_cached(job.rule), facts) for job, facts in self._finished() if facts.key in left
+        ]
+        return [
+            *_problems(late, _LATE),
+            *_problems((facts.rule for is_cached, facts in missed if is_cached and named(facts)), _CACHED),
+            *_problems((facts.rule for is_cached, facts in missed if not is_cached), _BYPASSED),
+        ]
+
+    def _closing(self, problems: list[Problem]) -> Closing:
+        workspace, places = self._workspace, self._places
+        uploaded = (file.remote for job in self._jobs.values() for file in job.outputs if file.remote)
+        without_store = (
+            facts.rule
+            for _, facts in self._finished()
+            if not any(places.place_of(places.outputs[file.path]) for file in facts.outputs)
+        )
+        return Closing(
+            made=as_texts([*places.made, *map(workspace.ledger.resolve, uploaded)]),
+            edited=as_texts(places.edited),
+            targets=as_texts(map(workspace.ledger.resolve, self._hooks.targets())),
+            jobs=tuple(job.key for job in self._jobs.values()),
+            doomed=as_texts([] if self._keeps_local_copies else [workspace.copies]),
+            unnamed=tuple(sorted(set(without_store))),
+            problems=tuple(problems),
+        )
+
+    def brief_last_job(self) -> None:
+        if self._run:
+            self._reported = self._untracked(self._run)
+            for _, facts in self._finished():
+                self._run.dismiss(facts)
+            self._run.dismiss(LAST_JOB)
+            self._run.brief(LAST_JOB, Briefing())
+            self._run.set_closing(self._closing(self._reported))
+
+    def end(self, success: bool) -> None:
+        from zarrtrail.snakemake.closing import report_failure  # slow to import, and seldom needed here
+
+        untracked = [*self._reported, *self._untracked(self._run)] if self._run else []
+        for problem in (problem for problem in untracked if problem not in self._reported):
+            logger.warning("%s: %s", problem.path, problem.message)
+        failed = [job.rule.name for job in self._hooks.unfinished() if job in self._jobs]
+        if self._run and failed and self._will_report:
+            closing = self._closing([*untracked, *_problems(failed, _FAILED)])
+            report_failure(self._workspace, self._keeper(), closing)
+        self._workspace.ledger.end_run(jobs_are_left=self._hooks.submits_at_once())
+        if (
+            success
+            and self._hooks.jobs_are_local()
+            and any(found.message == _BYPASSED for found in untracked)
+        ):
+            internals.unrecognised(
+                "it ran jobs without calling zarrtrail. Their outputs are intact, but have no history"
+            )
+
+
+def close(workspace: Workspace, files: dict[str, Path], log: Path, threads: int, memory: int | None) -> None:
+    """Do the work of the last job, in whichever process that runs."""
+    from zarrtrail.snakemake.closing import close_run
+
+    run = workspace.ledger.run_of(LAST_JOB)
+    closing = run.closing() or Closing()
+    run.dismiss(LAST_JOB)
+    project = workspace.project(run, closing.made, closing.edited)
+    keeper = Keeper(project, Workers(max(1, threads), memory), Problems(f" in rule {LAST_JOB.rule}"))
+    close_run(workspace, keeper, closing, files, log)

@@ -1,0 +1,33 @@
+"""A job's shadow folder. Snakemake fills it before calling zarrtrail, when a store may still be at rest."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from zarrtrail.steps.scopes import lies_in
+from zarrtrail.store.files import real
+
+
+def refresh_shadow(depth: str | None, workdir: Path, inputs: Iterable[str], opened: Collection[Path]) -> None:
+    """Make the shadow folder, which is the current one, show the `opened` stores as they are now."""
+    if real(".") == workdir:
+        return
+    if depth == "full":
+        for store in opened:
+            shadowed = _in_shadow(os.path.relpath(store, workdir))
+            if shadowed:
+                shutil.rmtree(shadowed)
+                shutil.copytree(store, shadowed, copy_function=os.symlink)
+    elif depth == "copy-minimal":
+        for spelled in inputs:
+            original, copy = real(workdir / spelled), _in_shadow(spelled)
+            if copy and lies_in(original, opened):
+                copy.unlink()
+                shutil.copy(original, copy)
+
+
+def _in_shadow(spelled: str) -> Path | None:
+    """The shadow folder's own file or folder of this name. None if the name leads out of it."""
+    path = real(spelled)
+    return path if path.exists() and real(".") in path.parents else None

@@ -1,0 +1,68 @@
+"""The words of a command that may be paths or globs."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from string import Formatter
+from typing import Any
+
+_SEPARATORS = re.compile(r"""[\s;&|()<>="'`]+""")
+_LIST_SEPARATORS = re.compile(r"[,:]")
+_VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
+_BRACES = re.compile(r"\{[^{}]*\}")
+_DOT_COMMAND = re.compile(r"(^|[;&|(\n])\s*\.\s")  # `. script.sh` names no folder
+_NESTING = 3
+
+
+def filled_in(template: str, values: Mapping[str, Any]) -> str:
+    """A command with its placeholders filled in. One whose value is not known stays as it is."""
+    formatter = Formatter()
+    try:
+        pieces = list(formatter.parse(template))
+    except ValueError:  # a text with a lone brace is no template
+        return template
+    text = ""
+    for literal, field, spec, _ in pieces:
+        text += literal
+        if field is not None:
+            try:
+                text += _spelled(formatter.get_field(field, (), values)[0], quoted=spec == "q")
+            except (AttributeError, LookupError, TypeError, ValueError):
+                text += f"{{{field}}}"
+    return text
+
+
+def _spelled(value: Any, *, quoted: bool) -> str:
+    items = value if isinstance(value, list | tuple | set) else [value]
+    return " ".join(shlex.quote(str(item)) if quoted else str(item) for item in items)
+
+
+def _pieces(text: str, depth: int) -> Iterator[str]:
+    """The words as a shell splits them, and those of each quoted script among them."""
+    yield from _SEPARATORS.split(text)
+    with suppress(ValueError):  # not every text has its quotes in pairs
+        shell = shlex.shlex(text, posix=True, punctuation_chars=True)
+        shell.whitespace_split, shell.commenters = True, ""
+        for word in list(shell):
+            yield word
+            yield word.partition("=")[2]
+            if depth and word != text and _SEPARATORS.search(word):
+                yield from _pieces(word, depth - 1)
+
+
+def words_in(command: str) -> list[str]:
+    """Each word of a command that could name a file. A variable or a pair of braces in it becomes `*`."""
+    words = []
+    for piece in _pieces(_DOT_COMMAND.sub(r"\1 ", command), _NESTING):
+        piece = piece.removeprefix("file://")
+        unknown = _BRACES.sub("\0", _VARIABLE.sub("\0", piece))
+        if "://" in piece or not unknown.strip("\0/"):
+            continue
+        word = re.sub("\0+", "*", unknown)
+        words += [word, *(part for part in _LIST_SEPARATORS.split(word) if part.strip("*/"))]
+    return list(dict.fromkeys(words))
+
+
+def is_glob(word: str) -> bool:
+    return any(character in word for character in "*?[")

@@ -1,0 +1,157 @@
+"""One command as a pipeline of one job. It knows no later job, so its outputs rest at once."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from zarrtrail.forms.outcomes import own_outcome
+from zarrtrail.forms.ownership import Ownership
+from zarrtrail.forms.sources import recorded_sources
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import RefusedError, ZarrtrailError
+from zarrtrail.models.outcome import Mode
+from zarrtrail.pool.keeping import Keeping, Places, keeping_for
+from zarrtrail.steps.job import Use
+from zarrtrail.steps.ledger import Ledger
+from zarrtrail.steps.notes import Notes
+from zarrtrail.steps.project import Project, Recording, Wish
+from zarrtrail.steps.roster import RosterOfCommands
+from zarrtrail.steps.scopes import Scope, scope_of, stores_in
+from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.finder import enclosing_store, is_linked, is_node, is_pool, is_shallow, is_zipped
+from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
+from zarrtrail.store.ngff import may_hold_images
+from zarrtrail.store.workers import Workers
+
+
+def is_image_store(path: Path) -> bool:
+    return is_zipped(path) or (is_node(path) and may_hold_images(path))
+
+
+def reading(given: Path) -> Use:
+    """The use of an input that is a store, or a part of one."""
+    path = real(given)
+    root = path if is_zipped(path) else enclosing_store(path) or path
+    name = Path(os.path.abspath(given)).name if root == path else None
+    return Use(scope_of(path, root), name=name)
+
+
+def writing(output: Path) -> list[Use]:
+    """The uses of the stores that are in or around an output already."""
+    path = real(output)
+    around = enclosing_store(path)
+    if around and around != path:
+        return [Use(scope_of(path, around, will_be_node=not path.is_file()), writes=True)]
+    stores = [] if output.is_symlink() else stores_in(output)
+    if around:
+        stores = [around]
+    return [Use(Scope(real(store)), writes=True, makes=True) for store in stores if not store.is_symlink()]
+
+
+def sources_of(store: Path) -> set[Path]:
+    """The stores and pools that a shallow store needs."""
+    try:
+        sidecar = read_sidecar(store)
+    except ZarrtrailError:  # whatever reads the store says what is wrong with it
+        return set()
+    return set(map(Path, recorded_sources(sidecar.plan, store))) if sidecar else set()
+
+
+def refuse_overlap(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    """Refuse an output that lies in an input or in its sources, or that holds their pixels."""
+    stores = {real(path) for path in inputs if is_image_store(path)}
+    pixels = stores.union(*map(sources_of, stores))
+    for read in sorted(pixels.union(map(real, inputs))):
+        for output in outputs:
+            holds_pixels = read in pixels and real(output) in read.parents and not is_pool(read)
+            if real(output).is_relative_to(read) or holds_pixels:
+                raise RefusedError(
+                    f"the output {output} overlaps {read}, which the step reads, and inputs are never "
+                    "changed. Have the command copy its input to a new path"
+                )
+
+
+class EarlierForm(NamedTuple):
+    """What a shallow or linked store in or around an output was before the command."""
+
+    mode: Mode
+    pool: Path | None
+    stable: set[Path]
+
+
+def _earlier_form(store: Path) -> EarlierForm:
+    outcome = own_outcome(store)
+    usual: Mode = "shallow" if is_shallow(store) else "linked"
+    stable = set()
+    with suppress(ZarrtrailError):  # restoring it says what is wrong
+        needs = ShallowStore(open_hierarchy(store), Identifier(Workers(1))).needs()
+        stable = {
+            Path(need.source) for need in needs if not (need.pinned or need.unprotected or need.missing)
+        }
+    pools = sorted(filter(is_pool, sources_of(store)))
+    return EarlierForm((outcome and outcome.mode) or usual, pools[0] if pools else None, stable)
+
+
+@dataclass
+class CommandEngine:
+    """What the options of `run` say. A store that the command leaves untouched gets its earlier form back."""
+
+    mode: Mode
+    outputs: Sequence[Path]
+    pool: StrPath | None
+    stable: Places
+    volatile: Places
+    earlier: dict[Path, EarlierForm] = field(default_factory=dict)
+    modified_inputs: Callable[[], set[Path]] = set  # which are not stable, whatever was declared
+
+    def note_earlier_forms(self, stores: Iterable[Path]) -> None:
+        self.earlier = {
+            store: _earlier_form(store) for store in stores if is_shallow(store) or is_linked(store)
+        }
+
+    @cached_property
+    def ownership(self) -> Ownership:
+        outputs = [real(output) for output in self.outputs if not output.is_symlink()]
+        around = filter(None, (enclosing_store(real(output)) for output in self.outputs))
+        return Ownership(made={*outputs, *self.earlier}, edited=set(around))
+
+    def _is_bystander(self, store: Path) -> bool:
+        return store in self.earlier and store not in map(real, self.outputs)
+
+    def wish(self, store: Path, rule: str | None) -> Wish:
+        is_untouched = rule is None and self._is_bystander(store)
+        return Wish(self.earlier[store].mode if is_untouched else self.mode)
+
+    def keeping(self, store: Path) -> Keeping:
+        named = next((path for path in map(real, self.outputs) if store.is_relative_to(path)), store)
+        keeping = keeping_for(named, self.pool, self.stable, self.volatile)
+        keeping = replace(keeping, volatile=(*keeping.volatile, *self.modified_inputs()))
+        if not self._is_bystander(store):
+            return keeping
+        earlier = self.earlier[store]
+        pool = keeping.pool if self.pool else earlier.pool or keeping.pool
+        return replace(keeping, pool=pool, stable=(*keeping.stable, *earlier.stable))
+
+    def named_by_a_rule(self, store: Path) -> Callable[[str], str | None]:
+        return lambda path: None
+
+    def stores_in(self, folder: Path) -> list[Path]:
+        return stores_in(folder)
+
+
+@contextmanager
+def project_of_one_job(engine: CommandEngine, recording: Recording) -> Iterator[Project]:
+    """A project whose notes last only as long as the command."""
+    with TemporaryDirectory(prefix="zarrtrail-") as scratch:
+        ledger = Ledger(Path.cwd(), real(scratch))
+        run = ledger.start_run()
+        try:
+            yield Project(engine, recording, Notes(ledger, real(scratch)), run, RosterOfCommands(ledger, run))
+        finally:
+            ledger.end_run()

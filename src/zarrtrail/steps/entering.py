@@ -1,0 +1,150 @@
+"""The way into a step: every store that the job names is brought into use, and its scopes are snapshotted."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+
+from zarrtrail.forms.private import make_private
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
+from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.provenance.inputs import StepInput, read_input
+from zarrtrail.provenance.waiting import waiting_histories
+from zarrtrail.steps.inputs import open_store, snapshot_scope, state_of
+from zarrtrail.steps.job import Use
+from zarrtrail.steps.opening import bring_into_use
+from zarrtrail.steps.roster import Presence
+from zarrtrail.steps.scopes import Scope
+from zarrtrail.steps.visit import Visit, Watch
+from zarrtrail.store import names
+from zarrtrail.store.finder import is_linked, is_node
+from zarrtrail.store.hierarchy import Hierarchy
+
+logger = logging.getLogger(__name__)
+
+
+def announce(visit: Visit, marks: ExitStack) -> None:
+    """Tell other jobs where this one is at work, until `marks` is closed. Its uses come first."""
+    job, roster = visit.job, visit.project.roster
+    for use in job.uses:
+        visit.presences.append(
+            marks.enter_context(roster.at_work(job, use.scope, "w" if use.writes else "r"))
+        )
+    for place in {*job.stores, *job.folders} - {use.scope.root for use in job.uses}:
+        visit.presences.append(marks.enter_context(roster.at_work(job, Scope(place), "n")))
+
+
+def open_stores(visit: Visit, leases: ExitStack) -> None:
+    """Bring into use each store that the job names. Raises if the job cannot start safely."""
+    job, project = visit.job, visit.project
+    for store in sorted(job.stores):
+        if store.is_dir() and not project.is_foreign(store):
+            hold_in_use(visit, store, leases)
+    for folder in sorted(job.folders):
+        # The marks of the jobs that name a folder keep its stores in use, so once in a run is enough.
+        done = ("opened folder", folder, job.rule)
+        if not project.run.has_mark(*done):
+            for store in project.engine.stores_in(folder):
+                if store.is_dir() and not project.is_foreign(store):
+                    _open(visit, store)
+            project.run.mark(*done)
+
+
+def hold_in_use(visit: Visit, store: Path, leases: ExitStack) -> None:
+    """Bring a store into use. No other job lets it come to rest until `leases` is closed."""
+    if store not in visit.in_use:
+        leases.enter_context(visit.project.ledger.lease("using", store))
+        visit.in_use.add(store)
+    _open(visit, store)
+
+
+def _open(visit: Visit, store: Path) -> None:
+    job, keeper = visit.job, visit.keeper
+    uses = [use for use in job.uses if use.scope.root == store]
+    links_will_do = (
+        job.reads_only and not any(use.writes for use in uses) and keeper.request(store).mode != "full"
+    )
+    try:
+        bring_into_use(visit.project, store, keeper.workers, private=not links_will_do)
+    except (ZarrtrailError, OSError) as error:
+        is_remade = any(use.makes for use in uses) or visit.project.notes.is_maker(job, store)
+        if not is_remade:
+            raise RefusedError(f"{store} must be full for this step, but: {describe(error)}") from None
+        if is_linked(store):
+            make_private(store, keeper.workers)
+        logger.warning(
+            "%s. If %s writes to %s, it must replace all of it.", describe(error), job.title, store
+        )
+
+
+def watch_scopes(visit: Visit) -> None:
+    """Note the files of each scope, and add its identities and histories to the step's inputs."""
+    for use, presence in zip(visit.job.uses, visit.presences, strict=False):
+        with visit.keeper.problems.guarded(use.scope.root):
+            visit.watches.append(_watch(visit, use, presence))
+
+
+def _holds_nodes(store: Hierarchy, node: str) -> bool:
+    return any(not names.METADATA.isdisjoint(folder.files) for _, folder in store.tree.walk(node))
+
+
+def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
+    scope, project = use.scope, visit.project
+    store = open_store(scope.root)
+    was_blank = use.writes and not _holds_nodes(store, ".")
+    if use.writes and scope.node == ".":
+        makes_store = use.makes or was_blank or project.notes.is_maker(visit.job, scope.root)
+        if makes_store or not is_node(scope.root):
+            state = state_of(scope, store, without_flags=True)
+            return Watch(
+                use, presence, store, state, makes_store=makes_store, was_blank=was_blank, is_identified=False
+            )
+
+    is_foreign = not use.writes and project.is_foreign(scope.root)
+    # The jobs that read one scope wait for the first of them to hash it.
+    with project.ledger.lease("hashing", scope.path, alone=True):
+        known = project.notes.identities(scope)
+        seen = project.run.seen(scope) if use.is_crowded and known else None
+        state = seen or state_of(scope, store, without_flags=not is_foreign)
+        if seen:
+            snapshot = known
+        elif use.writes and presence.met_writers:
+            snapshot = None  # the files are changing, and the change could not be told from this job's
+        else:
+            snapshot = _snapshot(visit, store, scope, known)
+        if use.is_crowded and not seen and snapshot and not snapshot.problem and not presence.met_writers:
+            project.run.set_seen(scope, state)
+    if snapshot and not (is_foreign or seen):
+        visit.keeper.identifier.remember(snapshot.nodes)
+    visit.inputs.append(_as_input(use, store, snapshot, lazy=is_foreign or bool(seen)))
+    return Watch(
+        use,
+        presence,
+        store,
+        state,
+        counts_empty_files=is_foreign,
+        was_blank=was_blank,
+        is_listed=not seen,
+        is_identified=snapshot is not None,
+    )
+
+
+def _as_input(use: Use, store: Hierarchy, snapshot: StoreSnapshot | None, *, lazy: bool) -> StepInput:
+    root = use.scope.root
+    snapshot = snapshot or StoreSnapshot(path=str(root), name=root.name)
+    read = read_input(snapshot.model_copy(update={"name": use.name or root.name}), store=store, lazy=lazy)
+    waiting = waiting_histories(root, with_parts=use.scope.node == ".")
+    return StepInput(read.snapshot, read.store, use.uri, waiting)
+
+
+def _snapshot(visit: Visit, store: Hierarchy, scope: Scope, known: StoreSnapshot | None) -> StoreSnapshot:
+    identifier = Identifier(visit.keeper.workers)
+    identifier.remember(known.nodes if known else ())
+    try:
+        snapshot = snapshot_scope(store, scope.node, identifier)
+    except (ZarrtrailError, OSError) as error:
+        logger.warning("%s. What %s makes from it stays full.", describe(error), visit.job.title)
+        return StoreSnapshot(path=str(scope.root), name=scope.root.name, problem=describe(error))
+    if snapshot != known:
+        visit.project.notes.set_identities(scope, snapshot)
+    return snapshot

@@ -1,0 +1,65 @@
+"""The notes on a pipeline's jobs and stores that the report reads."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from zarrtrail.models.base import Model
+from zarrtrail.models.errors import ZarrtrailError
+from zarrtrail.models.outcome import Problem
+from zarrtrail.store.documents import Json, read_model
+from zarrtrail.store.files import real
+
+LEDGER = "zarrtrail/ledger"
+RULE = "rule "  # starts the path of a problem that is a rule's, not a store's
+
+
+class Written(Model):
+    """A store that a rule made, or only changed. Format 1 lacks the keys after `modifier`."""
+
+    schema_version: Literal[1, 2] = 2
+    path: str
+    rule: str  # the one that made it, or else the first to change it
+    maker: str | None = None  # the key of the job that made it
+    modifier: str | None = None  # only in format 1
+    is_begun: bool = False  # several jobs made it, part by part
+    is_temporary: bool = False
+    stays_private: str | None = None  # why it must keep files of its own
+
+
+class JobNote(Model):
+    """The last run of one job. Paths are relative to the results folder."""
+
+    schema_version: Literal[1] = 1
+    outputs: tuple[str, ...]
+    step: dict[str, Any] | None = None  # of a job that read stores and wrote none
+    problems: tuple[Problem, ...] = ()
+
+
+def written_stores(results: Path) -> list[Path]:
+    """The stores that jobs have made or changed, wherever they lie. They may be gone by now."""
+    found = []
+    for file in (results / LEDGER).glob("stores/[0-9a-f]*"):
+        with suppress(ZarrtrailError, FileNotFoundError):  # damaged, or just replaced
+            found.append(real(results / read_model(Written, file).path))
+    return found
+
+
+def job_notes(results: Path) -> Iterator[tuple[Path, JobNote]]:
+    for file in sorted((results / LEDGER).glob("jobs/[0-9a-f]*")):
+        with suppress(ZarrtrailError, FileNotFoundError):  # damaged, or just replaced
+            yield file, read_model(JobNote, file)
+
+
+def as_noted(problem: Problem, results: Path) -> Problem:
+    """With an absolute path, as a job knows it."""
+    is_rule = problem.path.startswith(RULE)
+    return problem if is_rule else Problem(path=str(real(results / problem.path)), message=problem.message)
+
+
+def read_jobs(results: Path) -> tuple[list[Json], list[Problem]]:
+    """The steps that no store holds, and the problems, of the jobs that wrote to this results folder."""
+    notes = [note for _, note in job_notes(results)]
+    problems = dict.fromkeys(problem for note in notes for problem in note.problems)
+    return [note.step for note in notes if note.step], [as_noted(problem, results) for problem in problems]

@@ -1,0 +1,113 @@
+"""The way out of a step: what it made or changed is recorded, and stores that no job needs come to rest."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from zarrtrail.provenance.references import file_reference
+from zarrtrail.steps.changes import after_change
+from zarrtrail.steps.entering import hold_in_use
+from zarrtrail.steps.job import Output
+from zarrtrail.steps.products import Product, finish_product, new_stores
+from zarrtrail.steps.scopes import lies_in, stores_in
+from zarrtrail.steps.visit import Visit, Watch
+from zarrtrail.store import names
+from zarrtrail.store.finder import is_shallow
+
+
+def end_step(visit: Visit) -> None:
+    """Say that the step no longer runs, whether it has succeeded or not."""
+    for presence in visit.presences:
+        with visit.keeper.problems.guarded(visit.subject):
+            presence.until_the_step_ends.close()
+    # So that the next attempt knows a half-made store for its own.
+    for root in (watch.use.scope.root for watch in visit.watches if watch.makes_store and watch.was_blank):
+        with visit.keeper.problems.guarded(root):
+            if root.exists() and not visit.project.notes.written(root):
+                visit.project.notes.set_made(root, visit.job)
+
+
+def record_work(visit: Visit, freed: list[Path], leases: ExitStack) -> None:
+    """Put the step into each store that it made or changed. Its rule is done with the places `freed`."""
+    problems = visit.keeper.problems
+    changed = list(_changed(visit, freed))
+    products = list(new_stores(visit))
+    if products or changed:
+        visit.describe_step()
+    for output in visit.job.outputs:
+        with problems.guarded(visit.subject):
+            _keep_link_targets_full(visit, output.written, leases)
+            _name_output(visit, output)
+    for watch in changed:
+        root = watch.use.scope.root
+        with problems.guarded(root):
+            _keep_link_targets_full(visit, watch.use.scope.path, leases)
+            if not watch.makes_store or watch.presence.met_writers:
+                after_change(visit, watch)
+            elif stores_in(root):
+                products.append(Product(root, root, _output_around(visit, root)))
+    if products and visit.job.describe:
+        normalizer = visit.keeper.normalizer([item.snapshot for item in visit.inputs])
+        for product in products:
+            finish_product(visit, product, normalizer)
+
+
+def _changed(visit: Visit, freed: list[Path]) -> Iterator[Watch]:
+    """The scopes that differ now. One that many jobs share is listed again only after its rule's last job."""
+    for watch in visit.watches:
+        root = watch.use.scope.root
+        with visit.keeper.problems.guarded(root):
+            if (watch.is_listed or lies_in(root, freed)) and watch.has_changed():
+                yield watch
+
+
+def _output_around(visit: Visit, store: Path) -> Output | None:
+    return next((output for output in visit.job.outputs if store.is_relative_to(output.final)), None)
+
+
+def _keep_link_targets_full(visit: Visit, written: Path, leases: ExitStack) -> None:
+    """A store that one of the job's symbolic links leads into is full from now on."""
+    for store in visit.project.notes.add_links(written):
+        if not visit.project.is_foreign(store):
+            hold_in_use(visit, store, leases)
+        elif is_shallow(store):
+            visit.keeper.problems.add(written, f"it links into {store}, which is shallow; restore that store")
+
+
+def _name_output(visit: Visit, output: Output) -> None:
+    """Name an output in the step, unless it is a store, metadata or empty."""
+    path = output.written
+    if not visit.step or path.name in names.METADATA or stores_in(path):
+        return
+    if path.is_dir() or (path.is_file() and path.stat().st_size):
+        reference = file_reference(path).model_copy(
+            update={"uri": output.uri_of(path) or output.final.as_uri()}
+        )
+        visit.step = visit.step.model_copy(update={"outputs": (*visit.step.outputs, reference)})
+
+
+def write_waiting_steps(visit: Visit) -> None:
+    for store in sorted(
+        {*visit.in_use, *(watch.use.scope.root for watch in visit.watches if watch.use.writes)}
+    ):
+        visit.keeper.write_waiting_steps(store)
+
+
+def let_stores_rest(visit: Visit, freed: list[Path]) -> None:
+    """Settle the job's stores, and those that were kept full only until it had ended. Its own come last."""
+    keeper, notes = visit.keeper, visit.project.notes
+    released = set()
+    for place in freed:
+        with keeper.problems.guarded(place):
+            released.update([place] if notes.is_unsettled(place) else _unsettled_in(visit, place))
+    # A store that the job was not known to name may have more such jobs, which would each copy it again.
+    for store in sorted((released | visit.in_use) - visit.outcomes.keys()):
+        keeper.settle(store, may_share=store in released)
+    for store in visit.outcomes:
+        keeper.settle(store)
+
+
+def _unsettled_in(visit: Visit, place: Path) -> list[Path]:
+    if visit.project.ledger.has_users(place):
+        return []
+    return list(filter(visit.project.notes.is_unsettled, visit.project.engine.stores_in(place)))

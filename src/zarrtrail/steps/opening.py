@@ -1,0 +1,76 @@
+"""Bringing a store into use: full, private and writable, as it would be without zarrtrail."""
+
+import logging
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from zarrtrail.forms.intact import refuse_if_overwritten
+from zarrtrail.forms.private import copy_shared_files, make_private
+from zarrtrail.forms.restore import restore_in_place
+from zarrtrail.forms.staging import Staging
+from zarrtrail.forms.store import ShallowStore
+from zarrtrail.identities.identifier import Identifier
+from zarrtrail.models.errors import ZarrtrailError
+from zarrtrail.models.shallow import HeldPlan
+from zarrtrail.steps.project import Project
+from zarrtrail.store import journal
+from zarrtrail.store.access import is_write_protected
+from zarrtrail.store.files import keeping_times
+from zarrtrail.store.finder import is_linked, is_shallow
+from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
+from zarrtrail.store.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+
+def _needs_opening(store: Path, *, private: bool) -> bool:
+    """A full store that the user has write-protected is handed over as it is."""
+    return is_shallow(store) or (private and is_linked(store) and not is_write_protected(store))
+
+
+def bring_into_use(project: Project, store: Path, workers: Workers, *, private: bool = True) -> None:
+    """Make a store full, and note what it is to become again. Unless `private`, read-only links will do."""
+    if journal.has_leftovers(store):
+        # Taking the claim waits for a job that is writing a history, and undoes an interrupted change.
+        with keeping_times([store]), journal.changing(store):
+            pass
+    if not _needs_opening(store, private=private):
+        return
+    refuse_if_overwritten(store, workers)
+    ledger = project.ledger
+    if project.run.mark("opened", store):
+        what = "restoring %s" if is_shallow(store) else "giving %s files of its own"
+        logger.warning(what, ledger.shown(store))
+    with keeping_times([store]):
+        # What fails here is tried again below, which says why it cannot be done.
+        with ledger.lease("opening", store), suppress(ZarrtrailError, OSError):
+            _do_a_share_of_the_work(project, store, workers, private=private)
+        with ledger.lease("opening", store, alone=True):
+            if _needs_opening(store, private=private):
+                _finish(project, store, workers, private=private)
+
+
+def _do_a_share_of_the_work(project: Project, store: Path, workers: Workers, *, private: bool) -> None:
+    """Copy those portions of a store that no other waiting job is copying."""
+
+    def turns(portion: str) -> AbstractContextManager[bool]:
+        return project.ledger.lease("portions", store / portion, alone=True, wait=False)
+
+    if is_shallow(store):
+        shallow = ShallowStore(open_hierarchy(store), Identifier(workers))
+        if shallow.hierarchy.sidecar:
+            Staging(shallow, shallow.hierarchy.tree, link=not private).build(turns)
+    elif _needs_opening(store, private=private):
+        copy_shared_files(store, workers, turns)
+
+
+def _finish(project: Project, store: Path, workers: Workers, *, private: bool) -> None:
+    sidecar = read_sidecar(store)
+    if sidecar:
+        project.notes.set_held(store, HeldPlan(drops=sidecar.plan))
+    project.notes.set_unsettled(store)
+    project.ledger.forget_evidence(store)
+    restore_in_place(store, workers, link=not private)
+    if private and is_linked(store):
+        make_private(store, workers)
+    project.ledger.forget_seen(store)

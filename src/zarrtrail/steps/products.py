@@ -1,0 +1,112 @@
+"""The stores that a job has made: each gets the step, and as much of its form as later jobs allow."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from zarrtrail.forms.normalize import Normalizer
+from zarrtrail.forms.options import Examination, Goal, Normalized, Request
+from zarrtrail.forms.private import make_private
+from zarrtrail.models.errors import DataError
+from zarrtrail.provenance.writing import Observed, Target
+from zarrtrail.steps.inputs import is_ome_zarr, open_store, tallies_of
+from zarrtrail.steps.job import Output
+from zarrtrail.steps.scopes import Scope, stores_in
+from zarrtrail.steps.visit import Visit
+from zarrtrail.store.finder import is_linked, is_node
+
+
+class Product(NamedTuple):
+    """A store that a job has made. Under `shadow:` it is not yet at its final path."""
+
+    written: Path
+    final: Path
+    output: Output | None = None  # None for a store that only the job's params name
+
+
+def new_stores(visit: Visit) -> Iterator[Product]:
+    """The stores in a job's outputs that were not there before."""
+    watched = {watch.use.scope.root for watch in visit.watches}
+    for output in (output for output in visit.job.outputs if output.may_hold_stores):
+        written = output.written
+        if written.is_symlink():
+            continue
+        stores = stores_in(written)
+        if not stores and written.suffix == ".zarr" and written.is_dir():
+            cause = "its output has no Zarr metadata at its root, so it is not tracked"
+            visit.keeper.problems.add(visit.subject, f"{cause}. Have the step write the root group")
+        for store in stores:
+            final = output.final / store.relative_to(written)
+            if not store.is_symlink() and final not in watched:
+                yield Product(store, final, output)
+
+
+def finish_product(visit: Visit, product: Product, normalizer: Normalizer) -> None:
+    """Record the step in a store and normalize it. If that fails, the store stays full. Never raises."""
+    keeper = visit.keeper
+    is_ours = False
+    with keeper.problems.guarded(product.final):
+        is_ours = not normalizer.inputs.overlapping(product.written.resolve())
+        request = _request(visit, product)
+        examination = _record(visit, product, normalizer) if is_ours else None
+        normalized = keeper.normalize(product.written, normalizer, replace(request, examination=examination))
+        visit.outcomes[product.final] = normalized.outcome
+        _note_what_is_left(visit, product.final, normalized, examination)
+        return
+    if is_ours:
+        visit.outcomes[product.final] = keeper.leave_full(product.written, product.final)
+
+
+def _uri(product: Product) -> str | None:
+    return product.output.uri_of(product.written) if product.output else None
+
+
+def _request(visit: Visit, product: Product) -> Request:
+    project, output = visit.project, product.output
+    project.ledger.forget_seen(product.final)
+    project.ledger.forget_evidence(product.final)
+    if output and _uri(product):  # it is only a local copy, of which nothing is noted
+        return Request("full", reason=output.stays_private, location=product.final)
+    is_temporary = bool(output and output.is_temporary)
+    stays_private = output.stays_private if output else None
+    project.notes.set_made(product.final, visit.job, is_temporary=is_temporary, stays_private=stays_private)
+    # The pipeline's own inputs come to rest first, so that they can give the pool what this store needs.
+    has_own_inputs = any(Path(item.snapshot.path) in visit.in_use for item in visit.inputs)
+    must_wait = is_temporary or has_own_inputs or project.ledger.has_jobs_downstream(product.final)
+    goal: Goal = "in use" if must_wait or project.ledger.has_users(product.final) else "at rest"
+    return replace(visit.keeper.request(product.final), goal=goal)
+
+
+def _record(visit: Visit, product: Product, normalizer: Normalizer) -> Examination | None:
+    """Write the step into a store. The store is examined once, for its history and for its form."""
+    root = product.written.resolve()
+    if is_linked(root):  # the step has copied a linked store, with its read-only modes
+        make_private(root, visit.keeper.workers)
+    store = open_store(root)
+    examination, observed = None, Observed()
+    with suppress(DataError):  # normalizing says what is wrong with it
+        examination = normalizer.examine(store, product.final.name)
+        tallies = tallies_of(store, examination.nodes, visit.keeper.identifier)
+        knows_inputs = not any(item.snapshot.problem for item in visit.inputs)
+        observed = Observed(examination.comparison.findings, tallies, attributed=knows_inputs)
+    if observed.findings or is_ome_zarr(store):
+        target = Target(root, root=root, final_root=product.final, uri=_uri(product), on_root=is_node(root))
+        visit.writer.write(target, observed)
+        visit.is_in_a_history = True
+    return examination
+
+
+def _note_what_is_left(
+    visit: Visit, store: Path, normalized: Normalized, examination: Examination | None
+) -> None:
+    notes, held = visit.project.notes, normalized.held
+    if examination and visit.project.ledger.has_users(store):
+        notes.set_nodes(Scope(store), examination.comparison.findings)
+    if not held:
+        return
+    notes.set_held(store, held)
+    notes.set_unsettled(store)
+    for source in visit.in_use.intersection(map(Path, normalized.outcome.inputs)) if held.wanted else ():
+        notes.want(source, held.wanted, for_result=store)
