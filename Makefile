@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-SEEDS ?= 0:200
+SEEDS ?= 0:300
 CORE_TESTS := tests/identities/test_identity.py tests/store/test_kinds_of_store.py tests/view/test_open.py \
   $(addprefix tests/forms/test_,day_after.py modes.py nothing_lost.py) tests/test_stored_formats.py
 CRASH_TESTS := tests/store/test_claims.py tests/store/test_faults.py

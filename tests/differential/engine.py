@@ -1,24 +1,18 @@
-"""Real Snakemake runs, each forked from a process that has done the imports already."""
+"""Snakemake as the random trials run it: perhaps as an ordinary user, and perhaps killed half way."""
 
+import ctypes
 import itertools
-import multiprocessing
 import os
 import signal
 import sys
-from contextlib import suppress
-from multiprocessing import forkserver
-from pathlib import Path
+from functools import partial
 
-import pytest
+import warm
 
 _CHANGES = {"os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.chmod"}
-
-
-def arguments(cores):
-    return (
-        *("--cores", str(cores), "--scheduler", "greedy", "--keep-going", "--rerun-incomplete"),
-        *("--latency-wait", "0", "--max-checksum-file-size", "0"),
-    )
+# CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH and CAP_FOWNER, by which root ignores file modes.
+_POWERS = (1, 2, 3)
+_PR_CAPBSET_DROP, _CAPABILITIES_3 = 24, 0x20080522
 
 
 def _is_in_zarrtrail(frame):
@@ -41,34 +35,38 @@ def _die_at_change(number):
     sys.addaudithook(hook)
 
 
-def _main(folder, log, words, killed_at):
-    from differential.warm import cli
+def _become_ordinary():
+    """Give up root's power over file modes, for this process and the programs that it starts."""
+    libc = ctypes.CDLL(None)
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITIES_3, 0), (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, sets) == 0
+    for power in _POWERS:
+        assert libc.prctl(_PR_CAPBSET_DROP, power, 0, 0, 0) == 0
+        for index in range(3):
+            sets[index] &= ~(1 << power)
+    assert libc.capset(header, sets) == 0
 
-    os.setsid()
-    os.chdir(folder)
-    with open(log, "w") as file:
-        for stream in (1, 2):
-            os.dup2(file.fileno(), stream)
+
+def _prepare(is_ordinary, killed_at):
+    from snakemake import cli
+
+    # No checksums, even of empty files. After a kill, Snakemake would skip a job whose flag was made again.
+    parse = cli.parse_args
+
+    def without_checksums(words):
+        parser, arguments = parse(words)
+        arguments.max_checksum_file_size = -1
+        return parser, arguments
+
+    cli.parse_args = without_checksums
+    if is_ordinary and os.geteuid() == 0:
+        _become_ordinary()
     if killed_at is not None:
         _die_at_change(killed_at)
-    sys.argv = ["snakemake", *words]
-    cli.main(words)
 
 
-def snakemake(folder, words, killed_at=None):
+def snakemake(folder, cores, *, is_ordinary, killed_at=None):
     """Returns the exit status and the log. `killed_at` counts zarrtrail's changes to the file system."""
-    log, context = folder.with_suffix(".log"), multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["differential.warm"])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
-        forkserver.ensure_running()
-    process = context.Process(target=_main, args=(folder, log, words, killed_at))
-    process.start()
-    try:
-        process.join(300)
-        assert process.exitcode is not None, f"Snakemake hangs:\n{log.read_text()}"
-    finally:
-        if process.exitcode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-    return process.exitcode, log.read_text()
+    words = ["--cores", str(cores), "--scheduler", "greedy", "--keep-going", "--rerun-incomplete"]
+    words += ["--latency-wait", "0"]
+    return warm.snakemake(folder, words, os.environ, partial(_prepare, is_ordinary, killed_at))

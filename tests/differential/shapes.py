@@ -13,6 +13,12 @@ _MAKERS = (
     *("correct", "copy", "convert", "extract", "recompress", "merge", "hard_link", *_SYMBOLIC),
 )
 _OUTPUTS = (*("directory", "temp") * 2, "directory and flag", "flag", "table", "document", "folder")
+_HAS_PIXELS = """
+def has_pixels(wildcards, input):
+    if not Path(input[0]).exists():
+        raise FileNotFoundError(2, "not made yet", input[0])
+    return any(Path(input[0], image, "0/0.0").exists() for image in (".", "A/1/0"))
+"""
 
 
 @dataclass
@@ -29,10 +35,12 @@ class Store:
 class Pipeline:
     """Rules over the wildcard `s`. Each has one parameter, which `values` holds."""
 
-    def __init__(self, random):
+    def __init__(self, random, raw_is_writable):
         self._random, self._rules, self._targets = random, [], []
         self.shape = random.choice(["image", "plate"])
         self.stores = [Store("data/{s}.zarr", self.shape == "plate", ["data/{s}.zarr"])]
+        self.stores[0].writable = raw_is_writable and random.random() < 0.4
+        self.changes_raw_data = False
         self.tables, self.values, self.in_place = [], {}, {}
         self._make("r0")
         for number in range(1, random.randint(3, 7)):
@@ -41,7 +49,7 @@ class Pipeline:
     def snakefile(self, samples):
         targets = [target.format(s=sample) for target in self._targets for sample in samples]
         head = (
-            f"VALUES = {self.values!r}\nwildcard_constraints:\n    s='s[0-9]+', w='[0-9]'\n"
+            f"{_HAS_PIXELS}\nVALUES = {self.values!r}\nwildcard_constraints:\n    s='s[0-9]+', w='[0-9]'\n"
             f"rule all:\n    input: {targets!r}\n"
         )
         return "\n".join([head, *self._rules])
@@ -64,12 +72,14 @@ class Pipeline:
         path = store.path + below
         ways = ["param", "function"]
         if key != "own" and not below:
-            ways += ["command"] + ["flags"] * all(handle.endswith(".done") for handle in store.handles)
-        way = self._random.choice(ways)
-        if way in ("command", "flags"):  # with the quotes, only its flags show which store a job reads
-            return path.replace("{s}", "{wildcards.s}").replace(
-                ".zarr", ".za''rr" if way == "flags" else ".zarr"
+            ways += ["command", "glob"] + ["flags"] * all(
+                handle.endswith(".done") for handle in store.handles
             )
+        way = self._random.choice(ways)
+        # With `flags`, only its inputs show which store a job reads.
+        endings = {"command": ".zarr", "glob": ".za[r]?", "flags": ".$(echo zarr)"}
+        if way in endings:
+            return path.replace("{s}", "{wildcards.s}").replace(".zarr", endings[way])
         params[key] = repr(path) if way == "param" else f"lambda wildcards: {path!r}.format(**wildcards)"
         return f"{{params.{key}}}"
 
@@ -126,13 +136,20 @@ class Pipeline:
         store, params = self._random.choice(candidates), {}
         # Through a hard link that a step made, a write would change the other store without zarrtrail too.
         actions = ["add_label", "rewrite"] + ["overwrite"] * (not any(s.shares_files for s in self.stores))
-        pattern, flags, below = self._by_well(store, f"flags/{name}/{{s}}#.done")
+        # A job that writes a table does not look as if it changed a store.
+        writes_a_table = self._random.random() < 0.4
+        output = f"results/{name}/{{s}}#.csv" if writes_a_table else f"flags/{name}/{{s}}#.done"
+        pattern, flags, below = self._by_well(store, output)
+        self.changes_raw_data |= store is self.stores[0]
         target = self._name(store, "own", params, below)
         if self._random.random() < 0.3:
             self.in_place[name] = store.path
         inputs = map(repr, dict.fromkeys(store.handles + store.readers))
         command = f"{self._random.choice(actions)} {target} {name} {{params.value}}"
-        self._add(name, inputs, f"touch({pattern!r})", params, command)
+        if writes_a_table:
+            self._add(name, inputs, repr(pattern), params, command + " && echo 1 > {output}")
+        else:
+            self._add(name, inputs, f"touch({pattern!r})", params, command)
         store.handles = [store.path] * store.temporary + flags
         self._targets += flags
         return None
@@ -141,6 +158,9 @@ class Pipeline:
         store, params = self._pick(), {}
         pattern, tables, below = self._by_well(store, f"results/{name}/{{s}}#.txt")
         command = f"measure {{output}} {self._name(store, 'source', params, below)} {name} {{params.value}}"
+        if store.handles[0] == store.path and self._random.random() < 0.5:
+            params["has_pixels"] = "has_pixels"
+            command += " && echo {params.has_pixels} >> {output}"
         self._add(name, map(repr, store.handles), repr(pattern), params, command)
         store.readers += tables
         self.tables += tables

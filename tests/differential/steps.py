@@ -118,6 +118,10 @@ def add_label(node, name, value):
         _list_label(image, name)
 
 
+def first_chunk(store):
+    return store / ("A/1/0" if (store / "A").exists() else ".") / "0" / CHUNKS[0]
+
+
 def overwrite(node, name, value):
     """Changes one chunk of one image, through any hard link, as some Zarr writers do."""
     array = _images(node)[0] / "0"

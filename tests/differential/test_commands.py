@@ -16,11 +16,14 @@ STEPS = (steps.copy, steps.segment, steps.segment, steps.correct, steps.extract,
 
 
 def state(store):
-    return {file: (file.stat().st_mode, file.stat().st_mtime_ns) for file in store.rglob("*")}
+    return {
+        file: (file.stat().st_mode, file.stat().st_mtime_ns, file.stat().st_nlink)
+        for file in store.rglob("*")
+    }
 
 
 class User:
-    """Someone who follows the manual, and so asks `status` before deleting or editing a store."""
+    """Someone who deletes, moves and edits any result, without asking what depends on it."""
 
     def __init__(self, folder, seed):
         self.folder, self.random, self.expected, self.made = folder, Random(seed), {}, 0
@@ -40,18 +43,10 @@ class User:
         shutil.rmtree(copy := self.folder / "copy.zarr", ignore_errors=True)
         return zarrtrail.restore(store, copy, threads=1)
 
-    def is_needed(self, store):
-        found = [s for place in (self.results, self.folder / "archive") for s in self.status(place)]
-        return any(str(store) in other.sources for other in found)
-
-    def status(self, place):
-        return zarrtrail.status(place).stores if any(place.glob("*.zarr")) else ()
-
     def normalize(self, store, source=None):
         source = source or self.random.choice([self.raw, *self.expected])
-        pinning = {"volatile": self.results, "pool": self.results / "zarrtrail/sources"}
-        options = self.random.choice([{}, pinning]) | {"mode": self.random.choice(MODES)}
-        print("   ", store.name, "from", source.name, options["mode"], "pool" in options)
+        options = {"mode": self.random.choice(MODES), "stable": [self.raw] * self.random.randint(0, 1)}
+        print("   ", store.name, "from", source.name, options["mode"], bool(options["stable"]))
         zarrtrail.snapshot([source], self.folder / "snapshot.json", threads=1)
         zarrtrail.normalize(store, self.folder / "snapshot.json", threads=1, **options)
 
@@ -73,33 +68,28 @@ class User:
 
     def restore_all(self, _):
         if any(self.results.glob("*.zarr")):
-            zarrtrail.restore(self.results, link=self.random.random() < 0.5, threads=1)
+            try:
+                zarrtrail.restore(self.results, link=self.random.random() < 0.5, threads=1)
+            except zarrtrail.RefusedError as error:
+                assert "must stay until" in str(error) and any(map(is_shallow, self.expected))
 
     def edit(self, store):
-        if not self.is_needed(store):
-            was_private = is_shallow(store) or zarrtrail.status(store).stores[0].linked
-            zarrtrail.restore(store, threads=1)
-            # A store that was never shallow or linked may share its files with pins.
-            (steps.overwrite if was_private else steps.rewrite)(store, "edit", self.made)
-            self.expected[store] = steps.contents(store)
+        zarrtrail.restore(store, threads=1)
+        steps.overwrite(store, "edit", self.made)
+        self.expected[store] = steps.contents(store)
 
     def delete(self, store):
-        if not self.is_needed(store):
-            shutil.rmtree(store)
-            del self.expected[store]
-            self.gc(store)
+        shutil.rmtree(store)
+        del self.expected[store]
+        self.gc(store)
 
     def move(self, store):
-        dependents = [other for other in self.expected if other != store and is_shallow(other)]
         moved = store.rename(self.name(self.folder / "archive"))
         self.expected[moved] = self.expected.pop(store)
-        for other in dependents:
-            if zarrtrail.status(other).stores[0].missing:
-                zarrtrail.relink(other, source=moved)
         self.gc(moved)
 
     def gc(self, _):
-        zarrtrail.gc(self.results, delete=True)
+        zarrtrail.gc(self.folder, delete=True)
 
     def dedupe(self, _):
         mode = self.random.choice(MODES[:3])

@@ -3,34 +3,54 @@
 import shutil
 import signal
 from collections import Counter
+from pathlib import Path
 from random import Random
+
+import pytest
 
 import zarrtrail
 from differential import steps
-from differential.engine import arguments, snakemake
+from differential.engine import snakemake
 from differential.shapes import Pipeline
 from stores import is_shallow
 
 MODES = ("shallow", "smallest", "linked", "full")
 
 
+class _PixelsAreLostError(Exception):
+    """The user has done one of the things that a mode which saves space does not survive."""
+
+
 def _state(folder):
-    return {file: (file.stat().st_mode, file.stat().st_mtime_ns) for file in folder.rglob("*")}
+    return {
+        file: (file.stat().st_mode, file.stat().st_mtime_ns, file.stat().st_ino) for file in folder.rglob("*")
+    }
+
+
+def _is_read_only(file):
+    return not file.stat().st_mode & 0o200
 
 
 class Trial:
     def __init__(self, folder, seed):
         self._folder, self._random = folder, Random(seed)
-        self._pipeline, self._mode = Pipeline(self._random), MODES[seed % len(MODES)]
+        self._read_only, self._is_ordinary = (self._random.random() < 0.5 for _ in range(2))
+        self._pipeline = Pipeline(self._random, raw_is_writable=not self._read_only)
+        self._mode = MODES[seed % len(MODES)]
+        self._saves_space = self._mode != "full"  # now or earlier
         self._plain, self._tracked = folder / "plain", folder / "tracked"
-        self._samples, self._archived, self._read_only = [], [], self._random.random() < 0.5
+        self._samples, self._archived = [], []
         self.history, self.seen = [], Counter()
 
     def play(self, length):
         events = [name for name in vars(Trial) if name.startswith("_on_")]
         for event in ["_on_new_sample", *self._random.choices(events, k=length)]:
             self.history.append(event.removeprefix("_on_"))
-            getattr(self, event)()
+            try:
+                getattr(self, event)()
+            except _PixelsAreLostError:
+                self._check_that_losses_are_loud()
+                return
             self._compare()
 
     @property
@@ -56,7 +76,7 @@ class Trial:
     def _snakemake(self, project, cores, killed_at=None):
         """Returns the exit status, the jobs that ran, and the log."""
         (project / "jobs.log").write_text("")
-        status, log = snakemake(project, arguments(cores), killed_at)
+        status, log = snakemake(project, cores, is_ordinary=self._is_ordinary, killed_at=killed_at)
         self.seen["runs"] += 1
         return status, sorted((project / "jobs.log").read_text().splitlines()), log
 
@@ -75,9 +95,11 @@ class Trial:
         assert status == expected, log
         assert (sorted({*ours, *interrupted}) if killed else ours) == jobs, log
         assert "zarrtrail failed" not in log, log
-        assert _state(self._tracked / "data") == raw
+        assert self._pipeline.changes_raw_data or _state(self._tracked / "data") == raw
 
     def _contents(self, store, sources=()):
+        if not self._saves_space:
+            assert not (is_shallow(store) or (store / ".zarrtrail-linked.json").exists()), store
         if not is_shallow(store):
             self.seen["linked"] += any(f.stat().st_nlink > 1 for f in store.glob("**/0.0") if f.exists())
             return steps.contents(store)
@@ -96,6 +118,19 @@ class Trial:
             assert tracked == plain, path
         for store, expected in self._archived:
             assert self._contents(store, [self._tracked]) == expected, store
+
+    def _check_that_losses_are_loud(self):
+        for path in self._results:
+            store = self._tracked / path
+            try:
+                if self._contents(store) == steps.contents(self._plain / path):
+                    continue
+            except zarrtrail.RefusedError:
+                pass
+            self.seen["lost"] += 1
+            assert not zarrtrail.verify(store, deep=True).ok, path
+            with pytest.raises(zarrtrail.RefusedError):
+                zarrtrail.restore(store)
 
     def _write_raw(self, sample):
         for project in self._projects:
@@ -132,6 +167,7 @@ class Trial:
 
     def _on_changed_mode(self):
         self._mode = self._random.choice(MODES)
+        self._saves_space |= self._mode != "full"
         self.history[-1] += f" {self._mode}"
         self._on_changed_parameter()
 
@@ -149,6 +185,56 @@ class Trial:
     def _on_deleted_result(self):
         self._delete(self._random.choice(self._results))
         self._on_gc()
+
+    def _any_folder(self):
+        """One that is no store and lies in none. Also zarrtrail's own, which the plain project lacks."""
+        found = (path for pattern in ("*", "*/*", "*/zarrtrail/*") for path in self._tracked.glob(pattern))
+        folders = [path.relative_to(self._tracked) for path in found if path.is_dir()]
+        ours = [
+            folder for folder in folders if ".zarr" not in str(folder) and ".snakemake" not in folder.parts
+        ]
+        return self._random.choice(sorted(ours))
+
+    def _after_the_loss_of(self, folder):
+        if self._saves_space and Path("results/zarrtrail/sources").is_relative_to(folder):
+            raise _PixelsAreLostError
+        self._compare()
+        self._run()
+
+    def _on_deleted_folder(self):
+        folder = self._any_folder()
+        self._delete(folder)
+        self._after_the_loss_of(folder)
+
+    def _on_archived_folder(self):
+        folder = self._any_folder()
+        if any(file.is_symlink() for file in (self._tracked / folder).rglob("*")):
+            return
+        moved = (self._tracked / folder).rename(self._folder / f"archived{len(self.history)}")
+        for path in (Path(path) for path in self._results if Path(path).is_relative_to(folder)):
+            self._archived.append((moved / path.relative_to(folder), steps.contents(self._plain / path)))
+        self._delete(folder)
+        self._after_the_loss_of(folder)
+
+    def _on_edit_by_hand(self):
+        """A person overwrites one chunk in place, or replaces its file, as different Zarr writers do."""
+        path = self._random.choice([*self._paths(["data/{s}.zarr"]), *self._results])
+        edit = self._random.choice([steps.overwrite, steps.rewrite])
+        self.history[-1] += f" {edit.__name__} {path}"
+        plain, tracked = (steps.first_chunk(project / path) for project in self._projects)
+        if not plain.exists() or (self._is_ordinary and _is_read_only(plain)):
+            return
+        is_refused = edit is steps.overwrite and tracked.exists() and _is_read_only(tracked)
+        is_refused &= not _is_read_only(plain)
+        assert self._saves_space or not is_refused
+        if is_shallow(self._tracked / path) or (is_refused and self._is_ordinary):
+            zarrtrail.restore(self._tracked / path)
+        for project in self._projects:
+            edit(project / path, "by hand", len(self.history))
+        if is_refused and not self._is_ordinary:
+            raise _PixelsAreLostError
+        self._compare()
+        self._run()
 
     def _on_deleted_snakemake_folder(self):
         self._delete(".snakemake")
