@@ -46,6 +46,7 @@ class Plate:
 
     def fresh_result(self) -> None:
         remove(self.result)
+        remove(self.result.with_name("zarrtrail"))  # or the pool would have its pixels already
         write_result(self.raw, self.result, self.field, self.images, self.labels)
 
     @property

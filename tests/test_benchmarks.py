@@ -19,7 +19,7 @@ ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with 
     "serve": 9,
     "dedupe": 2,
     "pipeline": 3,
-    "modes": 12 if shutil.which("restic") else 0,
+    "modes": 14 if shutil.which("restic") else 0,
     "plate384": 6,
     "wells": 5 if shutil.which("strace") else 0,
     "samples": 2 if shutil.which("strace") else 0,

@@ -104,7 +104,11 @@ def _old_results(folder: Path, count: int) -> tuple[Work, Work]:
 
     return (
         Work([*ZARRTRAIL, "dedupe", original], check=lambda: require_full(original, count)),
-        Work([*ZARRTRAIL, "dedupe", stores, "--apply"], fresh, lambda: require_full(stores, count // 4)),
+        Work(
+            [*ZARRTRAIL, "dedupe", stores, "--mode", "shallow", "--apply"],
+            fresh,
+            lambda: require_full(stores, count // 4),
+        ),
     )
 
 
@@ -113,7 +117,7 @@ def dedupe(bench: Bench) -> str:
     counts = bench.scale((100, 1000), (4, 8))
     works = zip(*(_old_results(bench.folder / str(count), count) for count in counts), strict=True)
     rows = []
-    for name, pair in zip(("`dedupe`", "`dedupe --apply`"), works, strict=True):
+    for name, pair in zip(("`dedupe`", "`dedupe --mode shallow --apply`"), works, strict=True):
         few, many = (run.seconds for run in bench.time(*pair))
         rows.append([name, seconds(few), seconds(many), *at_most(12).judge(many / few)])
     note = f"Each image of {SMALL} is in four stores, each with a label of its own."

@@ -5,18 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from data import Field, field_paths, write_image, write_labels, write_plate
-from harness import ZARRTRAIL, Bench, Work, remove, require, run
+from harness import ZARRTRAIL, Bench, Command, Work, remove, require, run
 from plates import large_field
 from projects import Project
 from tables import NOTHING, at_most, seconds, table
 
 _STEPS = ("label0", "label1", "label2", "label3", "correct", "recompress")
-_MODES = ("shallow", "smallest", "linked")
+_BEST = "smallest, stable"
+_MODES = ("full", "linked", "shallow", "smallest", _BEST)
 
 # Each step copies its input, and then the files prepared for it, so its own time is small and steady.
 _WORKFLOW = f"""
 STEPS = {_STEPS!r}
-config["zarrtrail"] = dict(mode=config.get("mode"))
+config["zarrtrail"] = dict(mode=config.get("mode"), stable=config.get("stable"))
+MEASURE = "; sh measure.sh" if config.get("measure") else ""
 
 rule all:
     input: expand("results/{{step}}.zarr", step=STEPS)
@@ -26,7 +28,8 @@ for step, source in zip(STEPS, ["raw.zarr", *(f"results/{{step}}.zarr" for step 
         name: step
         input: source
         output: directory(f"results/{{step}}.zarr")
-        shell: "cp -r {{input}} {{output}}; cp -r --remove-destination changes/{{rule}}/. {{output}}"
+        shell: "cp -r {{input}} {{output}}; "
+            "cp -r --remove-destination changes/{{rule}}/. {{output}}" + MEASURE
 """
 
 
@@ -41,13 +44,29 @@ def _prepare(folder: Path, field: Field, count: int) -> None:
         write_labels(changes / "recompress" / path, recompressed, number, 4)
     for document in [*changes.glob("*/*/*/*/.zattrs"), *changes.glob("recompress/**/.zattrs")]:
         document.unlink(missing_ok=True)  # the copy's own documents stay, with their history
-    for chunk in folder.glob("raw.zarr/*/*/*/*/*/*/*"):
-        chunk.chmod(0o444)
 
 
 def _megabytes(*folders: Path) -> float:
     """On disk. A file with several names counts once."""
     return int(run(["du", "--summarize", "--total", "--block-size=1", *folders]).output.split()[-2]) / 1e6
+
+
+def _command(project: Project, name: str, *config: str) -> Command:
+    mode, _, stable = name.partition(", ")
+    settings = [f"mode={mode}", *(["stable=raw.zarr"] if stable else []), *config]
+    return project.snakemake("--config", *settings, tracked=name != "none")
+
+
+def _peak(project: Project, name: str) -> float:
+    """The most that the results take when a step has just ended, in units of the largest full store."""
+    sizes = project.folder / "sizes"
+    # In a script, because a command that names the results folder keeps all its stores in use.
+    (project.folder / "measure.sh").write_text("du --summarize --block-size=1 results >> sizes")
+    project.clear()
+    sizes.unlink(missing_ok=True)
+    run(_command(project, name, "measure=1"))
+    most = max(int(line.split()[0]) for line in sizes.read_text().splitlines())
+    return most / 1e6 / max(_megabytes(project.folder / "copies" / f"{step}.zarr") for step in _STEPS)
 
 
 def _works(project: Project, disk: dict[str, float]) -> dict[str, Work]:
@@ -58,12 +77,11 @@ def _works(project: Project, disk: dict[str, float]) -> dict[str, Work]:
     def after_snakemake(name: str) -> None:
         disk[name] = _megabytes(raw, project.results)
         if name != "none":
-            require(disk[name] < 0.9 * disk["none"], f"the mode {name} saved space")
+            require(name == "full" or disk[name] < 0.9 * disk["none"], f"the mode {name} saved space")
             run([*ZARRTRAIL, "verify", project.results])
 
     def pipeline(name: str) -> Work:
-        command = project.snakemake("--config", f"mode={name}", tracked=name != "none")
-        return Work(command, project.clear, lambda: after_snakemake(name))
+        return Work(_command(project, name), project.clear, lambda: after_snakemake(name))
 
     def plain_results() -> None:
         project.clear()
@@ -93,19 +111,19 @@ def modes(bench: Bench) -> str:
     field, count = bench.scale(large_field(bench), Field(512, levels=2)), bench.scale(8, 2)
     _prepare(bench.folder, field, count)
     disk: dict[str, float] = {}
-    works = _works(Project(bench.folder, _WORKFLOW), disk)
+    project = Project(bench.folder, _WORKFLOW)
+    works = _works(project, disk)
     cpu = {name: done.cpu_seconds for name, done in zip(works, bench.time(*works.values()), strict=True)}
     added = {name: cpu[name] - cpu["none"] * (name in _MODES) for name in works if name != "none"}
     rows = [[name, f"{disk[name]:.0f} MB", seconds(added.get(name)), *[NOTHING] * 3] for name in works]
     ratios = [
-        ("Disk, smallest over restic", 1, disk["smallest"] / disk["restic"]),
-        ("Disk, smallest over hardlink", 0.7, disk["smallest"] / disk["hardlink"]),
-        ("Disk, linked over hardlink", 1.1, disk["linked"] / disk["hardlink"]),
-        *((f"Added CPU, {mode} over hardlink", 4, added[mode] / added["hardlink"]) for mode in _MODES),
+        ("Disk, smallest with stable raw data over restic", 1, disk[_BEST] / disk["restic"]),
+        ("Disk, smallest with stable raw data over hardlink", 0.7, disk[_BEST] / disk["hardlink"]),
+        *((f"Peak, {mode}, in full stores", 3, _peak(project, mode)) for mode in _MODES[1:]),
     ]
     rows += [[name, NOTHING, NOTHING, *at_most(most).judge(ratio)] for name, most, ratio in ratios]
     note = (
-        f"A read-only plate of {count} fields of {field}, {_megabytes(bench.folder / 'raw.zarr'):.0f} MB, "
+        f"A plate of {count} fields of {field}, {_megabytes(bench.folder / 'raw.zarr'):.0f} MB, "
         "which the disk includes. Four steps add a label, one changes one field, and one recompresses."
     )
     return table(["Tool or mode", "Disk", "Added CPU time", "Ratio", "Target", "Verdict"], rows, note)

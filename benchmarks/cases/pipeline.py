@@ -25,8 +25,8 @@ def _with_and_without(bench: Bench, name: str, jobs: int, *flags: str) -> list[R
 
     def work(tracked: bool) -> Work:
         def check() -> None:
-            shallow = len(list(project.results.glob("*/.zarrtrail-shallow.json")))
-            require(flags or shallow == jobs * tracked, "only the two lines make every result shallow")
+            compared = len(list(project.results.glob("*/.zarrtrail-outcome.json")))
+            require(flags or compared == jobs * tracked, "only the two lines check every result")
 
         command = project.snakemake(*flags, "--config", f"jobs={jobs}", tracked=tracked)
         return Work(command, project.clear, check, name if tracked else "")

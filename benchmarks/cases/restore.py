@@ -26,14 +26,12 @@ def _is_linked(store: Path, source: Path) -> bool:
     chunks = _chunks(source)
     probe = ["cp", "--reflink=always", source / chunks[0], store / "probe"]
     has_reflinks = subprocess.run(probe, capture_output=True).returncode == 0
-    return has_reflinks or all((store / chunk).samefile(source / chunk) for chunk in chunks)
+    return has_reflinks or all((store / chunk).stat().st_nlink > 1 for chunk in chunks)
 
 
 def _table(bench: Bench, fields: int) -> str:
     folder = bench.folder
     plate = Plate(folder, large_field(bench), fields, 1)
-    for chunk in _chunks(plate.raw):
-        (plate.raw / chunk).chmod(0o444)  # or `--link` would copy them
     full, target = folder / "full.zarr", folder / "target.zarr"
     plate.fresh_result()
     shutil.copytree(plate.result, full)

@@ -3,7 +3,6 @@
 import http.client
 import json
 import math
-import os
 import re
 import shutil
 import statistics
@@ -65,9 +64,9 @@ def _peak(pid: int) -> list[str]:
 
 
 def _shallow(full: Path, source: Path) -> Path:
-    result = Path(shutil.copytree(full, full.with_name(f"of-{source.name}"), copy_function=os.link))
+    result = Path(shutil.copytree(full, full.with_name(f"of-{source.name}")))
     run([*ZARRTRAIL, "snapshot", source, "-o", snapshot := source.with_suffix(".json")])
-    run([*ZARRTRAIL, "normalize", result, "--snapshot", snapshot])
+    run([*ZARRTRAIL, "normalize", result, "--snapshot", snapshot, "--stable", source])
     require(not (result / "0").exists(), "the store is shallow")
     return result
 

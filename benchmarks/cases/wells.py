@@ -100,7 +100,7 @@ def _each_job(folder: Path, count: int, *, in_place: bool) -> tuple[float, float
     if in_place:
         _require_history(root.parent, count)
     else:
-        require(len(list(project.results.glob("*/*/.zarrtrail-shallow.json"))) == count, "each is shallow")
+        require(len(list(project.results.glob("*/*/.zarrtrail-outcome.json"))) == count, "each is checked")
     growth = in_place and root.stat().st_size - root_before
     return operations / count, (written() - before) / count, growth / count
 
@@ -133,7 +133,7 @@ def _among(folder: Path, count: int) -> list[int]:
         write_image(folder / f"raw/{number}.zarr", _TINY, number)
     run(project.snakemake(*(f"results/{number}.zarr" for number in range(count)), *config))
     costs = [_operations(project, target, *config) for target in (f"results/{count}.zarr", "results/0.done")]
-    require(len(list(project.results.glob("*/.zarrtrail-shallow.json"))) >= count, "the results are shallow")
+    require(len(list(project.results.glob("*/.zarrtrail-outcome.json"))) >= count, "the results are checked")
     return costs
 
 
