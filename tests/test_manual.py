@@ -69,7 +69,7 @@ def test_the_tutorial(tmp_path):
     assert page_text(page, "changing") == "Steps that changed pixels 0 of 1"
     assert page_text(page, "saved").startswith("Space saved 1.")
     shutil.rmtree(tmp_path / "data")
-    assert zarrtrail.verify(tmp_path / "results", deep=True).ok
+    assert zarrtrail.verify(tmp_path / "nuclei.ozx", deep=True).ok
 
 
 def test_the_how_tos(tmp_path, command, monkeypatch):
@@ -82,13 +82,13 @@ def test_the_how_tos(tmp_path, command, monkeypatch):
         copy_of(store, tmp_path / "old-results" / store.name)
         zarrtrail.record(store, name, "1", inputs=raw)
         expected[name] = contents(store)
-        normalized(store, raw, volatile=raw, pool=results / "zarrtrail/sources")
+        normalized(store, raw, stable=[raw] if name == "nuclei" else [])
         assert is_shallow(store)
     monkeypatch.chdir(project)
     for line in (line for _, text in blocks("how-to.md") for line in text.splitlines()):
         command(*shlex.split(line)[1:]) if line.startswith("zarrtrail ") else shell(line, project)
 
-    assert (tmp_path / "moved/data/plate.zarr/A/1/0/0/0.0").stat().st_nlink == 2
+    assert is_shallow(tmp_path / "moved/results/cells.zarr")
     assert [well["path"] for well in ngff(tmp_path / "well-A1.zarr")["plate"]["wells"]] == ["A/1"]
     assert zarrtrail.report(tmp_path / "old-results", tmp_path / "old.html").bytes_saved > 50_000
     assert os.listdir(results) == ["nuclei.zarr"]
