@@ -17,6 +17,6 @@ rule zarrtrail_report:
         # A change reruns this rule. As a function, its patterns are not taken for wildcards.
         keep_full=lambda wildcards: list(_zarrtrail.settings.keep_full),
         modes=lambda wildcards: _zarrtrail.settings.modes(),
-        format=3,
+        format=3,  # raised to have the reports written again after an upgrade
     run:
         _zarrtrail.finish(output, log[0], threads, resources)

@@ -17,7 +17,9 @@ with running(globals()["snakemake"]) as job:
     params = job.params("mode", "contract", "image", "task_id", "embed_iscc", "stable", "volatile", "pool")
     store, snapshot, output = job.store_to_change(), job.input("snapshot"), job.output()
     pool = params.pop("pool", Path("results", DEFAULT_POOL))
-    keeping = keeping_for(real(store), pool, params.pop("stable", ()), params.pop("volatile", ()), stays=True)
+    keeping = keeping_for(
+        real(store), pool, params.pop("stable", ()), params.pop("volatile", ()), results_stay=True
+    )
     request = Request(params.pop("mode", "shallow"), keeping)
     options = Options(embed_iscc=params.pop("embed_iscc", False))
     summary = normalize_with(request, options, store, snapshot, job.threads, **params)

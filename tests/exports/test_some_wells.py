@@ -229,3 +229,15 @@ def test_another_tools_steps_on_the_whole_plate_stay(tmp_path):
     group(plate).attrs["provenance:steps"] = [step, by_uri, by_path]
     out = zarrtrail.export(plate, tmp_path / "one.zarr", only="A/1")
     assert steps(out) == [step, by_uri, by_path | {"outputs": [{"path": "A/1/0"}], LEFT_OUT: ["outputs"]}]
+
+
+@pytest.mark.parametrize("name", ["well.zarr", "well.zip"])
+def test_a_well_that_is_named_by_its_path_tells_nothing_of_the_others(tmp_path, name):
+    raw = write_plate(tmp_path / "raw.zarr", fields=1)
+    plate = copy_of(raw, tmp_path / "plate.zarr")
+    add_label(plate / "A/1/0")
+    zarrtrail.record(plate, "tool", "1", inputs=raw, parameters={"donors": {"A/1": "ALICE", "B/2": "BOB"}})
+    exported = zarrtrail.export(plate / "A/1", tmp_path / name)
+    written = [file.read_bytes() for file in (exported, *exported.rglob("*")) if file.is_file()]
+    assert any(b"ALICE" in data for data in written) and not any(b"BOB" in data for data in written)
+    assert zarrtrail.diff(exported, plate / "A/1").same

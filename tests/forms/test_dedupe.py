@@ -3,6 +3,7 @@ import itertools
 import json
 import os
 import shutil
+import time
 
 import pytest
 
@@ -143,3 +144,13 @@ def test_the_same_command_again_completes_one_that_was_killed(tmp_path, name):
         operation()
         assert shallow_in(folder) == ["b"] and zarrtrail.verify(folder, threads=1).ok
     assert number > 10
+
+
+def test_a_shared_chunk_that_root_has_overwritten_is_found_without_a_history(old):
+    zarrtrail.dedupe(old, apply=True)
+    chunk, later = chunk_files(old / "z-plate.zarr")[0], time.time() + 5
+    chunk.chmod(0o644)
+    chunk.write_bytes(chunk.read_bytes()[::-1])
+    os.utime(chunk, (later, later))
+    assert "was overwritten" in cli("verify", old / "2024/labelled.zarr", "--deep", status=1).stderr
+    assert "was overwritten" in cli("restore", old / "2024/labelled.zarr", status=1).stderr

@@ -235,3 +235,32 @@ def test_the_copy_that_an_outer_run_has_staged_is_never_stable(results, tmp_path
     assert referring(copy_of(staged, results / "b.zarr"), staged).sources == (
         str(results / "zarrtrail/sources"),
     )
+
+
+def test_a_write_protected_store_keeps_its_form(source, results):
+    result = copy_of(source, results / "a.zarr")
+    result.chmod(0o555)
+    before = files(result)
+    assert "write-protected" in normalized(result, source).reason
+    assert files(result) == before
+
+
+def test_protect_leaves_a_pool_further_up_alone(source, results, tmp_path):
+    normalized(copy_of(source, results / "a.zarr"), source)
+    shutil.rmtree(results / "zarrtrail")
+    other = write_image(tmp_path / "data/other.zarr")
+    normalized(copy_of(other, tmp_path / "theirs.zarr"), other)
+    before = files(tmp_path / "zarrtrail")
+    assert zarrtrail.protect(results).protected
+    assert (files(tmp_path / "zarrtrail"), len(pins_in(results))) == (before, 2)
+
+
+def test_a_copied_folder_is_done_unless_a_store_has_left_it(source, results, tmp_path):
+    for name in "ab":
+        normalized(copy_of(source, results / f"{name}.zarr"), source)
+    whole, lacking = (copy_of(results, tmp_path / f"{name}/results") for name in ("whole", "lacking"))
+    shutil.rmtree(results)
+    (lacking / "a.zarr").rename(tmp_path / "kept.zarr")
+    for _ in range(2):
+        cli("restore", whole)
+        assert "a.zarr" in cli("restore", lacking, status=1).stderr

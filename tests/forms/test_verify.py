@@ -11,6 +11,7 @@ from stores import (
     chunk_files,
     cli,
     copy_of,
+    group,
     normalized,
     pixels,
     steps,
@@ -83,3 +84,10 @@ def test_a_store_with_nothing_to_compare_with_is_not_called_ok(raw, options):
     write_array(raw / "unlisted", pixels())
     said = cli("verify", raw, *options).stdout.removeprefix(str(raw))
     assert "not checked" in said and "ok" not in said
+
+
+def test_a_later_step_of_another_tool_leaves_nothing_to_compare_with(raw):
+    zarrtrail.record(raw, "convert", "1")
+    group(raw).attrs["provenance:steps"] = [*steps(raw), {"software": {"name": "other", "version": "1"}}]
+    chunk_files(raw)[0].unlink()
+    assert not zarrtrail.verify(raw).stores[0].checked

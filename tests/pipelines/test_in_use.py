@@ -5,6 +5,7 @@ import pytest
 import zarrtrail
 from snakefiles import brighten, label, reader, rule, store, target
 from stores import chunk_files, contents, files
+from zarrtrail.snakemake.words import words_in
 
 MODES = pytest.mark.parametrize("mode", ["shallow", "linked"])
 FAMILY = brighten("fixed", "raw") + label("a", "fixed") + label("b", "fixed")
@@ -148,3 +149,27 @@ def test_a_job_does_not_start_without_room_for_its_store(pipeline):
     pipeline.write(rules, after=no_room)
     assert "10 B is free" in pipeline.run("results/c.txt", fails=True)
     assert pipeline.shallow() == ["a"] and zarrtrail.verify(pipeline["a"], deep=True).ok
+
+
+def test_a_store_that_a_job_writes_into_a_stable_place_is_not_relied_on(pipeline):
+    made = "rm -rf {params.store}; python step.py brighten data/raw.zarr {params.store} {params.amount}"
+    rules = rule("convert", "[]", "touch('done')", made, "params: store='data/c.zarr', amount=1")
+    rules += rule("b", "'done'", f"directory({store('b')!r})", "cp -r data/c.zarr {output}")
+    pipeline.write(target(store("b")) + rules, stable="data")
+    assert "does not count as stable" in pipeline.run()
+    pipeline.write(target(store("b")) + rules.replace("amount=1", "amount=2"), stable="data")
+    pipeline.run("done")
+    assert first_pixel(pipeline, "b") == 201
+
+
+@pytest.mark.parametrize(
+    ("command", "names_everything"),
+    [
+        ("awk '{ print $1 * 2, $1*$2 }' t.csv", False),
+        ('sqlite3 db "SELECT * FROM t"; echo $((2 * 3))', False),
+        ("tar cf all.tar *", True),
+        ("sh -ec 'tar cf all.tar * > log'", True),
+    ],
+)
+def test_a_star_that_multiplies_is_no_glob(command, names_everything):
+    assert any(not word.strip("*") for word in words_in(command)) == names_everything

@@ -89,7 +89,7 @@ def test_raw_data_may_be_declared_stable_instead_of_being_copied(old):
     expected = contents(old.restored("direct"))
     cli("protect", old.folder / "results", "--stable", old.raw.parent)
     cli("gc", old.folder / "results", "--delete")
-    assert zarrtrail.status(old["direct"]).stores[0].sources == (str(old.raw),)
+    assert str(old.raw) in zarrtrail.status(old["direct"]).stores[0].sources
     assert zarrtrail.status(old["direct"]).stores[0].problem is None
     assert (old.raw / "0/0.0").stat().st_nlink == 1
     assert contents(old.restored("direct")) == expected

@@ -644,3 +644,15 @@ class TestKill:
         shutil.rmtree(staged)
         staged.symlink_to("../earlier/result.zarr")
         assert run(COPY).artifacts[0].result == "normalized"
+
+
+def test_hard_links_that_the_user_has_made_stay(task, source):
+    shutil.copytree(source, "plate.zarr", copy_function=os.link)
+    run(sh("echo 1 > plate.zarr/notes.txt"), source, "plate.zarr/notes.txt", mode=None)
+    assert inodes("plate.zarr") == inodes(source)
+
+
+def test_new_pixels_are_on_the_disk_once_in_the_mode_linked(task, source):
+    run(["cp", "-R", source, "in.zarr"], [], "in.zarr", mode="linked")
+    run(COPY, mode="linked")
+    assert inodes("in.zarr") == inodes("out.zarr")

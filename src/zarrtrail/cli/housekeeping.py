@@ -194,7 +194,7 @@ def dedupe(folder: Path, as_json: bool, **settings: Any) -> None:
 @click.command()
 @click.argument("path", type=options.PATH)
 @options.stable
-@options.pool("the one that the store uses")
+@options.pool("zarrtrail/sources in PATH, or beside a store")
 @options.threads
 def protect(path: Path, **settings: Any) -> None:
     """Make the results of version 0.2.0 or older independent of their raw data.

@@ -20,7 +20,7 @@ from zarrtrail.forms.summary import summarize
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Comparison, Finding
 from zarrtrail.models.errors import InputError, ZarrtrailError
-from zarrtrail.models.outcome import Mode, Outcome, Problem
+from zarrtrail.models.outcome import SAVING_MODES, Mode, Outcome, Problem
 from zarrtrail.models.shallow import Sharing
 from zarrtrail.models.status import Deduplication, EqualNodes
 from zarrtrail.pool.keeping import Keeping, keeping_for
@@ -33,8 +33,6 @@ from zarrtrail.store.finder import enclosing_store, find_stores, is_node
 from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
-
-_SAVING_MODES: tuple[Mode, ...] = ("shallow", "smallest", "linked")
 
 
 def _groups(election: Election, folder: Path) -> list[EqualNodes]:
@@ -146,20 +144,21 @@ def dedupe(
     if not stores:
         raise InputError(f"{folder} is not a Zarr store, and holds none")
     changeable = _changeable(stores, top, request.keeping)
-    for store in filter(journal.has_leftovers, changeable if apply else ()):
-        with suppress(ZarrtrailError, OSError), journal.changing(store):  # `gather` names one that stays so
-            pass  # taking the claim undoes an interrupted change
+    if apply:
+        for store in changeable:
+            with suppress(ZarrtrailError, OSError):  # `gather` names one that stays so
+                journal.undo_interrupted(store)
 
     identifier, problems = Identifier(Workers(threads)), list[Problem]()
     sources = {store for place in request.keeping.stable for store in _stores_in(place)}
     members = gather([*sorted(sources), *changeable], sources, identifier, problems)
-    elections = {other: elect(members, other) for other in {*_SAVING_MODES, mode}}
+    elections = {other: elect(members, other) for other in {*SAVING_MODES, mode}}
     groups = {other: _groups(election, top) for other, election in elections.items()}
     return Deduplication(
         mode=mode,
         stores=len(sources.union(stores)),
         groups=tuple(groups[mode]),
-        could_save={other: sum(group.size for group in groups[other]) for other in _SAVING_MODES},
+        could_save={other: sum(group.size for group in groups[other]) for other in SAVING_MODES},
         problems=tuple(found.model_copy(update={"path": shown(found.path, top)}) for found in problems),
         summary=summarize(_apply(members, elections[mode], request, identifier), top) if apply else None,
     )

@@ -9,12 +9,20 @@ from zarrtrail.exports.contents import prepare
 from zarrtrail.models.errors import InputError
 from zarrtrail.store.arguments import as_roots, search_places
 from zarrtrail.store.files import StrPath, real
+from zarrtrail.store.finder import enclosing_store
 from zarrtrail.store.nodes import root_and_node
 from zarrtrail.store.workers import Workers
 from zarrtrail.view.files import FullFiles
 from zarrtrail.view.subset import Subset, staged
 
 logger = logging.getLogger(__name__)
+
+
+def _store_and_part(path: StrPath) -> tuple[Path, str]:
+    """The whole store around a path. Only that shows what a part's history says about other wells."""
+    root, node = root_and_node(path)
+    around = enclosing_store(real(root)) if node == "." else None
+    return (around, real(root).relative_to(around).as_posix()) if around else (root, node)
 
 
 def export(
@@ -34,9 +42,7 @@ def export(
     looked for by content under `source`. Returns the path written.
     """
     destination, workers = Path(output), Workers(threads)
-    root, node = root_and_node(store)
-    if node != ".":
-        raise InputError(f"{store} is a part of a shallow or zipped store; export {root} with --only {node}")
+    root, node = _store_and_part(store)
     files = FullFiles(root, search_places(source), as_roots(roots))
     for warning in files.warnings:
         logger.warning("%s", warning)
@@ -44,7 +50,7 @@ def export(
     if kind == ".ozx" and files.store.zarr_format(".") != 3:
         raise InputError(f"an .ozx holds only Zarr v3, and {store} is v2; export it as a .zip or a folder")
     with staged(destination, files.store.root) as (partial, scratch):
-        subset = Subset(files, [only] if isinstance(only, str) else list(only))
+        subset = Subset(files, [only] if isinstance(only, str) else list(only), node)
         tallies = subset.encode_ahead(scratch, workers)
         names = [authors] if isinstance(authors, str) else list(authors)
         prepare(subset, tallies, destination.name, license, names)

@@ -2,13 +2,12 @@
 
 import shlex
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.models.status import Garbage
-from zarrtrail.pool.freeing import fit_readers, held_alone, remove_pin
+from zarrtrail.pool.freeing import fit_readers, held_alone, refresh_notes, remove_pin
 from zarrtrail.pool.garbage import Census, stores_and_pools, take_census
 from zarrtrail.pool.pins import Pool
 from zarrtrail.pool.space import bytes_held, wholly_linked
@@ -55,12 +54,7 @@ def _clear(pool: Pool, results: Path, gone: list[Path]) -> None:
         census = _census(pool, results, gone)
         for pin in _unneeded(pool, census):
             remove_pin(pin)
-        # Stores that came by copy are entered before their old notes go, so that they may be moved later.
-        with suppress(OSError):  # the disk may still be full, and the old notes then stay
-            for note in census.untracked:
-                pool.dependents.add_note(note)
-            for note in census.spent_notes:
-                note.unlink()
+        refresh_notes(pool, census)
         fit_readers(pool, census)
 
 

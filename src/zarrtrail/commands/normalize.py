@@ -11,7 +11,8 @@ from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
 from zarrtrail.forms.normalize import Normalizer
 from zarrtrail.forms.options import Normalized, Options, Request
-from zarrtrail.forms.outcomes import failed_outcome, has_own_sidecars
+from zarrtrail.forms.outcomes import failed_outcome, full_outcome, has_own_sidecars, standing_outcome
+from zarrtrail.forms.ownership import Ownership
 from zarrtrail.forms.summary import pins_of, summarize
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError
@@ -22,7 +23,7 @@ from zarrtrail.store import names, progress
 from zarrtrail.store.arguments import as_roots
 from zarrtrail.store.documents import write_model
 from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import find_stores, is_store
+from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_store
 from zarrtrail.store.workers import Workers
 
 
@@ -89,7 +90,9 @@ def normalize_with(
             request.keeping.refuse_stable_result(store)
     keeping = replace(request.keeping, stable=(*request.keeping.stable, *inputs.roots.values()))
     is_folder = given.is_dir() and not is_store(given) and bool(stores or manifest)
-    requests = _requests(stores if is_folder else [given], replace(request, keeping=keeping), given)
+    requests = _requests(
+        stores if is_folder else [given], replace(request, keeping=keeping, knows_later_jobs=False), given
+    )
 
     partner = Biomero(inputs, contract=contract, image=image, task_id=task_id)
     normalizer = Normalizer(inputs, options, Identifier(Workers(threads)), partner=partner)
@@ -119,12 +122,21 @@ def _requests(stores: list[Path], request: Request, folder: Path) -> dict[Path, 
     return {store: staying_full.get(real(store), request) for store in stores}
 
 
+def _normalize(normalizer: Normalizer, store: Path, request: Request) -> Normalized:
+    root = real(store)
+    if not is_node(root) or store.is_symlink() or Ownership(made={root}).may_change_form(root):
+        return normalizer.normalize(store, request)
+    if is_shallow(root):
+        return Normalized(standing_outcome(root))
+    return Normalized(full_outcome(root, "it is write-protected; try chmod -R u+w", attention=True))
+
+
 def _normalize_each(normalizer: Normalizer, requests: Mapping[Path, Request]) -> list[Normalized]:
     results = []
     with progress.task("Normalizing", len(requests), "stores") as task:
         for store, request in requests.items():
             try:
-                results.append(normalizer.normalize(store, request))
+                results.append(_normalize(normalizer, store, request))
             except (ZarrtrailError, OSError) as error:
                 results.append(Normalized(failed_outcome(real(store), error)))
             task.done += 1

@@ -1,34 +1,28 @@
 """`protect`: making safe the stores that an earlier release has left on files of other data."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from zarrtrail.forms import protecting
 from zarrtrail.forms.older import has_older_links
 from zarrtrail.forms.outcomes import own_outcome
-from zarrtrail.forms.sources import recorded_sources
+from zarrtrail.forms.relinking import pool_for
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.status import Protection
-from zarrtrail.pool.keeping import default_pool, keeping_for
+from zarrtrail.pool.keeping import keeping_for
 from zarrtrail.pool.pins import Pool
 from zarrtrail.store import progress
 from zarrtrail.store.access import is_write_protected
 from zarrtrail.store.arguments import stores_at
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import is_node, is_pool
-from zarrtrail.store.hierarchy import read_sidecar
 from zarrtrail.store.workers import Workers
 
 
-def _pools_of(stores: list[Path], named: Path) -> list[Pool]:
-    places = {default_pool(named)}
-    for store in stores:
-        with suppress(ZarrtrailError, OSError):  # `verify` says what is wrong with it
-            sidecar = read_sidecar(store)
-            places.update(map(Path, recorded_sources(sidecar.plan, store) if sidecar else ()))
+def _own_pools(stores: list[Path], named: Path) -> list[Pool]:
+    places = {pool_for(store, named) for store in stores}
     return [Pool(place) for place in sorted(places) if is_pool(place)]
 
 
@@ -48,22 +42,21 @@ def protect(
 ) -> Protection:
     """Copy into the pool the pixels that a store, or each store in a folder, takes from unprotected files.
 
-    A source in a `stable` place is not copied, but noted as stable. By default each store keeps its pool.
+    A source in a `stable` place is not copied, but noted as stable.
     """
     stores = [real(store) for store in stores_at(path) if is_node(store) and not store.is_symlink()]
     keeping = keeping_for(real(path), pool, stable)
-    if not pool:
-        keeping = replace(keeping, pool=None)
     unprotected = list(filter(protecting.is_unprotected, stores))
     results = [store for store in stores if _may_stay_linked(store) and not keeping.is_stable(store)]
-    for older_pool in _pools_of(unprotected, real(path)) if unprotected else ():
+    for older_pool in _own_pools(unprotected, real(path)):
         protecting.adopt_older_pins(older_pool, results)
 
     workers, protected, problems = Workers(threads), [], []
     with progress.task("Protecting", len(unprotected), "stores") as task:
         for store in unprotected:
             try:
-                protecting.protect(store, keeping, workers)
+                own = keeping if pool else replace(keeping, pool=pool_for(store, real(path)))
+                protecting.protect(store, own, workers)
                 protected.append(str(store))
             except (ZarrtrailError, OSError) as error:
                 problems.append(Problem(path=str(store), message=describe(error)))

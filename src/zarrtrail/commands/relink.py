@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from zarrtrail.forms.relinking import find_moved, take_sources
+from zarrtrail.forms.relinking import find_moved, pool_for, take_sources
 from zarrtrail.forms.sources import Search
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
@@ -17,14 +17,14 @@ from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
 
 
-def _relink(path: Path, identifier: Identifier, search: Search) -> Relinked:
+def _relink(path: Path, named: Path, identifier: Identifier, search: Search) -> Relinked:
     root = real(path)
     try:
         with keeping_times([root]), journal.changing(root):
             hierarchy = open_hierarchy(root)
             store = ShallowStore(hierarchy, identifier)
             found, problems = find_moved(store, ShallowStore(hierarchy, identifier, search))
-            sources = take_sources(store, found, Keeping()) if found else []
+            sources = take_sources(store, found, Keeping(pool_for(root, named))) if found else []
     except (ZarrtrailError, OSError) as error:
         sources, problems = [], [describe(error)]
     return Relinked(path=str(path), sources=tuple(sources), problems=tuple(problems))
@@ -45,6 +45,6 @@ def relink(path: StrPath, source: StrPath | Iterable[StrPath], *, threads: int |
     identifier, found = Identifier(Workers(threads)), []
     with progress.task("Relinking", len(stores), "stores") as task:
         for store in stores:
-            found.append(_relink(store, identifier, search))
+            found.append(_relink(store, real(path), identifier, search))
             task.done += 1
     return Relinking(ok=not any(store.problems for store in found), stores=tuple(found))

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
-from zarrtrail.forms.intact import refuse_if_overwritten
+from zarrtrail.forms.overwritten import refuse_if_overwritten
 from zarrtrail.forms.private import make_private, shared_files
 from zarrtrail.forms.restore import keeping_engine_times, restore_arrays, restore_copy
 from zarrtrail.forms.sources import Search, Source, SourceError, recorded_sources
@@ -18,13 +18,13 @@ from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.sizes import format_size
+from zarrtrail.pool.freeing import refresh_notes
 from zarrtrail.pool.garbage import stores_and_pools, take_census
 from zarrtrail.pool.pins import Pool
-from zarrtrail.store import journal, names, progress
+from zarrtrail.store import journal, lock, names, progress
 from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
 from zarrtrail.store.files import StrPath, keeping_times, real
 from zarrtrail.store.finder import is_linked, is_node, is_pool, is_shallow, is_shallow_zip, is_store
-from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import discover
 from zarrtrail.store.workers import Workers
 
@@ -93,7 +93,7 @@ def _way_out(store: ShallowStore) -> str:
 def _survey(path: Path, output: Path | None, link: bool) -> tuple[int, int]:
     """The bytes that restoring a store takes, and the length of its longest chain of shallow sources."""
     with suppress(ZarrtrailError, OSError):  # the restore itself will say what is wrong
-        store = ShallowStore(open_hierarchy(path), Identifier(Workers(1)))
+        store = ShallowStore.for_listing(path)
         size = 0 if link else sum(array.size for array in store.hierarchy.dropped.values())
         if output:
             size += store.hierarchy.tree.size()
@@ -124,6 +124,7 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
     for store in failed:
         command = f"zarrtrail restore {shlex.quote(str(store))} -o DEST"
         logger.error("%s is a link or a zip, and stays shallow; run: %s", store, command)
+    pools = [] if output else _pools_in(real(folder), stores)
     with progress.task("Restoring", len(stores), "stores") as task:
         # Dependents go first: a source that is restored from values may come back with other bytes.
         for store in sorted(stores, key=lambda store: -surveyed[store][1]):
@@ -135,24 +136,31 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
             task.done += 1
     if failed:
         raise RefusedError(f"{len(failed)} of {len(found)} stores could not be restored, such as {failed[0]}")
-    if not output:
-        _refuse_if_needed_elsewhere(real(folder))
+    for pool in pools:
+        _refuse_if_needed_elsewhere(real(folder), pool)
 
 
-def _refuse_if_needed_elsewhere(folder: Path) -> None:
+def _pools_in(folder: Path, stores: list[Path]) -> list[Pool]:
+    """The pools in a folder. Their notes are brought up to date, so that they tell of other stores alone."""
+    pools = [Pool(path) for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)]
+    for pool in pools:
+        with suppress(ZarrtrailError, OSError), lock.lease(pool.marker, alone=True):  # the restore says why
+            refresh_notes(pool, take_census(pool, set(map(real, stores))))
+    return pools
+
+
+def _refuse_if_needed_elsewhere(folder: Path, pool: Pool) -> None:
     """Whoever has restored a folder may delete its pool next."""
-    for pool in sorted(
-        path for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)
-    ):
-        census = take_census(Pool(pool), set())
-        users = {store for stores in census.users.values() for store in stores}
-        outside = sorted(str(store) for store in users if not store.is_relative_to(folder))
-        moved = [f"the store that was at {store}" for store in census.moved]
-        if outside or moved:
-            raise RefusedError(
-                f"the stores in {folder} are full, but {pool} must stay until these are restored too: "
-                + ", ".join([*outside, *moved])
-            )
+    census = take_census(pool, set())
+    users = {store for stores in census.users.values() for store in stores}
+    outside = sorted(str(store) for store in users if not store.is_relative_to(folder))
+    outside += [f"the store that was at {store}" for store in dict.fromkeys(census.moved + census.doubtful)]
+    if outside:
+        doubt = ". If one of them no longer exists, zarrtrail gc says what to do" if census.doubtful else ""
+        raise RefusedError(
+            f"the stores in {folder} are full, but {pool.folder} must stay until these are restored too: "
+            f"{', '.join(outside)}{doubt}"
+        )
 
 
 def _restore_part(

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from zarrtrail.biomero.partner import check_contract
+from zarrtrail.forms import older
 from zarrtrail.forms.options import check_mode
 from zarrtrail.forms.outcomes import link_outcome, standing_outcome
 from zarrtrail.forms.private import make_private
@@ -183,14 +184,14 @@ def _run_job(
         def stage(visit: Visit) -> Iterator[None]:
             engine.modified_inputs = lambda: visit.changed - set(job.stores)
             with signal_handlers, private_copies:
-                # An earlier release may have pinned an output by hard links, which left no sign in it.
                 for store in job.stores:
-                    make_private(store, visit.keeper.workers)
+                    if older.is_pinned(store, engine.keeping(store).pool):
+                        make_private(store, visit.keeper.workers)
                 for item in staged:
                     words[:] = item.restore(words, results, Identifier(visit.keeper.workers))
                 yield
                 copies = [copy for item in staged for copy in item.copies]
-                for path in results if copies else ():
+                for path in results:
                     with visit.keeper.problems.guarded(real(path)):
                         replace_links(path, copies)
             _require_success(supervisor, results)

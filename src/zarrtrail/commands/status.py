@@ -4,7 +4,7 @@ from pathlib import Path
 
 from zarrtrail.biomero.adoption import foreign_needs
 from zarrtrail.forms.older import has_foreign_links
-from zarrtrail.forms.protecting import advice
+from zarrtrail.forms.protecting import unprotected_message
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
@@ -49,7 +49,7 @@ def _status_of(path: Path) -> StoreStatus:
 def _with_advice(store: StoreStatus, named: Path) -> StoreStatus:
     """The status with its problem, if the store is unprotected. One command mends all that was `named`."""
     if not store.problem and (store.unprotected or has_foreign_links(Path(store.path))):
-        return store.model_copy(update={"problem": advice(named)})
+        return store.model_copy(update={"problem": unprotected_message(named)})
     return store
 
 

@@ -8,6 +8,7 @@ from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
 from zarrtrail.forms.intact import has_inputs_history, inspect_chunks
+from zarrtrail.forms.overwritten import overwritten_arrays
 from zarrtrail.forms.recorded import check_recorded
 from zarrtrail.forms.sources import Search, SourceError
 from zarrtrail.forms.store import ShallowStore
@@ -84,6 +85,8 @@ class _Verifier:
         store = ShallowStore.open(path, Identifier(self.workers), self.search, self.roots, adopt)
         self._check_restorable(store, found, with_sources=with_sources)
         if self.deep and not found.problems:
+            found.problems += overwritten_arrays(store.root, self.workers)
+        if self.deep and not found.problems:
             found.problems += _pixel_problems(store)
         if found.problems:
             return
@@ -100,7 +103,9 @@ class _Verifier:
         found.notes += [*store.warnings, *(store.listed_though_dropped() if store.warnings else ())]
         found.problems += store.problems(deep=self.deep, sources=with_sources)
         found.problems += sidecar_problems(store.hierarchy)
-        for array, source in store.sources(self.deep).items() if with_sources else ():
+        if not with_sources:
+            return
+        for array, source in store.sources(self.deep).items():
             if isinstance(source, SourceError) and store.is_dispensable(array, deep=self.deep):
                 found.notes.append(
                     f"{store.root / array} would be left out of a restore: its source lacks this level"
@@ -111,8 +116,9 @@ def _check_identities(store: ShallowStore, found: _Found, *, is_asked: bool) -> 
     recorded = check_recorded(store)
     found.problems += recorded.problems
     found.checked |= recorded.checked
-    for node in recorded.unrecorded if is_asked or recorded.checked else ():
-        found.notes.append(f"{store.root / node} has no recorded identity, so it was not checked")
+    if is_asked or recorded.checked:
+        for node in recorded.unrecorded:
+            found.notes.append(f"{store.root / node} has no recorded identity, so it was not checked")
 
 
 def verify(

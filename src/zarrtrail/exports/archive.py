@@ -18,19 +18,20 @@ def _order(path: str) -> tuple[bool, int, bool, str]:
 
 
 def write_zip(subset: Subset, file: Path, *, as_ozx: bool) -> None:
+    paths = subset.names_in_copy()
     with (
         zipfile.ZipFile(file, "x") as archive,
-        progress.task(f"Zipping {subset.store.root.name}", len(subset.paths), "files") as task,
+        progress.task(f"Zipping {subset.store.root.name}", len(paths), "files") as task,
     ):
-        for path in sorted(subset.paths, key=_order):
+        for path in sorted(paths, key=_order):
             if not path.isprintable():
                 raise InputError(f"a zip cannot hold the name of {subset.store.root / path!r}; rename it")
             member = zipfile.ZipInfo(path, time.localtime()[:6])
             member.external_attr = 0o100644 << 16
             with archive.open(member, "w", force_zip64=True) as target:
-                target.writelines(subset.blocks(path))
+                target.writelines(subset.blocks(paths[path]))
             task.done += 1
         if as_ozx:
-            version = ngff_in(subset.store.attributes(".")).get("version", "0.5")
+            version = ngff_in(subset.store.attributes(subset.root)).get("version", "0.5")
             layout = {"version": version, "zipFile": {"centralDirectory": {"jsonFirst": True}}}
             archive.comment = json.dumps({"ome": layout}).encode()

@@ -15,6 +15,7 @@ from zarrtrail.models.provenance import CONVENTIONS, REGISTRATION, STEPS
 from zarrtrail.provenance import history
 from zarrtrail.provenance.claims import listed_identities, listed_tallies
 from zarrtrail.provenance.reading import node_steps, with_ancestors
+from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.secret_values import secrets_in
 from zarrtrail.provenance.secrets import mask_step
 from zarrtrail.provenance.steps import CONFIG, CONFIG_FILE, FORMAT, NAMED_CONFIG_FORMAT, RecordedStep
@@ -121,9 +122,11 @@ def prepare(
 
     for node in histories:
         subset.edit(node, publish)
-    if CRATE in subset.paths:
+    crate = names.join(subset.root, CRATE)
+    if crate in subset.paths:
         logger.warning("%s has an RO-Crate of its own, which is exported as %s", root, _EARLIER_CRATE)
-        subset.add(_EARLIER_CRATE, b"".join(subset.blocks(CRATE)))
-    runs = [RecordedStep(published(step)) for step in history.merged(histories.values())]
-    subset.add(CRATE, crate_metadata(name, runs, license, authors))
+        subset.add(names.join(subset.root, _EARLIER_CRATE), b"".join(subset.blocks(crate)))
+    in_copy = (steps for node, steps in histories.items() if lies_in(node, subset.root))
+    runs = [RecordedStep(published(step)) for step in history.merged(in_copy)]
+    subset.add(crate, crate_metadata(name, runs, license, authors))
     subset.consolidate()

@@ -34,7 +34,7 @@ def _identities(step: Json) -> Any:
     return written.get(history.IDENTITIES) if "path" in written else None
 
 
-def _witness(run: Run) -> Json:
+def _identities_only(run: Run) -> Json:
     """What is left of another well's job that was the last to record the identities of the whole plate."""
     step = run.step.raw
     # Only a name that several jobs share is surely no donor's.
@@ -75,7 +75,7 @@ def partial_histories(subset: Subset, histories: Histories, relocation: Relocati
     if last and last.side == Side.OTHER:
         listed = [_identities(step) for step in histories["."] if id(step) in rewritten and _identities(step)]
         if listed[-1:] != [_identities(last.step.raw)]:
-            rewritten[id(last.step.raw)] = _witness(last)
+            rewritten[id(last.step.raw)] = _identities_only(last)
     return {
         node: [_without_digest(rewritten[id(step)]) for step in steps if id(step) in rewritten]
         for node, steps in histories.items()

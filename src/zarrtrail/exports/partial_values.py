@@ -94,7 +94,7 @@ class Values:
         return self.of_all_wells(value) if Side.OTHER in self.side(value) else value
 
     def of_all_wells(self, value: Any) -> Any:
-        """The part of a value that cannot be about another well, or `OMITTED`."""
+        """Trim a value that applies to the whole plate. `OMITTED` if all of it may be about other wells."""
         if isinstance(value, dict | list):
             kept = self._mapping(value) if isinstance(value, dict) else self._list(value)
             return kept if kept or not value else OMITTED

@@ -1,1 +1,1 @@
-"""Normalizing a store, and all that a shallow store needs: its sources, pins, restore and checks."""
+"""A store's form (full, linked or shallow): planning it, bringing it about, and undoing it."""

@@ -58,7 +58,7 @@ def _held(plan: ProvenPlan) -> HeldPlan | None:
         return None
     findings = plan.examination.comparison.findings
     pool_has_some = any(finding.node.digest and Pool(folder).has(finding.node.digest) for finding in findings)
-    if plan.drops or plan.unchanged or plan.sharing.near or pool_has_some:
+    if plan.drops or plan.unchanged_sizes or plan.sharing.near or pool_has_some:
         return HeldPlan(drops=plan.drops, sharing=plan.sharing)
     return None
 
@@ -69,14 +69,16 @@ def _staying(plan: ProvenPlan) -> list[str]:
 
 
 def _share_blocks(plan: ProvenPlan, context: Context) -> int:
-    """Returns the bytes of the staying arrays that share their blocks. Those for the pool do so too."""
+    """Reflink equal chunks to their inputs. Returns the shared bytes of the arrays that stay."""
     tree = plan.store.tree
     if plan.attention or first_symbolic_link(tree):
         return 0
     sources = []
     for finding in plan.examination.comparison.findings:
-        trace = context.origins.trace(finding.counterpart) if finding.counterpart else None
-        for place in (*trace.on_disk, *(array.source for array in trace.planned)) if trace else ():
+        if not finding.counterpart:
+            continue
+        trace = context.origins.trace(finding.counterpart)
+        for place in (*trace.on_disk, *(array.source for array in trace.planned)):
             with suppress(ZarrtrailError, OSError):
                 sources.append(open_array(Path(place.store, place.path)))
     sources = [array for array in sources if array.is_on_disk]

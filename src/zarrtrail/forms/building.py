@@ -53,7 +53,8 @@ class ArrayBuilder:
         workers, layout = self._identifier.workers, self._store.hierarchy.layout(expected.path)
         are_files = array.is_on_disk and not array.has_links
         clones = are_files and self._can_clone(array, way[-1])
-        links = are_files and self._link and is_owned(array)
+        is_first = self._first_with_digest.get(expected.digest) == expected.path
+        links = are_files and self._link and is_owned(array) and is_first
         if expected.source_digest == expected.digest and not (clones or links):
             # A plain copy is checked as it is made, so the source is read once.
             self.copied.append(expected.size)
@@ -75,7 +76,7 @@ class ArrayBuilder:
         return self._clones_from[holder]
 
     def _share_chunks(self, array: StoredArray, target: str, *, clones: bool, links: bool) -> bool:
-        """The source has just been hashed, so it is enough that its files are still those that were."""
+        """Reflink, link or copy each chunk. Returns False if the source has changed since it was hashed."""
         array.make_folders(target)
         for key in array.chunks:
             chunk, new = Chunk.of(array, key), f"{target}/{key}"
@@ -90,7 +91,14 @@ class ArrayBuilder:
 
     @cached_property
     def _linked_inodes(self) -> set[int]:
-        return {status.st_ino for status in shared_files(self._tree.root).values()}
+        folders = (self._tree.root, self._tree.root / names.RESTORING)
+        return {status.st_ino for folder in folders for status in shared_files(folder).values()}
+
+    @cached_property
+    def _first_with_digest(self) -> dict[str, str]:
+        """Of equal arrays only one is linked, and jobs that share a restore agree on which."""
+        dropped = self._store.hierarchy.dropped
+        return {dropped[path].digest: path for path in sorted(dropped, reverse=True)}
 
     def _is_first_use(self, chunk: Chunk) -> bool:
         """No two chunks of one store become one file, because `cp -a` would keep that."""

@@ -47,12 +47,11 @@ def preview(plan: ProvenPlan, context: Context, watch: Stopwatch) -> Normalized:
     return Normalized(changes_for(plan, context, watch, linked).outcome, for_the_pool=given)
 
 
-def changes_for(plan: ProvenPlan, context: Context, watch: Stopwatch, linked: int) -> Changes:
-    """`linked` is the size of the chunks that share their space with other files."""
+def changes_for(plan: ProvenPlan, context: Context, watch: Stopwatch, bytes_linked: int) -> Changes:
     tree, edits = plan.store.tree, Edits(plan.store.tree)
     if context.options.embed_iscc:
         embed_codes(edits, codes_of(produced_nodes(tree, plan.examination.comparison.findings)))
-    outcome = outcome_of(plan, linked)
+    outcome = outcome_of(plan, bytes_linked)
     if not context.options.follows_a_step:
         outcome = outcome.model_copy(update={"inputs": ()})
     changes = Changes(outcome, with_outcome(tree, outcome))
@@ -90,7 +89,7 @@ def changes_for(plan: ProvenPlan, context: Context, watch: Stopwatch, linked: in
     return changes
 
 
-def outcome_of(plan: ProvenPlan, linked: int) -> Outcome:
+def outcome_of(plan: ProvenPlan, bytes_linked: int) -> Outcome:
     tree, comparison = plan.store.tree, plan.examination.comparison
     size = data_size(tree)
     proven = plan.proven if plan.is_dropping else ()
@@ -118,9 +117,9 @@ def outcome_of(plan: ProvenPlan, linked: int) -> Outcome:
         slurm_job_id=history.slurm_job_id(),
         mode=plan.request.mode,
         chunk_files=chunk_files(tree) - sum(len(array.ours.chunks) for array in proven),
-        bytes_linked=linked,
+        bytes_linked=bytes_linked,
         could_save=plan.could_save,
-        unchanged=plan.unchanged,
+        unchanged=plan.unchanged_sizes,
     )
 
 
@@ -179,7 +178,8 @@ def _take_out(plan: ProvenPlan, drops: Plan, edits: Edits, changes: Changes) -> 
         consolidated=edits.consolidate(leaving=leaving.keys()),
     )
     # Read it back as a restore will, while the arrays are still here.
-    validate(ShallowSidecar, parse(data := serialize(sidecar.to_dict()), names.SHALLOW), names.SHALLOW)
+    data = serialize(sidecar.to_dict())
+    validate(ShallowSidecar, parse(data, names.SHALLOW), names.SHALLOW)
     return data
 
 
@@ -215,9 +215,10 @@ def pool_note(location: Path, sources: dict[str, str]) -> bytes | None:
 
 def readme(sources: tuple[str, ...]) -> bytes:
     """What a person who is handed a shallow store needs to know."""
-    listed = "".join(f"    {shlex.quote(source)}\n" for source in sources[:10]) + "    ...\n" * (
-        len(sources) > 10
-    )
+    lines = [shlex.quote(source) for source in sources[:10]]
+    if len(sources) > 10:
+        lines.append("...")
+    listed = "".join(f"    {line}\n" for line in lines)
     return os.fsencode(
         "This OME-Zarr store is shallow: pixels that a processing step left unchanged are not stored in it\n"
         f"again, so viewers cannot open it as it is. They were last seen in:\n\n{listed}\n"

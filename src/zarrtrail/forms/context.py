@@ -29,7 +29,7 @@ class ProvenPlan:
     drops: Plan | None = None
     proven: tuple[Proven, ...] = ()
     sharing: Sharing | None = None  # None if its files stay private
-    unchanged: dict[str, int] = field(default_factory=dict)  # the sizes of such nodes, by their content
+    unchanged_sizes: dict[str, int] = field(default_factory=dict)  # by each such node's content
     could_save: dict[Mode, int] = field(default_factory=dict)
 
     @property

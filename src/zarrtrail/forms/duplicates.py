@@ -3,12 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Container, Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from zarrtrail.forms.sources import recorded_sources
+from zarrtrail.forms.sources import sources_of
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidate
@@ -19,7 +18,7 @@ from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.store import progress
 from zarrtrail.store.array import list_array
 from zarrtrail.store.finder import enclosing_store, is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
+from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.ngff import Node, discover, store_kind, store_profile
 
 
@@ -87,13 +86,8 @@ def _identify(member: Member, nodes: list[Node], identifier: Identifier) -> None
 
 def sources_among(stores: Sequence[Path]) -> set[Path]:
     """The stores that shallow ones among these refer to."""
-    found = set()
-    for root in filter(is_shallow, stores):
-        with suppress(ZarrtrailError, OSError):
-            sidecar = read_sidecar(root)
-            sources = map(Path, recorded_sources(sidecar.plan, root) if sidecar else ())
-            found |= {enclosing_store(source) or source for source in sources}
-    return found
+    sources = {source for root in filter(is_shallow, stores) for source in sources_of(root)}
+    return {enclosing_store(source) or source for source in sources}
 
 
 def gather(
@@ -133,9 +127,11 @@ def elect(members: Sequence[Member], mode: Mode) -> Election:
     holders = Counter(found for member in members for found in set(map(key, member.identified.values())))
     sources: dict[Hashable, tuple[Member, str]] = {}
     election: Election = {}
+    if mode == "full":
+        return election
     if mode == "linked":
         members = [member for member in members if not member.is_stable]
-    for member in members if mode != "full" else ():
+    for member in members:
         keys = {path: key(node) for path, node in member.identified.items()}
         equal = {path: sources[found] for path, found in keys.items() if found in sources}
         own_images = [path for path in member.images if path not in equal]

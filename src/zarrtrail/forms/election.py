@@ -1,4 +1,4 @@
-"""Pixels should live in a store that people can open. When only a pin holds them, one result is made full."""
+"""Making one result full when no store holds an image's pixels any more."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -47,7 +47,7 @@ class Election:
         return True
 
     def _is_needed(self, store: ShallowStore) -> bool:
-        """A store is passed over if making it full would copy more than it rescues."""
+        """Whether only the pool holds some of its images, and a restore copies no more than their size."""
         sidecar = store.hierarchy.sidecar
         if not sidecar:
             return False

@@ -1,24 +1,19 @@
 """Whether the chunk files of a store are still those that its history, or else its outcome, has counted."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.forms.outcomes import chunk_files, own_outcome
-from zarrtrail.forms.private import shared_files
 from zarrtrail.forms.recorded import missing_nodes
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import DataError, RefusedError
+from zarrtrail.models.errors import DataError
 from zarrtrail.models.sizes import format_size
 from zarrtrail.provenance.claims import Claims
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.tallies import Tally, size_of, tally_of
-from zarrtrail.store import names
-from zarrtrail.store.finder import is_linked
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import Node, discover
-from zarrtrail.store.workers import Workers
+from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.store.ngff import Node
 
 
 class Inspection(NamedTuple):
@@ -42,12 +37,14 @@ def inspect_chunks(
     if not any(tallies.values()):
         return _inspect_count(store)
     problems = list(missing_nodes(store, claims, set(tallies)))
+    checked = False
     for node in nodes:
         tally, claim = tallies[node.path], claims.last(node.path)
         # A later step on this node that recorded no identity may have changed it.
         if tally and claim and not claims.silent_since(claim, node.path):
             problems += _differences(store, node, tally, claim.step.title, identifier)
-    return Inspection(problems, checked=True)
+            checked = True
+    return Inspection(problems, checked)
 
 
 def _differences(
@@ -76,26 +73,3 @@ def _inspect_count(store: Hierarchy) -> Inspection:
         f"{store.root} has lost {gone:,} of its {outcome.chunk_files:,} chunk files, which read as background"
     )
     return Inspection([lost] if gone > 0 else [], checked=True)
-
-
-def refuse_if_overwritten(root: Path, workers: Workers) -> None:
-    """Refuse a linked store with a shared chunk that was written to in spite of its mode, as root can do."""
-    if not is_linked(root):
-        return
-    linked_at = (root / names.LINKED).stat().st_mtime_ns
-    written = [file for file, status in shared_files(root).items() if status.st_mtime_ns > linked_at]
-    if not written:
-        return
-    # A newer time alone may come from `touch`, so the chunks are read.
-    store = open_hierarchy(root)
-    folders = {folder for file in written for folder in file.parents}
-    nodes = discover(store)
-    claims = Claims(store, [node.path for node in nodes])
-    for node in nodes:
-        recorded = claims.tally(node.path)
-        is_suspect = any(root / array in folders for array in node.arrays)
-        if recorded and is_suspect and tally_of(store, node, Identifier(workers)) != recorded:
-            raise RefusedError(
-                f"{root / node.path} shares its files with other results, and one of those was overwritten. "
-                "Make the store again; or to keep the changed pixels, replace it by a copy made with cp -r"
-            )

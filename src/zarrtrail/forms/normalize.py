@@ -17,7 +17,7 @@ from zarrtrail.forms.plan import Planner
 from zarrtrail.forms.private import make_private
 from zarrtrail.forms.proof import Doubt
 from zarrtrail.forms.restore import restore_arrays
-from zarrtrail.forms.screening import OUT_OF_DATE, screen, standing
+from zarrtrail.forms.screening import OUT_OF_DATE, outcome_if_still_shallow, screen
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Comparison, compare
@@ -82,7 +82,7 @@ class Normalizer:
                 journal.refuse_if_interrupted(root)
                 if is_shallow(root):
                     store = ShallowStore(open_hierarchy(root), self.identifier, roots=self.inputs.roots)
-                    if outcome := standing(store, self._context, request):
+                    if outcome := outcome_if_still_shallow(store, self._context, request):
                         return Normalized(outcome)
                     if self._dry_run:
                         return Normalized(full_outcome(root, OUT_OF_DATE, attention=True).as_shallow())

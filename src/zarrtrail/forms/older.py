@@ -1,4 +1,4 @@
-"""What stores and pins of formats 1 and 2 do not say themselves, worked out from what they have."""
+"""Reading the stores and pins that releases before 0.3.0 wrote."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,10 +9,13 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError
 from zarrtrail.models.shallow import LinkedMarker
 from zarrtrail.pool.links import has_other_names
+from zarrtrail.pool.pins import Pool, has_owned_metadata
+from zarrtrail.pool.space import chunk_files_in
 from zarrtrail.store import names
 from zarrtrail.store.array import StoredArray, list_array
 from zarrtrail.store.attributes import marked_pixels
 from zarrtrail.store.documents import read_model
+from zarrtrail.store.finder import is_pool
 from zarrtrail.store.hierarchy import Hierarchy
 from zarrtrail.store.multiscales import read_node
 from zarrtrail.store.own_entry import read_own_entry
@@ -41,8 +44,19 @@ def has_older_links(root: Path) -> bool:
 
 
 def has_foreign_links(root: Path) -> bool:
-    """Whether such a store still shares files, with nobody knows what."""
+    """Whether an older linked store still has hard links, which may lead into raw data."""
     return has_older_links(root) and bool(shared_files(root))
+
+
+def is_pinned(store: Path, pool: Path | None) -> bool:
+    """Whether an older pin in this pool, or in one above a store, has its files. That left no sign in it."""
+    folders = {pool, *(folder / names.DEFAULT_POOL for folder in store.parents)}
+    pools = [Pool(folder) for folder in folders if folder and is_pool(folder)]
+    pins = [pin for found in pools for pin in found.pins() if not has_owned_metadata(pin)]
+    if not pins:
+        return False
+    inodes = {status.st_ino for status in shared_files(store).values()}
+    return bool(inodes) and any(file.inode in inodes for pin in pins for file in chunk_files_in(pin))
 
 
 def misplaced_labels(store: Hierarchy, identifier: Identifier) -> Iterator[str]:
@@ -55,7 +69,9 @@ def misplaced_labels(store: Hierarchy, identifier: Identifier) -> Iterator[str]:
     }
     kept = [node for node in store.sidecar.plan.nodes if node.image in images and not node.arrays]
     by_digest = {node.digest: node for node in kept}
-    for node in kept if len(images) > 1 else ():
+    if len(images) < 2:
+        return
+    for node in kept:
         with suppress(DataError):  # a label may have been edited or removed since
             digest = identifier.digest(
                 list_array(store.tree, read_node(store, node.path, node.image).arrays[0])

@@ -13,7 +13,7 @@ from zarrtrail.models.shallow import DroppedArray, HeldPlan
 from zarrtrail.pool.keeping import Keeping
 from zarrtrail.store.ngff import Node
 
-# How far a store may go now. In use it keeps private files, and shared it keeps all its arrays.
+# The furthest state that a store may enter now: private files, shared files, or dropped arrays.
 Goal = Literal["in use", "shared", "at rest"]
 
 
@@ -45,10 +45,11 @@ class Request:
 
     mode: Mode
     keeping: Keeping = field(default_factory=Keeping)
-    reason: str | None = None  # why the mode is not the one that the user has set
+    reason: str | None = None  # why the store gets another mode than the user has set
     goal: Goal = "at rest"
     location: Path | None = None  # where it will be moved once the step has ended
     wanted: Collection[str] = ()  # the digests of the arrays that other results need
+    knows_later_jobs: bool = True  # if not, a linked store gives all its arrays, as any may be needed
     earlier: Mapping[str, DroppedArray] = field(default_factory=dict)  # what a held plan has found
     # For an array or label, the input or output of a rule that it is or holds.
     named_by_a_rule: Callable[[str], str | None] = lambda path: None

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from zarrtrail.forms.older import has_foreign_links
 from zarrtrail.forms.store import ShallowStore
-from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
 from zarrtrail.provenance.reading import node_steps
@@ -15,7 +14,7 @@ from zarrtrail.store import journal, names
 from zarrtrail.store.documents import read_json, validate
 from zarrtrail.store.files import keeping_times, real
 from zarrtrail.store.finder import is_node, is_shallow, is_zipped
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.store.hierarchy import Hierarchy
 from zarrtrail.store.ngff import may_hold_images
 from zarrtrail.store.own_entry import LISTED, OwnEntry, read_own_entry, write_own_entry
 from zarrtrail.store.tree import Tree
@@ -146,7 +145,7 @@ def standing_outcome(path: Path, store: ShallowStore | None = None) -> Outcome:
     try:
         if other := pass_through(path):
             return other
-        outcome = _as_it_stands(store or ShallowStore(open_hierarchy(path), Identifier(Workers(1))))
+        outcome = _as_it_stands(store or ShallowStore.for_listing(path))
         if has_foreign_links(real(path)):
             return outcome.model_copy(update={"unprotected": (*outcome.unprotected, outcome.path)})
         return outcome

@@ -59,7 +59,13 @@ class Planner:
     def _plan(self, reason: str, drops: Plan | None, **details: Any) -> ProvenPlan:
         sizes = {finding.node.content_key: self._sizes[node.path] for node, finding in self._equal}
         plan = ProvenPlan(
-            self._store, self._request, self._examination, reason, drops=drops, unchanged=sizes, **details
+            self._store,
+            self._request,
+            self._examination,
+            reason,
+            drops=drops,
+            unchanged_sizes=sizes,
+            **details,
         )
         partner = self._context.partner
         if not (partner and (partner.is_wanted or self._request.mode in DROPPING_MODES)):
@@ -101,9 +107,10 @@ class Planner:
     def _linked(self, reason: str) -> ProvenPlan:
         """The store stays full. It offers its unchanged arrays to the pool, for other results to link to."""
         tree, identifier = self._store.tree, self._context.identifier
-        offers = {
-            identifier.digest(list_array(tree, path)) for node, _ in self._equal for path in node.arrays
-        }
+        offered = [
+            node for node, finding in self._pairs if finding.is_equal or not self._request.knows_later_jobs
+        ]
+        offers = {identifier.digest(list_array(tree, path)) for node in offered for path in node.arrays}
         near: dict[str, str] = {}
         for node, finding in self._pairs:
             if finding.counterpart and not finding.is_equal:

@@ -4,17 +4,18 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.forms.portions import Turns, alone, in_portions, require_room
+from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.shallow import LinkedMarker
 from zarrtrail.pool import reflinks
 from zarrtrail.store import journal, names
-from zarrtrail.store.access import Permissions, file_permissions
-from zarrtrail.store.documents import serialize
+from zarrtrail.store.access import WRITABLE, Permissions, file_permissions
+from zarrtrail.store.documents import read_model, serialize
 from zarrtrail.store.files import keeping_times, sync, write_atomic
 from zarrtrail.store.finder import is_linked
 from zarrtrail.store.tree import FileInfo
@@ -26,11 +27,23 @@ class _File(NamedTuple):
     status: os.stat_result
 
 
-def mark_linked(root: Path, *, again: bool = False) -> None:
-    """Say that a store's chunks may be read-only and shared, before the first of them is."""
-    if again or not is_linked(root):
+def linked_arrays(root: Path) -> dict[str, str]:
+    """The digest that each array of a linked store had when it was linked."""
+    with suppress(ZarrtrailError, OSError):  # no pixel depends on it
+        return read_model(LinkedMarker, root / names.LINKED).arrays
+    return {}
+
+
+def linked_marker(root: Path, arrays: Mapping[str, str]) -> bytes:
+    """A store's marker, with the digests of these arrays added."""
+    return serialize(LinkedMarker(arrays=linked_arrays(root) | dict(arrays)).to_dict())
+
+
+def mark_linked(root: Path, arrays: Mapping[str, str] | None = None) -> None:
+    """Write the marker of a linked store, before a chunk is shared. With `arrays`, it is written anew."""
+    if arrays is not None or not is_linked(root):
         (root / names.WORK).mkdir(exist_ok=True)
-        write_atomic(root / names.LINKED, serialize(LinkedMarker().to_dict()), staging=root / names.WORK)
+        write_atomic(root / names.LINKED, linked_marker(root, arrays or {}), staging=root / names.WORK)
         file_permissions(root).give_to(root / names.LINKED)
 
 
@@ -60,7 +73,7 @@ def copy_shared_files(root: Path, workers: Workers, turns: Turns = alone) -> Non
         require_room(root, sum(file.status.st_size for file in shared))
     staging = root / names.RESTORING
     staging.mkdir(exist_ok=True)
-    writable = file_permissions(root).mode & 0o222
+    writable = file_permissions(root).mode & WRITABLE
     for number, portion in enumerate(in_portions(files, lambda file: file.status.st_size)):
         if any(file.status.st_nlink > 1 for file in portion):
             with turns(f"copy {number}") as is_our_turn:
@@ -101,9 +114,14 @@ def make_private(root: Path, workers: Workers) -> None:
             copy_shared_files(root, workers)
         finally:
             shutil.rmtree(root / names.RESTORING, ignore_errors=True)
-        writable = file_permissions(root).mode & 0o222
-        for path, status in _files(root) if was_linked else ():
-            if not status.st_mode & stat.S_IWUSR:
-                with suppress(PermissionError):  # another user's
-                    os.chmod(path, stat.S_IMODE(status.st_mode) | writable)
+        if was_linked:
+            _make_writable(root)
         (root / names.LINKED).unlink(missing_ok=True)
+
+
+def _make_writable(root: Path) -> None:
+    writable = file_permissions(root).mode & WRITABLE
+    for path, status in _files(root):
+        if not status.st_mode & stat.S_IWUSR:
+            with suppress(PermissionError):  # another user's
+                os.chmod(path, stat.S_IMODE(status.st_mode) | writable)

@@ -9,8 +9,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from zarrtrail.forms import older
-from zarrtrail.forms.older import has_foreign_links
+from zarrtrail.forms.older import has_foreign_links, has_older_links
 from zarrtrail.forms.private import make_private, mark_linked, shared_files
 from zarrtrail.forms.relinking import take_sources
 from zarrtrail.forms.sources import Source, SourceError
@@ -29,7 +28,7 @@ from zarrtrail.store.hierarchy import open_hierarchy
 from zarrtrail.store.workers import Workers
 
 
-def advice(folder: Path) -> str:
+def unprotected_message(folder: Path) -> str:
     """The problem of an unprotected store, with the command that ends it."""
     command = shlex.join(["zarrtrail", "protect", str(folder)])
     return f"its pixels lie in files that something else may change or delete; to copy them, run: {command}"
@@ -38,7 +37,7 @@ def advice(folder: Path) -> str:
 def is_unprotected(root: Path) -> bool:
     with suppress(ZarrtrailError, OSError):  # the report says what is wrong with it
         if is_shallow(root):
-            needs = ShallowStore(open_hierarchy(root), Identifier(Workers(1))).needs()
+            needs = ShallowStore.for_listing(root).needs()
             return any(need.unprotected for need in needs) or has_foreign_links(root)
         return has_foreign_links(root)
     return False
@@ -48,7 +47,7 @@ def rests_on(root: Path, places: Collection[Path]) -> bool:
     """Whether a store is unprotected, and its pixels lie in one of these places or came from there."""
     if not is_unprotected(root):
         return False
-    needs = ShallowStore(open_hierarchy(root), Identifier(Workers(1))).needs()
+    needs = ShallowStore.for_listing(root).needs()
     found = [Path(path) for need in needs if need.unprotected for path in (need.source, need.origin) if path]
     is_near = any(
         path.is_relative_to(place) or place.is_relative_to(path) for path in found for place in places
@@ -67,7 +66,7 @@ def adopt_older_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path]
         with suppress(DataError, OSError):
             pins.append(open_array(folder))
     unowned = [pin for pin in pins if not is_owned(pin)]
-    if not (unowned or any(map(older.has_older_links, stores))):
+    if not (unowned or any(map(has_older_links, stores))):
         return
     in_pool = Counter(file.inode for folder in pool.pins() for file in chunk_files_in(folder))
     files = {store: shared_files(store) for store in (*stores, *private)}
@@ -75,10 +74,10 @@ def adopt_older_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path]
 
     for store, shared in files.items():
         is_all_known = all(status.st_nlink == known_names[status.st_ino] for status in shared.values())
-        is_older = older.has_older_links(store)
+        is_older = has_older_links(store)
         if is_older or any(status.st_ino in in_pool for status in shared.values()):
             with suppress(ZarrtrailError, OSError), keeping_times([store]), journal.changing(store):
-                mark_linked(store, again=is_older and is_all_known)
+                mark_linked(store, {} if is_older and is_all_known else None)
     for pin in unowned:
         chunks = list(chunk_files_in(Path(pin.folder)))
         if all(chunk.names == known_names[chunk.inode] for chunk in chunks):

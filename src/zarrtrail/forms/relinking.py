@@ -7,7 +7,7 @@ from pathlib import Path
 
 from zarrtrail.forms.changes import pool_note, readme
 from zarrtrail.forms.outcomes import own_outcome, with_outcome
-from zarrtrail.forms.sources import Source, SourceError, recorded_sources, relocator
+from zarrtrail.forms.sources import Source, SourceError, recorded_sources, relocator, sources_of
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.shallow import DroppedArray, Plan
@@ -22,12 +22,10 @@ from zarrtrail.store.finder import enclosing_store, is_pool, is_zipped
 from zarrtrail.store.own_entry import write_own_entry
 
 
-def own_pool(store: ShallowStore) -> Path:
-    """The pool for a shallow store's new pins: one that it uses, one above it, or else one beside it."""
-    assert store.hierarchy.sidecar
-    plan = store.hierarchy.sidecar.plan
-    in_use = sorted(path for path in map(Path, recorded_sources(plan, store.root)) if is_pool(path))
-    return next(iter([*in_use, *store.locator.nearby_pools]), default_pool(store.root))
+def pool_for(store: Path, named: Path) -> Path:
+    """The pool for a store's new pins: one that it uses in the folder that was named, or the default one."""
+    in_use = (path for path in sorted(sources_of(store)) if is_pool(path) and path.is_relative_to(named))
+    return next(in_use, default_pool(named))
 
 
 def _place_of(found: Source) -> Place:
@@ -61,8 +59,8 @@ def take_sources(store: ShallowStore, found: Mapping[str, Source], keeping: Keep
 
     A stable source is referred to, and any other is copied into the pool. The caller holds the claim.
     """
-    assert store.hierarchy.sidecar
-    pool = Pool(keeping.pool or own_pool(store))
+    assert store.hierarchy.sidecar and keeping.pool
+    pool = Pool(keeping.pool)
     places = {path: _place_of(source) for path, source in found.items()}
     with ExitStack() as claims:
         in_use = map(Path, recorded_sources(store.hierarchy.sidecar.plan, store.root))

@@ -8,19 +8,18 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from zarrtrail.forms.intact import refuse_if_overwritten
 from zarrtrail.forms.metadata import changed_tallies, restored_documents
-from zarrtrail.forms.private import shared_files
+from zarrtrail.forms.overwritten import refuse_if_overwritten
+from zarrtrail.forms.private import linked_marker, shared_files
 from zarrtrail.forms.staging import Staging, forget_unfinished
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError
-from zarrtrail.models.shallow import LinkedMarker, Plan
+from zarrtrail.models.shallow import Plan
 from zarrtrail.provenance.tallies import Level
 from zarrtrail.store import journal, lock, names
 from zarrtrail.store.array import open_array
 from zarrtrail.store.copying import copy_tree, same_content
-from zarrtrail.store.documents import serialize
 from zarrtrail.store.files import keeping_times
 from zarrtrail.store.finder import is_node, is_shallow
 from zarrtrail.store.hierarchy import open_hierarchy
@@ -57,7 +56,8 @@ def _put_in_place(shallow: ShallowStore, staging: Staging, tree: Tree, *, durabl
         path for path, array in store.dropped.items() if not array.source_digest and staging.is_lacking(path)
     }
     if link and shared_files(tree.root / names.RESTORING):
-        change.write(names.LINKED, serialize(LinkedMarker().to_dict()))
+        digests = {path: array.digest for path, array in store.dropped.items() if not array.values}
+        change.write(names.LINKED, linked_marker(tree.root, digests))
     for folder in sorted(store.folders - lacking):
         if tree.has_folder(folder):  # an empty one
             change.remove(folder)
@@ -129,6 +129,6 @@ def keeping_node_times(root: Path, nodes: Iterable[str]) -> AbstractContextManag
     return keeping_times(root / group / name for group in groups for name in (".", *names.METADATA))
 
 
-def keeping_engine_times(root: Path, plan: Plan | None) -> AbstractContextManager[None]:
+def keeping_engine_times(root: Path, plan: Plan) -> AbstractContextManager[None]:
     """As `keeping_node_times`, while a plan's arrays are dropped or restored."""
-    return keeping_node_times(root, (node.path for node in plan.nodes if node.arrays) if plan else ())
+    return keeping_node_times(root, (node.path for node in plan.nodes if node.arrays))

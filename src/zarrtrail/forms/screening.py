@@ -20,7 +20,7 @@ OUT_OF_DATE = "it is shallow, but its sidecars are out of date; a real run will 
 
 
 def screen(path: Path, inputs: Inputs) -> Outcome | None:
-    """The outcome of a store in which nothing may be written, not even a claim."""
+    """The outcome of a store that must be left untouched, or None if it may be normalized."""
     root = real(path)
     if path.is_symlink():
         return link_outcome(path)
@@ -52,7 +52,7 @@ def _is_as_planned(shallow: ShallowStore) -> bool:
     ) and all(is_shallow_image(on_disk.attributes(group)) for group in store.hidden)
 
 
-def standing(store: ShallowStore, context: Context, request: Request) -> Outcome | None:
+def outcome_if_still_shallow(store: ShallowStore, context: Context, request: Request) -> Outcome | None:
     """The outcome of a store that is shallow already. None if it must be restored and decided again."""
     if not (sidecar := store.hierarchy.sidecar):
         raise RefusedError(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from zarrtrail.forms.obstacles import refuse_unfit_files
 from zarrtrail.forms.options import Request
+from zarrtrail.forms.overwritten import refuse_if_overwritten
 from zarrtrail.forms.private import make_private, mark_linked
 from zarrtrail.forms.proof import Doubt
 from zarrtrail.forms.twins import Chunk, has_reflinks
@@ -64,8 +65,9 @@ def share(
     if chosen and _can_share(tree, pool):
         folders = {Path(arrays[path].folder, key).parent for path in chosen for key in arrays[path].chunks}
         was_linked = is_linked(tree.root)
+        refuse_if_overwritten(tree.root, identifier.workers)
         with pool.held(), keeping_times(folders):
-            mark_linked(tree.root)
+            mark_linked(tree.root, {path: digests[path] for path in chosen})
             linker = _Linker(tree.root, pool, identifier, arrays.values())
             for path in chosen:
                 arrays[path] = linker.share(
@@ -73,7 +75,7 @@ def share(
                 )
         size = linker.linked_size
         if linker.linked_size:
-            mark_linked(tree.root, again=True)  # no shared file is newer than the marker
+            mark_linked(tree.root, {})  # so that no shared file is newer than the marker
         if not (was_linked or linker.has_linked):
             make_private(tree.root, identifier.workers)
     return Shared(size, tuple((arrays[path], digests[path]) for path in arrays))

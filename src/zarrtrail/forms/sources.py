@@ -57,6 +57,15 @@ def recorded_sources(plan: Plan, root: Path) -> set[str]:
     return {str(locate(store, plan.relative, root)) for store in stores}
 
 
+def sources_of(store: Path) -> set[Path]:
+    """The stores and pools that a shallow store needs. A full store needs none."""
+    try:
+        sidecar = read_sidecar(store)
+    except (ZarrtrailError, OSError):  # whatever reads the store says what is wrong with it
+        return set()
+    return set(map(Path, recorded_sources(sidecar.plan, store))) if sidecar else set()
+
+
 def _arrays_below(folder: Path) -> Iterator[StoredArray]:
     tree = Tree(folder)
     pending = ["."]

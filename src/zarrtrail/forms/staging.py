@@ -15,9 +15,9 @@ from zarrtrail.forms.building import ArrayBuilder
 from zarrtrail.forms.portions import Turns, alone, in_portions, require_room
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.forms.store import ShallowStore
+from zarrtrail.forms.twins import has_reflinks
 from zarrtrail.models.errors import DataError, RefusedError
 from zarrtrail.models.shallow import DroppedArray
-from zarrtrail.pool import reflinks
 from zarrtrail.store import names, progress
 from zarrtrail.store.access import Permissions, file_permissions, folder_permissions, make_like_store
 from zarrtrail.store.array import open_array
@@ -70,13 +70,14 @@ class Staging:
     def build(self, turns: Turns = alone, *, durable: bool = True) -> None:
         """Build each folder that is not there yet, unless another job has the turn for it."""
         # The sidecar goes with the restore, so it must first be shown to make every image full.
-        for obstacle in (*self._store.obstacles(), *self._shallow.misplaced()):
-            raise RefusedError(obstacle)
+        obstacles = [*self._store.obstacles(), *self._shallow.misplaced()]
+        if obstacles:
+            raise RefusedError(obstacles[0])
         discover(self._store)
         folders = sorted(self._store.folders)
-        size = sum(self._size(folder) for folder in folders if not self._is_built(folder))
-        if not (self._link or self._has_reflinks()):
-            require_room(self._tree.root, size)
+        missing = [folder for folder in folders if not self._is_built(folder)]
+        size = sum(map(self._size, missing))
+        require_room(self._tree.root, self._size_to_copy(missing))
         (self._tree.root / names.RESTORING).mkdir(exist_ok=True)
         with progress.task(f"Restoring {self._store.root.name}", size):
             for number, portion in enumerate(in_portions(folders, self._size)):
@@ -84,8 +85,12 @@ class Staging:
                     if is_our_turn:
                         self._build_portion([f for f in portion if not self._is_built(f)], durable=durable)
 
-    def _has_reflinks(self) -> bool:
-        return reflinks.can_clone(self._tree.locate(self._tree.metadata_files(".")[0]), self._tree.root)
+    def _size_to_copy(self, folders: list[str]) -> int:
+        """The new space that these folders take, as far as is known before their sources are opened."""
+        if has_reflinks(self._tree):
+            return 0
+        arrays = (array for folder in folders for array in self._arrays[folder])
+        return sum(array.size for array in arrays if array.values or not (self._link and array.is_pinned))
 
     def _size(self, folder: str) -> int:
         return sum(array.size for array in self._arrays[folder])

@@ -24,6 +24,7 @@ from zarrtrail.store.finder import is_pool, is_shallow
 from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.layout import Layout
 from zarrtrail.store.ngff import Node, discover
+from zarrtrail.store.workers import Workers
 
 # Describes a store that another program made shallow, and says what its user should know.
 Adopt = Callable[[Hierarchy, Identifier, Roots], tuple[Hierarchy, str]]
@@ -71,6 +72,11 @@ class ShallowStore:
         store = cls(adopted, identifier, search, roots)
         store.warnings.append(f"{path} {warning}")
         return store
+
+    @classmethod
+    def for_listing(cls, root: Path) -> Self:
+        """A store of which no pixel is going to be read."""
+        return cls(open_hierarchy(root), Identifier(Workers(1)))
 
     def array(self, path: str) -> StoredArray:
         """The store's own array, or the source of a dropped one after it has been read and checked."""
@@ -165,7 +171,9 @@ class ShallowStore:
             problems = list(self._own_problems(discover(self.hierarchy)))
         except (DataError, RefusedError) as error:
             return [str(error)]
-        for path, found in self.sources(deep).items() if sources and not any(self.misplaced()) else ():
+        if not sources or any(self.misplaced()):
+            return problems
+        for path, found in self.sources(deep).items():
             if isinstance(found, SourceError) and not self.is_dispensable(path, deep=deep):
                 problems.append(str(found))
         return problems
@@ -188,7 +196,9 @@ class ShallowStore:
 
     def misplaced(self) -> Iterator[str]:
         """Images whose folders have changed places since the store became shallow, as in a swap of wells."""
-        for node in self.hierarchy.sidecar.plan.nodes if self.hierarchy.sidecar else ():
+        if not self.hierarchy.sidecar:
+            return
+        for node in self.hierarchy.sidecar.plan.nodes:
             try:
                 if node.arrays and node.arrays[0].path in self.hierarchy.dropped:
                     self.hierarchy.require_in_place(node.arrays[0].path)

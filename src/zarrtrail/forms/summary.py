@@ -10,15 +10,13 @@ from zarrtrail._version import __version__
 from zarrtrail.forms.outcomes import shown
 from zarrtrail.forms.private import shared_files
 from zarrtrail.models.errors import ZarrtrailError
-from zarrtrail.models.outcome import Mode, Outcome, Problem, Summary
+from zarrtrail.models.outcome import SAVING_MODES, Mode, Outcome, Problem, Summary
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.pool.pins import Pool
 from zarrtrail.pool.space import bytes_held
 from zarrtrail.store import names
 from zarrtrail.store.documents import read_model
 from zarrtrail.store.finder import is_linked, is_pool
-
-_SAVING_MODES: tuple[Mode, ...] = ("shallow", "linked", "smallest")
 
 
 def pins_of(outcomes: Iterable[Outcome]) -> set[Path]:
@@ -56,7 +54,7 @@ def _first_copies(outcomes: Iterable[Outcome]) -> int:
 
 def _could_save(outcomes: Sequence[Outcome]) -> dict[Mode, int]:
     saved = {}
-    for mode in _SAVING_MODES:
+    for mode in SAVING_MODES:
         concerned = [outcome for outcome in outcomes if mode in outcome.could_save]
         copies = sum(max(0, outcome.could_save[mode] - outcome.bytes_linked) for outcome in concerned)
         saved[mode] = copies - _first_copies(concerned)

@@ -36,8 +36,7 @@ class Chunk(NamedTuple):
 
 
 def has_reflinks(tree: Tree) -> bool:
-    document = tree.locate(tree.metadata_files(".")[0])
-    return reflinks.can_share_blocks(document) or reflinks.can_clone(document, tree.root)
+    return reflinks.can_clone(tree.locate(tree.metadata_files(".")[0]), tree.root)
 
 
 def _twins(
@@ -49,8 +48,8 @@ def _twins(
     every_array = [*sources, *arrays]
     workers.spread(lambda array: array.digest(workers), every_array, [array.size for array in every_array])
     first: dict[str, Chunk] = {}
-    for array in every_array:
-        is_source = array in sources
+    for number, array in enumerate(every_array):
+        is_source = number < len(sources)
         for key in array.chunks:
             chunk = Chunk.of(array, key)
             twin = first.setdefault(array.chunk_digests[key], chunk)
@@ -78,14 +77,12 @@ def share_blocks(
     tree: Tree, arrays: Sequence[StoredArray], sources: Sequence[StoredArray], workers: Workers
 ) -> int:
     """Returns the bytes of `arrays` that now share their blocks. The caller holds the store's claim."""
-    kernel_compares = reflinks.can_share_blocks(tree.locate(tree.metadata_files(".")[0]))
     staged = tree.root / names.WORK / secrets.token_hex(8)
     staged.parent.mkdir(exist_ok=True)
     shared = 0
     for chunk, twin in _twins(arrays, sources, workers):
         with suppress(OSError):  # the chunk stays the copy that it is
-            if (
-                kernel_compares and reflinks.share_blocks(twin.path, chunk.path, chunk.info.size)
-            ) or _replace_by_clone(chunk, twin, staged):
+            by_the_kernel = reflinks.share_blocks(twin.path, chunk.path, chunk.info.size)
+            if by_the_kernel or _replace_by_clone(chunk, twin, staged):
                 shared += chunk.info.size
     return shared

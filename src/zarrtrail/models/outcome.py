@@ -12,6 +12,7 @@ Result = Literal["normalized", "kept-full", "skipped"]
 Contract = Literal[1, 2]  # of BIOMERO
 Mode = Literal["full", "linked", "shallow", "smallest"]
 DROPPING_MODES: tuple[Mode, ...] = ("shallow", "smallest")
+SAVING_MODES: tuple[Mode, ...] = ("shallow", "linked", "smallest")
 NodeStatus = Literal["unchanged", "inherited", "changed", "new"]
 
 

@@ -157,6 +157,7 @@ class LinkedMarker(Model):
     """Says that a store's chunks may be read-only and shared. In format 1, that may be with raw data."""
 
     schema_version: Literal[1, 2] = 2
+    arrays: dict[InnerPath, str] = {}  # noqa: RUF012 (the digest of each array when it was linked)
 
 
 class ChunkDigests(Model):

@@ -64,7 +64,7 @@ def _unneeded_while_nobody_works(pool: Pool, unneeded: Callable[[], list[Path]])
 
 
 def free_pins_of_full_stores(pool: Pool, among: Iterable[str] | None = None) -> None:
-    """Remove the pins that no shallow store has ever needed, once no full store has all their files.
+    """Remove the pins that only linked stores used, once no store shares all their files.
 
     A full store keeps its own names of those files, so this cannot lose a pixel.
     """
@@ -76,6 +76,15 @@ def free_pins_of_full_stores(pool: Pool, among: Iterable[str] | None = None) -> 
         for pin in set(spare) - wholly_linked(spare):
             with suppress(PermissionError):  # another user's
                 remove_pin(pin)
+
+
+def refresh_notes(pool: Pool, census: Census) -> None:
+    """Enter the stores that came by copy, so that they may be moved later, and remove the spent notes."""
+    with suppress(OSError):  # the disk may be full, and the old notes then stay
+        for note in census.untracked:
+            pool.dependents.add_note(note)
+        for note in census.spent_notes:
+            note.unlink()
 
 
 def fit_readers(pool: Pool, census: Census) -> None:

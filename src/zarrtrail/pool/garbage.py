@@ -57,8 +57,8 @@ class Census:
 
     users: dict[str, set[Path]] = field(default_factory=lambda: defaultdict(set))  # the found ones, by pin
     needed_elsewhere: set[str] = field(default_factory=set)  # the pins of stores that were not found
-    moved: list[str] = field(default_factory=list)  # where those lay that still exist somewhere
-    doubtful: list[str] = field(default_factory=list)  # where those lay that may be moved or deleted
+    moved: list[str] = field(default_factory=list)  # the old paths of stores that have moved
+    doubtful: list[str] = field(default_factory=list)  # those of stores that may have moved or been deleted
     spent_notes: list[Path] = field(default_factory=list)
     untracked: list[Path] = field(default_factory=list)  # stores' notes that the pool has no link to
 
@@ -68,8 +68,9 @@ class Census:
 
 
 def take_census(pool: Pool, searched: set[Path], gone: Collection[Path] = ()) -> Census:
-    """`searched` are the stores that were found near the pool. The pool's notes lead to the others.
+    """Find out which stores need which pins of a pool.
 
+    `searched` are the stores that were found near the pool, and the pool's notes lead to the others.
     `gone` are the places of stores that the user says no longer exist, nor any shallow copy of them.
     """
     census = Census()

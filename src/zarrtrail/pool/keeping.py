@@ -1,6 +1,6 @@
 """Where the pixels that a store drops are kept: in a pool, or in a source that the user calls stable."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +20,12 @@ class Keeping:
     pool: Path | None = None
     stable: tuple[Path, ...] = ()
     volatile: tuple[Path, ...] = ()
+    was_written: Callable[[Path], bool] = lambda store: False  # by a job, so that it is not stable either
 
     def is_stable(self, path: Path) -> bool:
+        return self.is_called_stable(path) and not self.was_written(path)
+
+    def is_called_stable(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.stable)) and not any(map(path.is_relative_to, self.volatile))
 
     def is_published_by_copy(self, result: Path) -> bool:
@@ -53,11 +57,16 @@ def default_pool(named: Path) -> Path:
 
 
 def keeping_for(
-    named: Path, pool: StrPath | None, stable: Places = (), volatile: Places = (), *, stays: bool = False
+    named: Path,
+    pool: StrPath | None,
+    stable: Places = (),
+    volatile: Places = (),
+    *,
+    results_stay: bool = False,
 ) -> Keeping:
     """What `--pool`, `--stable` and `--volatile` say for a result, or for a folder of results.
 
-    `stays` says that no engine will publish the results elsewhere.
+    `results_stay` says that no engine will publish the results elsewhere.
     """
     vanishing = existing_places(volatile, "volatile")
     lasting = existing_places(stable, "stable")
@@ -70,7 +79,7 @@ def keeping_for(
         raise RefusedError(f"the pool lies in the store {holder}; choose a folder beside the results")
     for around in filter(folder.is_relative_to, vanishing):
         goes_with_its_results = folder == around / names.DEFAULT_POOL or (
-            stays and named.is_relative_to(around)
+            results_stay and named.is_relative_to(around)
         )
         if not goes_with_its_results:
             raise InputError(f"the pool {pool} lies in a volatile folder, and would vanish with it")

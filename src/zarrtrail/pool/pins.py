@@ -11,14 +11,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import DataError
+from zarrtrail.models.errors import DataError, ZarrtrailError
 from zarrtrail.pool import reflinks
 from zarrtrail.pool.dependents import Dependents
 from zarrtrail.pool.links import has_other_names, link_read_only
 from zarrtrail.store import lock, names
 from zarrtrail.store.access import Permissions, Readers, file_permissions, make_folder, readers_of
 from zarrtrail.store.array import StoredArray, open_array
-from zarrtrail.store.documents import serialize
+from zarrtrail.store.documents import read_json, serialize
 from zarrtrail.store.files import real, sync, write_new
 from zarrtrail.store.workers import Workers
 
@@ -40,6 +40,14 @@ _WARNING_TEXT = (
 def is_owned(pin: StoredArray) -> bool:
     """Whether a pin's files are read-only, and have names only in its pool and in linked results."""
     return bool(pin.layout.metadata.get("attributes") == _FORMAT)
+
+
+def has_owned_metadata(pin: Path) -> bool:
+    """As `is_owned`, without listing the chunks."""
+    for name in (names.V3, ".zarray"):
+        with suppress(ZarrtrailError, OSError):
+            return read_json(pin / name).get("attributes") == _FORMAT
+    return False
 
 
 def readers_of_array(array: StoredArray, pool: Path) -> Readers:
@@ -66,7 +74,7 @@ class Pool:
             yield
 
     def pins(self) -> list[Path]:
-        """Also damaged and half-made ones."""
+        """The folders of all pins, including damaged and half-made ones."""
         found = self.folder.glob("*")
         return sorted(path for path in found if PIN_NAME.fullmatch(path.name) and path.is_dir())
 
@@ -139,7 +147,7 @@ class Pool:
 
     @property
     def _folder_mode(self) -> int:
-        """Of the folders in a pin. Its top folder alone says who may read it."""
+        """The mode of the folders inside a pin. Only the pin's top folder restricts its readers."""
         return Permissions.of(self.folder).mode | 0o755
 
     def _make_folders(self, array: StoredArray, target: Path) -> None:

@@ -23,12 +23,6 @@ def _ask(descriptor: int, request: int, argument: bytes | int) -> bytes | None:
     return None
 
 
-def can_share_blocks(file: StrPath) -> bool:
-    """Whether `share_blocks` may work on a file's file system. Asking changes nothing."""
-    with open(file, "rb", buffering=0) as opened:
-        return _ask(opened.fileno(), _DEDUPE, bytes(24)) is not None
-
-
 def can_clone(file: StrPath, folder: StrPath) -> bool:
     """Whether `clone` works from a file into a folder. It tries that, with a file that has no name."""
     with suppress(OSError), open(file, "rb", buffering=0) as old, tempfile.TemporaryFile(dir=folder) as new:

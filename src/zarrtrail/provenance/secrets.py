@@ -46,6 +46,7 @@ _KEPT_IN_REFERENCE = (
     "checksum",
     "type",
     "format",
+    "zarrtrail:chunks",
     "zarrtrail:identities",
     "zarrtrail:images",
     "zarrtrail:node",

@@ -9,7 +9,7 @@ from pathlib import Path
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
 from zarrtrail.forms.outcomes import shown
-from zarrtrail.forms.protecting import advice
+from zarrtrail.forms.protecting import unprotected_message
 from zarrtrail.forms.summary import summarize, with_links_counted
 from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.provenance.steps import RecordedStep
@@ -53,7 +53,7 @@ def write_reports(
         *(Problem(path=needing[0].outcome.path, message=message) for message, needing in missing.items()),
         *(Problem(path=store.outcome.path, message=text) for store in facts for text in store.problems),
         *(
-            Problem(path=store.outcome.path, message=advice(folder))
+            Problem(path=store.outcome.path, message=unprotected_message(folder))
             for store in facts
             if store.can_be_protected
         ),

@@ -47,8 +47,8 @@ class Dag:
             )
             briefing = Briefing(
                 places=as_texts(own),
-                upstream=as_texts(upstream.get(job.key, ())),
-                behind={file.path: as_texts(found) for file, found in behind.items() if found},
+                kept_full=as_texts(upstream.get(job.key, ())),
+                places_of_makers={file.path: as_texts(found) for file, found in behind.items() if found},
                 roots=as_texts(near & places.roots),
                 jobs_of_its_rule=counts,
                 own_inputs=tuple(path for path in in_shared_stores if reading[job.rule, path] == 1),
@@ -58,7 +58,7 @@ class Dag:
             )
             yield job, briefing
         if LAST_JOB.key in upstream:
-            yield LAST_JOB, Briefing(upstream=as_texts(upstream[LAST_JOB.key]))
+            yield LAST_JOB, Briefing(kept_full=as_texts(upstream[LAST_JOB.key]))
 
     def _only_signals(self, job: JobFacts, file: File) -> bool:
         """Whether an input is known to be empty, so that what the job waits for must lie elsewhere."""

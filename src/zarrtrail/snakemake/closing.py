@@ -23,10 +23,10 @@ def _unnamed(keeper: Keeper, closing: Closing, stores: list[Path]) -> Iterator[P
     project = keeper.project
     unknown = (store for store in stores if project.is_foreign(store) and not project.notes.written(store))
     new = list(filter(project.run.is_newer, unknown))
-    if new and closing.unnamed:
+    if new and closing.rules_without_stores:
         which = project.ledger.shown(new[0]) + (f" and {len(new) - 1} more" if new[1:] else "")
         yield Problem(
-            path=RULE + " or ".join(closing.unnamed),
+            path=RULE + " or ".join(closing.rules_without_stores),
             message=f"{which} was written without being named, so it is not tracked. Name the store in the "
             "output or params of the rule that writes it",
         )
@@ -35,7 +35,9 @@ def _unnamed(keeper: Keeper, closing: Closing, stores: list[Path]) -> Iterator[P
 def _forget_old_jobs(home: Path, closing: Closing) -> None:
     """Remove the notes of the jobs whose outputs are gone, and that are no part of this run."""
     current = set(closing.jobs)
-    for file, note in job_notes(home) if current else ():
+    if not current:
+        return
+    for file, note in job_notes(home):
         if file.name not in current and not any((home / output).exists() for output in note.outputs):
             file.unlink(missing_ok=True)
 
@@ -113,7 +115,9 @@ def close_run(
     in_order = sorted(
         stores, key=lambda store: store not in around and targets.isdisjoint((store, *store.parents))
     )
-    end_run(keeper, in_order, workspace.pool, vanishing=lambda store: lies_in(store, closing.doomed))
+    end_run(
+        keeper, in_order, workspace.pool, vanishing=lambda store: lies_in(store, closing.deleted_afterwards)
+    )
     _forget_old_jobs(workspace.notes.home, closing)
     totals = _report(workspace, keeper, closing, stores, **files)
 

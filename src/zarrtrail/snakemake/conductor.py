@@ -55,7 +55,7 @@ class Conductor:
         self._will_report = False
 
     def _keeper(self) -> Keeper:
-        """It starts the run, if that has not been done."""
+        """A keeper for the main process. The first call starts the run."""
         self._run = self._run or self._workspace.ledger.start_run()
         project = self._workspace.project(
             self._run, as_texts(self._places.made), as_texts(self._places.edited)
@@ -82,7 +82,7 @@ class Conductor:
         every_job = list(self._jobs.values())
         readers = [self._jobs[job] for job in waiting if job in self._jobs]
         self._places = Places(every_job, workspace.settings, workspace.ledger.workdir)
-        self._refuse_unstable_places()
+        self._refuse_writes_to_stable_places()
         try:
             keeper = self._keeper()
             run = keeper.project.run
@@ -92,8 +92,9 @@ class Conductor:
             survey_once(workspace, keeper, self._places.made | self._places.edited)
             dag = Dag(every_job, readers, self._places)
             saves_space = workspace.settings.saves_space
-            for place, demands in dag.demands(workspace.patterns.rules).items() if saves_space else ():
-                run.set_demands(place, demands)
+            if saves_space:
+                for place, demands in dag.demands(workspace.patterns.rules).items():
+                    run.set_demands(place, demands)
             self._brief(
                 run, {job.key: (job, briefing) for job, briefing in dag.briefings(saves_space=saves_space)}
             )
@@ -107,11 +108,11 @@ class Conductor:
             return
         self._protect_what_rests_on_raw_data(keeper, readers)
 
-    def _refuse_unstable_places(self) -> None:
+    def _refuse_writes_to_stable_places(self) -> None:
         settings, places = self._workspace.settings, self._places
         for stable in self._workspace.keeping.stable:
             for path in places.outputs.values():
-                if path.is_relative_to(stable) and self._workspace.keeping.is_stable(path):
+                if path.is_relative_to(stable) and self._workspace.keeping.is_called_stable(path):
                     raise InputError(settings.not_stable(stable, f"the output {path}"))
             for path in places.declared:
                 if path.is_relative_to(stable) or stable.is_relative_to(path):
@@ -142,7 +143,7 @@ class Conductor:
         return [(job, self._jobs[job]) for job in self._hooks.finished() if job in self._jobs]
 
     def _untracked(self, run: Run) -> list[Problem]:
-        """A job that was tracked has removed its briefing."""
+        """A problem for each rule whose jobs finished untracked. A tracked job removes its briefing."""
         left, named = run.unfinished(), self._places.named
         late = (
             facts.rule for _, facts in self._finished() if facts.rule not in self._tracked and named(facts)
@@ -169,8 +170,8 @@ class Conductor:
             edited=as_texts(places.edited),
             targets=as_texts(map(workspace.ledger.resolve, self._hooks.targets())),
             jobs=tuple(job.key for job in self._jobs.values()),
-            doomed=as_texts([] if self._keeps_local_copies else [workspace.copies]),
-            unnamed=tuple(sorted(set(without_store))),
+            deleted_afterwards=as_texts([] if self._keeps_local_copies else [workspace.copies]),
+            rules_without_stores=tuple(sorted(set(without_store))),
             problems=tuple(problems),
         )
 
@@ -208,7 +209,7 @@ def close(workspace: Workspace, files: dict[str, Path], log: Path, threads: int,
     """Do the work of the last job, in whichever process that runs."""
     from zarrtrail.snakemake.closing import close_run
 
-    run = workspace.ledger.run_of(LAST_JOB)
+    run = workspace.ledger.run_of(LAST_JOB, is_last=True)
     closing = run.closing() or Closing()
     run.dismiss(LAST_JOB)
     project = workspace.project(run, closing.made, closing.edited)

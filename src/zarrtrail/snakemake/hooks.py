@@ -31,14 +31,16 @@ class Hooks:
         self._listener = listener
         self._running: dict[int, Job] = {}
         self._last: Rule | None = None
+        self._is_parsed = False
         # The original, so that of several includes (in a module and its user) the last one alone counts.
         prepare = functools.partial(type(workflow)._prepare_dag, workflow)
-        once, onstart = [self._parsed], workflow._onstart
+        onstart = workflow._onstart
 
         @recognising()
         def prepare_dag(*args: Any, **kwargs: Any) -> None:
-            while once:
-                once.pop()()
+            if not self._is_parsed:
+                self._is_parsed = True
+                self._parsed()
             if self._is_executing() and not (workflow.dryrun or workflow.touch):
                 listener.planning()
             prepare(*args, **kwargs)
@@ -167,7 +169,7 @@ class Hooks:
 
 
 def _share_outputs(persistence: Any, last: Rule) -> None:
-    """A lock on our reports, or a mark that they are being written, would refuse a second run."""
+    """Exempt our reports from Snakemake's locks and marks, so that a second run can start."""
     locked, incomplete = persistence.all_outputfiles, persistence.incomplete
     shared = set(map(str, last.output))
 

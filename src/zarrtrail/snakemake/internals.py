@@ -115,7 +115,9 @@ def _users_functions(value: Any, depth: int = 6) -> Iterator[Callable[..., Any]]
         wrapped = []
         if isinstance(value, FunctionType | MethodType | functools.partial):
             yield value
-    for found in wrapped if depth else ():
+    if depth == 0:
+        return
+    for found in wrapped:
         yield from _users_functions(found, depth - 1)
 
 

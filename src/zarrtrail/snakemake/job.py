@@ -131,7 +131,7 @@ def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, proj
 def _behind_empty_inputs(briefing: Briefing, workspace: Workspace) -> set[Path]:
     """An empty input carries no data, so the job is taken to name the places of the job that made it."""
     found: set[Path] = set()
-    for spelled, places in briefing.behind.items():
+    for spelled, places in briefing.places_of_makers.items():
         with suppress(OSError):
             if workspace.ledger.resolve(spelled).stat().st_size == 0:
                 found.update(map(Path, places))

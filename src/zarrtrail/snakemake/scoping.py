@@ -78,11 +78,12 @@ class Scoping:
                 self.folders.append(file)
             elif root:
                 # The job that makes a store may name any one file of it. Jobs that share it differ in theirs.
-                is_one_part = len(path.relative_to(root).parts) >= len(Path(file.fixed_tail).parts)
-                is_one_part &= file.fixed_tail != file.path
-                makes_it = not is_one_part and (
-                    not is_node(root) or self._project.notes.is_maker(self._job, root)
+                has_wildcards = file.fixed_tail != file.path
+                differs_by_job = has_wildcards and len(path.relative_to(root).parts) >= len(
+                    Path(file.fixed_tail).parts
                 )
+                is_new_or_its_own = not is_node(root) or self._project.notes.is_maker(self._job, root)
+                makes_it = is_new_or_its_own and not differs_by_job
                 self._name([Scope(root) if makes_it else scope_of(path, root, will_be_node=file.directory)])
                 self._written.add(root)
 
@@ -159,7 +160,7 @@ class Scoping:
             self._name([scope for scope in scopes if not any(o != scope and o.holds(scope) for o in scopes)])
 
     def _is_taken_to_write(self, root: Path) -> bool:
-        """A job that only touches its outputs has its results elsewhere. So has a store's maker."""
+        """Whether the job probably writes to a store: it only touches its outputs, or its rule made that."""
         job = self._job
         if self._settings.reads_only or not root.is_dir() or is_write_protected(root):
             return False

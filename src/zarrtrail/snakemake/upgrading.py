@@ -7,7 +7,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from zarrtrail.forms.protecting import adopt_older_pins, advice, is_unprotected, protect, rests_on
+from zarrtrail.forms.protecting import (
+    adopt_older_pins,
+    is_unprotected,
+    protect,
+    rests_on,
+    unprotected_message,
+)
 from zarrtrail.models.base import Model
 from zarrtrail.pool.freeing import fit_readers
 from zarrtrail.pool.garbage import take_census
@@ -21,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 class Survey(Model):
-    """Says that a project's stores follow today's rules, but for these. Paths are from the results folder."""
+    """A note that a project's older stores were checked. It lists the unprotected ones, from `results`."""
 
     schema_version: Literal[3] = 3
     unprotected: tuple[str, ...] = ()
@@ -45,7 +51,7 @@ def warn_of_unprotected(workspace: Workspace) -> None:
     names = [workspace.ledger.shown(os.path.normpath(store)) for store in stores if is_unprotected(store)]
     if names:
         more = f" (and {len(names) - 1:,} more)" if names[1:] else ""
-        logger.warning("%s%s: %s", names[0], more, advice(workspace.notes.home))
+        logger.warning("%s%s: %s", names[0], more, unprotected_message(workspace.notes.home))
 
 
 def survey_once(workspace: Workspace, keeper: Keeper, places: Iterable[Path]) -> None:

@@ -12,6 +12,9 @@ _LIST_SEPARATORS = re.compile(r"[,:]")
 _VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
 _BRACES = re.compile(r"\{[^{}]*\}")
 _DOT_COMMAND = re.compile(r"(^|[;&|(\n])\s*\.\s")  # `. script.sh` names no folder
+# Sums, and quoted texts. Those after `-c` are scripts of a shell.
+_SUM_OR_QUOTED = re.compile(r"""(-\w*c\s+)?(\(\(.*?\)\)|'[^']*'|"[^"]*")""")
+_LONE_STAR = re.compile(r"(?<=[\s('\"])\*(?=[\s)'\"])")
 _NESTING = 3
 
 
@@ -51,13 +54,19 @@ def _pieces(text: str, depth: int) -> Iterator[str]:
                 yield from _pieces(word, depth - 1)
 
 
+def _without_times_signs(command: str) -> str:
+    """A lone `*` in a sum, an awk program or a query is no glob."""
+    return _SUM_OR_QUOTED.sub(lambda found: found[0] if found[1] else _LONE_STAR.sub(" ", found[0]), command)
+
+
 def words_in(command: str) -> list[str]:
     """Each word of a command that could name a file. A variable or a pair of braces in it becomes `*`."""
     words = []
-    for piece in _pieces(_DOT_COMMAND.sub(r"\1 ", command), _NESTING):
+    for piece in _pieces(_DOT_COMMAND.sub(r"\1 ", _without_times_signs(command)), _NESTING):
         piece = piece.removeprefix("file://")
         unknown = _BRACES.sub("\0", _VARIABLE.sub("\0", piece))
-        if "://" in piece or not unknown.strip("\0/"):
+        is_all_unknown = not unknown.strip("\0/*" if "\0" in unknown else "/")
+        if "://" in piece or is_all_unknown:
             continue
         word = re.sub("\0+", "*", unknown)
         words += [word, *(part for part in _LIST_SEPARATORS.split(word) if part.strip("*/"))]

@@ -40,9 +40,11 @@ class Workspace:
         self.results = ledger.resolve(settings.results)
         self.copies = ledger.resolve(copies)
         self.pool = Pool(self.notes.home / names.DEFAULT_POOL)
-        # Snakemake deletes its local copies, wherever they lie.
         self.keeping = Keeping(
-            self.pool.folder, settings.stable_places(ledger.workdir), volatile=(self.copies,)
+            self.pool.folder,
+            settings.stable_places(ledger.workdir),
+            volatile=(self.copies,),  # Snakemake deletes its local copies, wherever they lie
+            was_written=lambda store: self.notes.written(store) is not None,
         )
 
     def stores(self, elsewhere: Iterable[str] = ()) -> list[Path]:

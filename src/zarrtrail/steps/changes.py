@@ -23,15 +23,18 @@ logger = logging.getLogger(__name__)
 
 
 def after_change(visit: Visit, watch: Watch) -> None:
-    """A job that was not taken to write gets the step only if no other job can have made the change."""
+    """Record the step in a store that changed during the job, or else report the change."""
     project, presence, root = visit.project, watch.presence, watch.use.scope.root
     project.ledger.forget_seen(root)
-    may_record = watch.use.writes or not project.is_foreign(root)
-    writes = watch.use.writes or (may_record and watch.is_listed and _left_only_empty_files(visit))
-    if not writes and presence.met_writers:
+    may_be_its_work = watch.is_listed and not project.is_foreign(root)
+    is_writer = watch.use.writes or (may_be_its_work and _left_only_empty_files(visit))
+    if not is_writer and presence.met_writers:
         return
     visit.changed.add(root)
-    if writes or (may_record and watch.is_listed and not presence.met_readers):
+    if project.engine.keeping(root).is_stable(root):
+        project.notes.set_changed(root, visit.job, began_it=False)  # no further result is to rest on it
+    was_alone = may_be_its_work and not presence.met_readers
+    if is_writer or was_alone:
         if visit.job.describe:
             _record(visit, watch)
     else:
@@ -40,7 +43,7 @@ def after_change(visit: Visit, watch: Watch) -> None:
 
 
 def _left_only_empty_files(visit: Visit) -> bool:
-    """Such a job has its results elsewhere."""
+    """Whether all outputs are empty files, so that the job's real results must be in a store."""
     files = [output.written for output in visit.job.outputs]
     is_empty = (not file.exists() or (file.is_file() and not file.stat().st_size) for file in files)
     return not visit.job.reads_only and all(is_empty)
@@ -91,7 +94,7 @@ def _adds_only_labels(findings: Sequence[Finding]) -> bool:
 
 
 def _untouched_tallies(before: Hierarchy, after: Hierarchy, nodes: Sequence[Node]) -> dict[str, Tally]:
-    """The earlier tallies of the nodes that the job has not touched. A chunk that was lost stays missed."""
+    """The earlier tallies of the untouched nodes, so that `verify` still finds an earlier loss."""
     claims = Claims(before, [node.path for node in nodes])
     found = {}
     for node in nodes:

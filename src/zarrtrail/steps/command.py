@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from zarrtrail.forms.outcomes import own_outcome
 from zarrtrail.forms.ownership import Ownership
-from zarrtrail.forms.sources import recorded_sources
+from zarrtrail.forms.sources import sources_of
 from zarrtrail.forms.store import ShallowStore
-from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError, ZarrtrailError
 from zarrtrail.models.outcome import Mode
 from zarrtrail.pool.keeping import Keeping, Places, keeping_for
@@ -25,9 +24,7 @@ from zarrtrail.steps.roster import RosterOfCommands
 from zarrtrail.steps.scopes import Scope, scope_of, stores_in
 from zarrtrail.store.files import StrPath, real
 from zarrtrail.store.finder import enclosing_store, is_linked, is_node, is_pool, is_shallow, is_zipped
-from zarrtrail.store.hierarchy import open_hierarchy, read_sidecar
 from zarrtrail.store.ngff import may_hold_images
-from zarrtrail.store.workers import Workers
 
 
 def is_image_store(path: Path) -> bool:
@@ -48,19 +45,10 @@ def writing(output: Path) -> list[Use]:
     around = enclosing_store(path)
     if around and around != path:
         return [Use(scope_of(path, around, will_be_node=not path.is_file()), writes=True)]
-    stores = [] if output.is_symlink() else stores_in(output)
-    if around:
-        stores = [around]
+    if output.is_symlink() and not around:
+        return []
+    stores = [around] if around else stores_in(output)
     return [Use(Scope(real(store)), writes=True, makes=True) for store in stores if not store.is_symlink()]
-
-
-def sources_of(store: Path) -> set[Path]:
-    """The stores and pools that a shallow store needs."""
-    try:
-        sidecar = read_sidecar(store)
-    except ZarrtrailError:  # whatever reads the store says what is wrong with it
-        return set()
-    return set(map(Path, recorded_sources(sidecar.plan, store))) if sidecar else set()
 
 
 def refuse_overlap(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
@@ -90,7 +78,7 @@ def _earlier_form(store: Path) -> EarlierForm:
     usual: Mode = "shallow" if is_shallow(store) else "linked"
     stable = set()
     with suppress(ZarrtrailError):  # restoring it says what is wrong
-        needs = ShallowStore(open_hierarchy(store), Identifier(Workers(1))).needs()
+        needs = ShallowStore.for_listing(store).needs()
         stable = {
             Path(need.source) for need in needs if not (need.pinned or need.unprotected or need.missing)
         }
@@ -126,7 +114,7 @@ class CommandEngine:
 
     def wish(self, store: Path, rule: str | None) -> Wish:
         is_untouched = rule is None and self._is_bystander(store)
-        return Wish(self.earlier[store].mode if is_untouched else self.mode)
+        return Wish(self.earlier[store].mode if is_untouched else self.mode, knows_later_jobs=False)
 
     def keeping(self, store: Path) -> Keeping:
         named = next((path for path in map(real, self.outputs) if store.is_relative_to(path)), store)

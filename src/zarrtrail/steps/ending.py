@@ -10,12 +10,14 @@ from zarrtrail.pool.pins import Pool
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.opening import bring_into_use
 from zarrtrail.store import journal
-from zarrtrail.store.files import keeping_times
 from zarrtrail.store.finder import is_linked, is_shallow
 
 
 def end_run(keeper: Keeper, stores: Sequence[Path], pool: Pool, vanishing: Callable[[Path], bool]) -> None:
-    """`stores` has first those that should rather be full. The engine is about to delete `vanishing` ones."""
+    """Give each store its final form. If one must be made full, those early in `stores` are preferred.
+
+    `vanishing` says that the engine is about to delete a store.
+    """
     project = keeper.project
     project.roster.clear()
     unused = [
@@ -50,9 +52,7 @@ def follow_settings(keeper: Keeper, store: Path) -> None:
     note = project.notes.written(store)
     is_asked = project.engine.wish(store, note.rule if note else None).is_asked
     mode = keeper.request(store).mode
-    if journal.has_leftovers(store):
-        with keeping_times([store]), journal.changing(store):
-            pass  # taking the claim undoes an interrupted change
+    journal.undo_interrupted(store)
     if is_asked and mode not in DROPPING_MODES:
         with project.ledger.lease("using", store):
             bring_into_use(project, store, keeper.workers, private=mode == "full")

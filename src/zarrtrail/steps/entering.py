@@ -13,7 +13,7 @@ from zarrtrail.provenance.waiting import waiting_histories
 from zarrtrail.steps.inputs import open_store, snapshot_scope, state_of
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.opening import bring_into_use
-from zarrtrail.steps.roster import Presence
+from zarrtrail.steps.roster import ONLY_NAMES, READS, WRITES, Presence
 from zarrtrail.steps.scopes import Scope
 from zarrtrail.steps.visit import Visit, Watch
 from zarrtrail.store import names
@@ -28,10 +28,10 @@ def announce(visit: Visit, marks: ExitStack) -> None:
     job, roster = visit.job, visit.project.roster
     for use in job.uses:
         visit.presences.append(
-            marks.enter_context(roster.at_work(job, use.scope, "w" if use.writes else "r"))
+            marks.enter_context(roster.at_work(job, use.scope, WRITES if use.writes else READS))
         )
     for place in {*job.stores, *job.folders} - {use.scope.root for use in job.uses}:
-        visit.presences.append(marks.enter_context(roster.at_work(job, Scope(place), "n")))
+        visit.presences.append(marks.enter_context(roster.at_work(job, Scope(place), ONLY_NAMES)))
 
 
 def open_stores(visit: Visit, leases: ExitStack) -> None:

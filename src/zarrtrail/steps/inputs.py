@@ -34,7 +34,7 @@ _BOOKKEEPING = (".snakemake_timestamp", ".zarrtrail", ".biomero")
 
 
 def open_store(root: Path) -> Hierarchy:
-    """Also a store that has no root document yet, or in which another job is writing its history."""
+    """Open a store, even if it has no root document yet or another job is writing its history."""
     return open_hierarchy(root) if is_shallow(root) or is_zipped(root) else Hierarchy(Tree(root), None)
 
 

@@ -48,7 +48,8 @@ class Keeper:
         """What is asked for a store now."""
         engine, notes = self.project.engine, self.project.notes
         note = notes.written(store)
-        mode, reason, _ = engine.wish(store, note.rule if note else None)
+        wish = engine.wish(store, note.rule if note else None)
+        mode, reason = wish.mode, wish.reason
         if note and note.stays_private:
             mode, reason = "full", note.stays_private
         if mode != "full" and store.is_dir() and is_write_protected(store):
@@ -63,6 +64,7 @@ class Keeper:
             reason,
             location=store,
             wanted=notes.wanted(store),
+            knows_later_jobs=wish.knows_later_jobs,
             named_by_a_rule=engine.named_by_a_rule(store),
         )
 
@@ -109,10 +111,11 @@ class Keeper:
                     write_waiting_steps(store, self.workers)
                     self.project.ledger.forget_seen(store)
 
-    def settle(self, store: Path, *, at_end: bool = False, may_share: bool = True) -> None:
+    def settle(self, store: Path, *, at_end: bool = False, may_stop_at_shared: bool = True) -> None:
         """Bring a store as far towards its rest as the jobs that are left allow.
 
-        `at_end` says that this run has no job left. Without `may_share`, it goes all the way or stays in use.
+        `at_end` says that this run has no job left. Without `may_stop_at_shared`, the store goes all the
+        way or stays in use.
         """
         notes, ledger = self.project.notes, self.project.ledger
         if not notes.is_unsettled(store) or ledger.has_users(store, certain=at_end):
@@ -125,7 +128,7 @@ class Keeper:
                 and not is_shallow(store)
                 and self.project.engine.ownership.may_change_form(store)
             ):
-                is_done = self._settle_full(store, at_end=at_end, may_share=may_share)
+                is_done = self._settle_full(store, at_end=at_end, may_stop_at_shared=may_stop_at_shared)
             else:
                 is_done = at_end  # under `shadow:` it may be on its way here
             if is_done:
@@ -133,16 +136,15 @@ class Keeper:
             if is_done and not is_node(store):
                 notes.set_held(store, None)
 
-    def _settle_full(self, store: Path, *, at_end: bool, may_share: bool) -> bool:
+    def _settle_full(self, store: Path, *, at_end: bool, may_stop_at_shared: bool) -> bool:
         """Returns whether the store is at rest."""
         request = self.request(store)
         held = self.project.notes.held(store) or HeldPlan()
         if request.mode == "full" and request.reason and not at_end:
             return False  # the reason may be a link in a temporary output
-        is_final = (at_end and not self.project.ledger.has_jobs_downstream(store)) or self._may_drop(
-            store, held
-        )
-        if not (is_final or may_share):
+        run_is_over = at_end and not self.project.ledger.has_jobs_downstream(store)
+        is_final = run_is_over or self._may_drop(store, held)
+        if not (is_final or may_stop_at_shared):
             return False
         if not held.drops:
             if request.mode != "full":

@@ -28,7 +28,7 @@ def end_step(visit: Visit) -> None:
 
 
 def record_work(visit: Visit, freed: list[Path], leases: ExitStack) -> None:
-    """Put the step into each store that it made or changed. Its rule is done with the places `freed`."""
+    """Record the step in each store that the job made or changed. Its rule no longer needs `freed`."""
     problems = visit.keeper.problems
     changed = list(_changed(visit, freed))
     products = list(new_stores(visit))
@@ -94,7 +94,7 @@ def write_waiting_steps(visit: Visit) -> None:
 
 
 def let_stores_rest(visit: Visit, freed: list[Path]) -> None:
-    """Settle the job's stores, and those that were kept full only until it had ended. Its own come last."""
+    """Let the stores rest that no job needs any more: first the job's inputs, then those that it made."""
     keeper, notes = visit.keeper, visit.project.notes
     released = set()
     for place in freed:
@@ -102,7 +102,7 @@ def let_stores_rest(visit: Visit, freed: list[Path]) -> None:
             released.update([place] if notes.is_unsettled(place) else _unsettled_in(visit, place))
     # A store that the job was not known to name may have more such jobs, which would each copy it again.
     for store in sorted((released | visit.in_use) - visit.outcomes.keys()):
-        keeper.settle(store, may_share=store in released)
+        keeper.settle(store, may_stop_at_shared=store in released)
     for store in visit.outcomes:
         keeper.settle(store)
 

@@ -39,8 +39,8 @@ class Briefing(Model):
 
     schema_version: Literal[2] = 2
     places: tuple[str, ...] = ()  # those that it names, and that are in use until it has ended
-    upstream: tuple[str, ...] = ()  # those that stay full until it has ended, as the last job downstream
-    behind: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (an input -> the places of the job that made it)
+    kept_full: tuple[str, ...] = ()  # those that stay full until it has ended, as the last job downstream
+    places_of_makers: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (an input -> the places of the job that made it)
     roots: tuple[str, ...] = ()  # the stores among its places that may have no metadata yet
     jobs_of_its_rule: dict[str, int] = {}  # noqa: RUF012 (how many name a place, where that is several)
     own_inputs: tuple[str, ...] = ()  # its inputs in such a store that no other job of its rule has
@@ -57,8 +57,8 @@ class Closing(Model):
     edited: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()  # the files that the run was asked for
     jobs: tuple[str, ...] = ()  # the keys of all jobs
-    doomed: tuple[str, ...] = ()  # what the engine deletes afterwards
-    unnamed: tuple[str, ...] = ()  # the rules that ran, and have no store as an output
+    deleted_afterwards: tuple[str, ...] = ()  # what the engine deletes afterwards
+    rules_without_stores: tuple[str, ...] = ()  # the rules that ran, and have no store as an output
     problems: tuple[Problem, ...] = ()
 
 
@@ -108,7 +108,7 @@ class Run:
 
     def _marks_of(self, job: NamedJob, briefing: Briefing) -> dict[Path, Path]:
         """Each mark that a waiting job has, with its place."""
-        kinds = (("users", briefing.places), ("downstream", briefing.upstream))
+        kinds = (("users", briefing.places), ("downstream", briefing.kept_full))
         return {
             self.folder / kind / key(place) / job.rule / job.key: Path(place)
             for kind, places in kinds
@@ -239,10 +239,11 @@ class Ledger:
             shutil.rmtree(self._own.folder, ignore_errors=True)
         self._alive.close()
 
-    def run_of(self, job: NamedJob) -> Run:
-        """A job that nobody has briefed cannot know who else uses a store, so its run stays undecided."""
+    def run_of(self, job: NamedJob, *, is_last: bool = False) -> Run:
+        """The run that briefed a job. A job without a briefing gets a run in which no store comes to rest."""
         for run in [self._own] if self._own else self.runs():
-            if (run.folder / "jobs" / job.key).exists():
+            # The last job has the same key in all runs, and must not take one whose other jobs are at work.
+            if (run.folder / "jobs" / job.key).exists() and (not is_last or run.closing()):
                 return run
         run = Run(self.folder / "runs" / "unknown")
         run.set_undecided(True)

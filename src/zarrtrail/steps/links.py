@@ -40,7 +40,10 @@ def linked_stores(path: Path, *, hidden: bool = True) -> set[tuple[Path, Path]]:
 
 def replace_links(path: Path, vanishing: Sequence[Path]) -> None:
     """Put real files in the place of links into folders that are about to go."""
+    if not vanishing:
+        return
     for link in list(links_in(path)):
-        if (target := real(link)).exists() and any(map(target.is_relative_to, vanishing)):
+        target = real(link)
+        if target.exists() and any(map(target.is_relative_to, vanishing)):
             link.unlink()
             (shutil.copytree if target.is_dir() else shutil.copy2)(target, link)

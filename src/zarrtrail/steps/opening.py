@@ -4,7 +4,7 @@ import logging
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from zarrtrail.forms.intact import refuse_if_overwritten
+from zarrtrail.forms.overwritten import refuse_if_overwritten
 from zarrtrail.forms.private import copy_shared_files, make_private
 from zarrtrail.forms.restore import restore_in_place
 from zarrtrail.forms.staging import Staging
@@ -30,10 +30,7 @@ def _needs_opening(store: Path, *, private: bool) -> bool:
 
 def bring_into_use(project: Project, store: Path, workers: Workers, *, private: bool = True) -> None:
     """Make a store full, and note what it is to become again. Unless `private`, read-only links will do."""
-    if journal.has_leftovers(store):
-        # Taking the claim waits for a job that is writing a history, and undoes an interrupted change.
-        with keeping_times([store]), journal.changing(store):
-            pass
+    journal.undo_interrupted(store)
     if not _needs_opening(store, private=private):
         return
     refuse_if_overwritten(store, workers)

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 class Problems(list[Problem]):
-    """`where` completes the words "zarrtrail failed"."""
+    """The problems of one job or run. In their messages, `where` follows the words "zarrtrail failed"."""
 
     def __init__(self, where: str = "") -> None:
         super().__init__()

@@ -55,7 +55,7 @@ def finish_product(visit: Visit, product: Product, normalizer: Normalizer) -> No
         visit.outcomes[product.final] = normalized.outcome
         _note_what_is_left(visit, product.final, normalized, examination)
         return
-    if is_ours:
+    if is_ours:  # reached only after a failure
         visit.outcomes[product.final] = keeper.leave_full(product.written, product.final)
 
 
@@ -72,6 +72,8 @@ def _request(visit: Visit, product: Product) -> Request:
     is_temporary = bool(output and output.is_temporary)
     stays_private = output.stays_private if output else None
     project.notes.set_made(product.final, visit.job, is_temporary=is_temporary, stays_private=stays_private)
+    if project.engine.keeping(product.final).is_called_stable(product.final):
+        visit.keeper.problems.add(product.final, "a job has written it, so it does not count as stable")
     # The pipeline's own inputs come to rest first, so that they can give the pool what this store needs.
     has_own_inputs = any(Path(item.snapshot.path) in visit.in_use for item in visit.inputs)
     must_wait = is_temporary or has_own_inputs or project.ledger.has_jobs_downstream(product.final)
@@ -108,5 +110,6 @@ def _note_what_is_left(
         return
     notes.set_held(store, held)
     notes.set_unsettled(store)
-    for source in visit.in_use.intersection(map(Path, normalized.outcome.inputs)) if held.wanted else ():
-        notes.want(source, held.wanted, for_result=store)
+    if held.wanted:
+        for source in visit.in_use.intersection(map(Path, normalized.outcome.inputs)):
+            notes.want(source, held.wanted, for_result=store)

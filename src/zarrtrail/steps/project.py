@@ -20,6 +20,7 @@ class Wish(NamedTuple):
     mode: Mode
     reason: str | None = None  # why that is not the mode that the user has set
     is_asked: bool = True  # if not, a store that has another form keeps it until a job names it
+    knows_later_jobs: bool = True
 
 
 class Engine(Protocol):

@@ -15,6 +15,9 @@ from zarrtrail.store.finder import is_node
 
 # A job that is taken to write, one that is not, and one that only names the place without being watched.
 Role = Literal["w", "r", "n"]
+WRITES: Role = "w"
+READS: Role = "r"
+ONLY_NAMES: Role = "n"
 
 
 class Presence(NamedTuple):
@@ -25,11 +28,11 @@ class Presence(NamedTuple):
 
     @property
     def met_readers(self) -> bool:
-        return self.mark.with_suffix(".r").exists()
+        return self.mark.with_suffix(f".{READS}").exists()
 
     @property
     def met_writers(self) -> bool:
-        return self.mark.with_suffix(".w").exists()
+        return self.mark.with_suffix(f".{WRITES}").exists()
 
 
 class Roster:
@@ -53,7 +56,7 @@ class Roster:
         )
 
     def has_running_writers(self, store: Path) -> bool:
-        return any(mark.name[0] == "w" for mark, _ in self._running(store))
+        return any(mark.name[0] == WRITES for mark, _ in self._running(store))
 
     def running_scopes(self, store: Path) -> list[str]:
         """The parts of a store that are named by jobs whose steps have not ended."""
@@ -74,14 +77,15 @@ class Roster:
         try:
             with ExitStack() as until_the_step_ends:
                 until_the_step_ends.callback(write_mark, own.with_suffix(".ended"))
-                for mark, theirs in self._marks(scope.root) if role != "n" else ():
+                others = [] if role == ONLY_NAMES else self._marks(scope.root)
+                for mark, theirs in others:
                     overlaps = scope.holds(theirs) or theirs.holds(scope)
-                    if overlaps and job.key not in mark.name and mark.name[0] != "n":
+                    if overlaps and job.key not in mark.name and mark.name[0] != ONLY_NAMES:
                         write_mark(mark.with_suffix(f".{role}"))
                         write_mark(own.with_suffix(f".{mark.name[0]}"))
                 yield Presence(own, until_the_step_ends)
         finally:
-            for suffix in ("", ".r", ".w", ".ended"):
+            for suffix in ("", f".{READS}", f".{WRITES}", ".ended"):
                 own.with_suffix(suffix).unlink(missing_ok=True)
 
 
@@ -97,7 +101,7 @@ class RosterOfCommands(Roster):
     @contextmanager
     def at_work(self, job: NamedJob, scope: Scope, role: Role) -> Iterator[Presence]:
         with super().at_work(job, scope, role) as presence:
-            if role == "w" and scope.node != "." and is_node(scope.root):
+            if role == WRITES and scope.node != "." and is_node(scope.root):
                 presence.until_the_step_ends.enter_context(_writing_into(scope.root))
             yield presence
 

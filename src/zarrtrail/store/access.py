@@ -89,7 +89,7 @@ class Readers(NamedTuple):
     everyone: bool
 
     def include(self, others: "Readers") -> bool:
-        """Whether all of those can read what these can."""
+        """Whether everyone in `others` is also among these readers."""
         if self.everyone or others.everyone:
             return self.everyone
         if others.group is not None:

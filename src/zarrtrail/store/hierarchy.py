@@ -85,10 +85,8 @@ class Hierarchy:
         document = self.attributes_path(image.path)
         if not self.tree.has_file(document):
             return
-        if marked_pixels(attributes_in(document, self.tree.document(document))) not in (
-            None,
-            image.identity.iscc,
-        ):
+        marked = marked_pixels(attributes_in(document, self.tree.document(document)))
+        if marked is not None and marked != image.identity.iscc:
             raise RefusedError(
                 f"{self.root / image.path} lay elsewhere when the store was made shallow, so it would get "
                 "another image's pixels. Move the folders back, restore the store, and move them then"

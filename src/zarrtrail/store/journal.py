@@ -14,7 +14,7 @@ from zarrtrail.store import limits, lock, names
 from zarrtrail.store.access import Permissions, file_permissions, make_folder
 from zarrtrail.store.claims import Claim, is_held
 from zarrtrail.store.documents import as_text, check_size, read_model, serialize
-from zarrtrail.store.files import real, sync, write_atomic, write_new
+from zarrtrail.store.files import keeping_times, real, sync, write_atomic, write_new
 from zarrtrail.store.recovery import Journal, Move, checksum, complete, undo
 from zarrtrail.store.tree import Tree
 from zarrtrail.store.workers import Workers
@@ -116,6 +116,13 @@ def changing(root: Path) -> Iterator[None]:
         if not any(str(path).startswith(own) for path in (error.filename, error.filename2)):
             raise
         raise RefusedError(f"{root} is write-protected, or a folder in it is; try chmod -R u+w") from None
+
+
+def undo_interrupted(root: Path) -> None:
+    """Wait for a change that is going on in a store, or undo one that was interrupted."""
+    if has_leftovers(root):
+        with keeping_times([root]), changing(root):
+            pass
 
 
 class Transaction:

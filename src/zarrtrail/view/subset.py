@@ -14,6 +14,7 @@ from zarrtrail.forms.metadata import changed_tallies, with_rewriting_step
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError, RefusedError
 from zarrtrail.provenance.reading import with_ancestors
+from zarrtrail.provenance.references import lies_in, relative
 from zarrtrail.provenance.tallies import Level, Tally
 from zarrtrail.store import consolidated, journal, limits, lock, names, progress
 from zarrtrail.store.array import open_array
@@ -34,11 +35,13 @@ class Subset:
     """The nodes in `only`, all below them and the groups above them; or with no `only`, the whole store.
 
     Nothing else is read. `added` holds the files that are not read from the store as they are.
+    `root` is the group that becomes the root of the copy.
     """
 
-    def __init__(self, files: FullFiles, only: Sequence[str] = ()) -> None:
-        self.files, self.store = files, files.store
-        self._tops = {self._chosen(node) for node in only} or {"."}
+    def __init__(self, files: FullFiles, only: Sequence[str] = (), root: str = ".") -> None:
+        self.files, self.store, self.root = files, files.store, root
+        chosen = [posixpath.join(root, node) if node else node for node in only] or [root]
+        self._tops = {self._chosen(node) for node in chosen if node != "."} or {"."}
         self._on_the_way = set(with_ancestors(self._tops))
         self.added: dict[str, bytes] = {}
         self.paths = dict.fromkeys(self._walk("."))
@@ -122,6 +125,11 @@ class Subset:
 
         return changed_tallies(self.store, encoded, identifier, self.includes)
 
+    def names_in_copy(self) -> dict[str, str]:
+        """Each file's path in the copy, with its path in the store."""
+        below = (path for path in self.paths if lies_in(path, self.root))
+        return {relative(path, self.root): path for path in below}
+
     def add(self, path: str, data: bytes) -> None:
         self.added[path], self.paths[path] = data, None
 
@@ -168,15 +176,16 @@ class Subset:
             self.add(copy, serialize_readable(consolidated.with_entries(copy, stored | own, entries)))
 
     def write_folder(self, folder: Path, workers: Workers) -> None:
-        for parent in with_ancestors(split(path)[0] for path in self.paths):
+        paths = self.names_in_copy()
+        for parent in with_ancestors(split(name)[0] for name in paths):
             (folder / parent).mkdir()
-        with progress.task(f"Copying {self.store.root.name}", len(self.paths), "files") as task:
+        with progress.task(f"Copying {self.store.root.name}", len(paths), "files") as task:
 
-            def write(path: str) -> None:
-                write_new(folder / path, self.blocks(path))
+            def write(name: str) -> None:
+                write_new(folder / name, self.blocks(paths[name]))
                 task.done += 1
 
-            workers.wait_on(write, list(self.paths))
+            workers.wait_on(write, list(paths))
 
 
 class Staged(NamedTuple):
