@@ -260,9 +260,9 @@ def cli(*arguments, status=0, **options):
     return done
 
 
-def snakemake(folder, *arguments, fails=False, program=None, env=None):
+def snakemake(folder, *arguments, fails=False, program=None, env=None, cold=False):
     """Run the real Snakemake, and return its log. Another `program`, or other Python code, starts cold."""
-    is_cold = program or "PYTHONPATH" in (env or {})
+    is_cold = cold or program or "PYTHONPATH" in (env or {})
     program = Path(program or Path(sys.executable).with_name("snakemake"))
     environment = os.environ | {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"} | (env or {})
     words = [*map(str, arguments), "--cores", "2", "--scheduler", "greedy"]

@@ -77,9 +77,14 @@ class Pipeline:
             )
         way = self._random.choice(ways)
         # With `flags`, only its inputs show which store a job reads.
-        endings = {"command": ".zarr", "glob": ".za[r]?", "flags": ".$(echo zarr)"}
-        if way in endings:
-            return path.replace("{s}", "{wildcards.s}").replace(".zarr", endings[way])
+        spelled = path.replace("{s}", "{wildcards.s}")
+        in_the_command = {
+            "command": spelled,
+            "glob": spelled.replace(".zarr", ".za[r]?"),
+            "flags": f"$(echo {spelled.replace('/', '+').replace('.zarr', '=')} | sed 's,+,/,g; s,=,.zarr,')",
+        }
+        if way in in_the_command:
+            return in_the_command[way]
         params[key] = repr(path) if way == "param" else f"lambda wildcards: {path!r}.format(**wildcards)"
         return f"{{params.{key}}}"
 

@@ -143,7 +143,7 @@ def test_the_scripts_of_a_wheel_use_that_wheels_package(folder):
     (site / "zarrtrail/_version.py").write_text('__version__ = "0.0.7"\n')
     # Only Snakemake's own process sees the wheel, as with a conda environment.
     (folder / "Snakefile").write_text(f"import sys\nsys.path.insert(0, {str(site)!r})\n{PIPELINE}")
-    snakemake(folder)
+    snakemake(folder, cold=True)
     assert json.loads((folder / "results/zarrtrail/summary.json").read_text())["toolVersion"] == "0.0.7"
     assert is_shallow(folder / "results/a b.zarr")
     assert (site / "zarrtrail/_assets/envs/zarrtrail.yaml").exists()

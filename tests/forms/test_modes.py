@@ -71,7 +71,7 @@ def test_smallest_drops_image_by_image_and_hides_what_lists_them(tmp_path, zarr_
     outcome = normalized(result, raw, mode="smallest")
     assert (outcome.result, outcome.contract, outcome.attention) == ("normalized", None, False)
     assert {file.relative_to(result).parts[:3] for file in chunk_files(result)} == {("A", "1", "0")}
-    assert not (result / "A/1/0/labels/nuclei").exists()
+    assert not any((result / "A/1/0/labels/nuclei").iterdir())
     for path, key in {".": "plate", "A/1": "well", "A/1/0": "multiscales", "A/1/1": "multiscales"}.items():
         assert key not in ngff(result / path)
         seen = dict(zarr.open_group(result, mode="r")[path].attrs if path != "." else group(result).attrs)

@@ -101,7 +101,7 @@ def test_edited_metadata_comes_back(raw, tmp_path):
     edit_ngff(label, lambda m: m["image-label"].update(colors=[], properties=[{"label-value": 1, "area": 3}]))
     array(result / "0", "r+").attrs["note"] = "mine"
     zarrtrail.record(label, "proofreader", "1")
-    comes_back(result, raw, while_shallow=lambda: not label.exists())
+    comes_back(result, raw, while_shallow=lambda: not any(label.iterdir()))
 
 
 def test_edits_made_while_shallow_survive_a_restore(raw, result):
@@ -130,7 +130,7 @@ def test_only_wholly_inherited_labels_are_dropped(raw, tmp_path, zarr_format):
     (result / "labels/annotated/notes.txt").write_text("mine")
 
     def on_disk():
-        return {path.name for path in (result / "labels").iterdir() if path.is_dir()}
+        return {path.name for path in (result / "labels").iterdir() if path.is_dir() and any(path.iterdir())}
 
     outcome = comes_back(
         result, raw, while_shallow=lambda: on_disk() == {"changed", "new", "recomputed", "annotated"}
@@ -394,7 +394,7 @@ def test_references_skip_a_shallow_input(raw, result, tmp_path):
     referring(result, raw)
     (outcome,) = zarrtrail.normalize(last, snapshot, stable=raw).artifacts
     assert outcome.sources == (str(raw), str(tmp_path / "zarrtrail/sources"))
-    assert not (last / "labels/nuclei").exists()
+    assert not any((last / "labels/nuclei").iterdir())
 
 
 def test_a_subset_of_wells_with_renamed_fields(tmp_path):

@@ -154,3 +154,11 @@ def test_hashing_is_given_the_rules_memory(any_pipeline):
     any_pipeline.write(label("a", "raw", extra="resources: mem_mb=300"), after=NOTING_LIMITS, mode=None)
     any_pipeline.run()
     assert "300000000" in (any_pipeline.folder / "limits").read_text().split()
+
+
+def test_a_run_blocks_warning_reaches_the_output(any_pipeline):
+    block = "rule a:\n    input: 'data/raw.zarr'\n    output: 'table'\n    run:\n"
+    any_pipeline.write(
+        block + "        shell('python step.py add {input} more; echo 1 > {output}')\n", mode=None
+    )
+    assert any_pipeline.run().count("this input was modified while rule a ran") == 1

@@ -4,7 +4,7 @@ import pytest
 
 import zarrtrail
 from snakefiles import brighten, label, reader, rule, store, target
-from stores import chunk_files, contents, files
+from stores import chunk_files, contents, files, is_shallow
 from zarrtrail.snakemake.words import words_in
 
 MODES = pytest.mark.parametrize("mode", ["shallow", "linked"])
@@ -28,7 +28,18 @@ def test_a_later_job_that_overwrites_a_chunk_reaches_no_other_store(pipeline, mo
     assert zarrtrail.verify(pipeline.folder / "results", deep=True).ok
 
 
-@pytest.mark.parametrize("path", ["results/*.zarr", "results/$NAME.zarr", "results/{{a,a}}.zarr", "results"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "$PWD/results/a.zarr",
+        "$(pwd)/results",
+        "$(echo .)/results/a.zarr",
+        "results/*.zarr",
+        "results/$NAME.zarr",
+        "results/{{a,a}}.zarr",
+        "results",
+    ],
+)
 def test_a_glob_or_a_folder_in_the_command_names_its_stores(pipeline, path):
     count = f"NAME=a; find {path} -path '*/a.zarr/0/0.0' | sort -u | wc -l > {{output}}"
     pipeline.write(target(store("a")) + label("a", "raw") + rule("count", "[]", "'count'", count))
@@ -173,3 +184,30 @@ def test_a_store_that_a_job_writes_into_a_stable_place_is_not_relied_on(pipeline
 )
 def test_a_star_that_multiplies_is_no_glob(command, names_everything):
     assert any(not word.strip("*") for word in words_in(command)) == names_everything
+
+
+def test_a_job_that_deletes_the_results_folder_costs_no_result_elsewhere(pipeline):
+    elsewhere = label("a", "raw").replace("results/", "final/")
+    pipeline.write(elsewhere + "rule clean:\n    shell: 'rm -rf results'\n")
+    pipeline.run()
+    assert is_shallow(pipeline.folder / "final/a.zarr")
+    pipeline.run("clean")
+    assert (pipeline.folder / "final/a.zarr/0/0.0").read_bytes() == (pipeline.raw / "0/0.0").read_bytes()
+
+
+def test_a_store_that_a_handler_names_stays_full(any_pipeline):
+    p, handler = (
+        any_pipeline,
+        "SHIPPED = 'results/b.zarr'\nonsuccess:\n    shell('cp -r {SHIPPED} shipped')\n",
+    )
+    p.write(target(store("b")) + label("a", "raw") + label("b", "a") + handler)
+    p.run()
+    assert (p.folder / "shipped/0/0.0").exists()
+    assert (p.shallow(), p.reason("b")) == (["a"], "the handler onsuccess or onerror names it")
+
+
+def test_a_dropped_label_is_still_listed(pipeline):
+    pipeline.write(target(store("b")) + label("a", "raw") + label("b", "a"))
+    pipeline.run()
+    assert [path.name for path in sorted(pipeline["b"].glob("labels/[a-z]*"))] == ["a", "b"]
+    assert not any((pipeline["b"] / "labels/a").iterdir())

@@ -193,3 +193,12 @@ def test_jobs_for_each_well_name_their_own_labels_and_touch_no_other_well(pipeli
     assert (plate / ".zattrs").stat().st_size - size < 2 * 4000
     assert zarrtrail.verify(plate, deep=True).ok
     assert "Nothing to be done" in pipeline.run()
+
+
+def test_a_store_that_a_param_makes_and_a_later_rule_is_declared_to_modify(pipeline):
+    own = "params: 'results/a.zarr'"
+    make = rule("make", "'data/raw.zarr'", "touch('made')", "cp -r {input} {params}", own)
+    edit = rule("edit", "'made'", "touch('edited')", "python step.py add {params} cells", own)
+    pipeline.write(target("edited") + make + edit, steps={"edit": {"in_place": "results/a.zarr"}})
+    pipeline.run()
+    assert (user_steps(pipeline["a"]), pipeline.shallow()) == (["make", "edit"], ["a"])

@@ -64,7 +64,7 @@ def test_nodes_that_a_shallow_store_omits(raw, tmp_path, command):
     result = copy_of(raw, tmp_path / "result.zarr")
     assert normalized(result, raw).result == "normalized"
     for node in ("labels/nuclei", "1"):
-        assert not (result / node).exists()
+        assert not list((result / node).glob("*"))
         assert zarrtrail.log(result / node) == steps(raw / node) != []
     assert json.loads(command("log", result, "--json").stdout) == steps(result)
     assert "Pixel identity check" in command("log", result).stdout

@@ -9,6 +9,7 @@ import pytest
 import zarrtrail
 from stores import SHARED, add_label, attributes, copy_of, edit_json, needs_shared, steps, write_image
 from zarrtrail.provenance import secrets
+from zarrtrail.provenance.secret_values import secrets_in
 from zarrtrail.provenance.secrets import learn_secrets, mask, mask_text, mask_uri
 
 
@@ -222,3 +223,19 @@ def test_what_another_tool_recorded_is_masked_when_it_is_shown(tmp_path, monkeyp
     shown += [(out / name).read_text() for name in (".zattrs", "ro-crate-metadata.json")]
     assert "login = ***" in shown[0]
     assert not [text for text in shown if "4dor" in text]
+
+
+@pytest.mark.parametrize(
+    ("command", "masked"),
+    [
+        ("omero login -u me -w hunter2hunter2 -s host", "omero login -u me -w *** -s host"),
+        ("sshpass -p hunter2hunter2 scp a b", "sshpass -p *** scp a b"),
+        ("curl -u me:hunter2hunter2; cp a b", "curl -u me:***; cp a b"),
+    ],
+)
+def test_the_password_options_of_common_programs(command, masked):
+    assert mask_text(command) == masked
+
+
+def test_a_mapping_of_tokens_holds_secrets_and_a_models_special_tokens_do_not():
+    assert secrets_in({"tokens": {"hub": "hunter2hunter2"}, "special_tokens": ["cell"]}) == {"hunter2hunter2"}

@@ -50,8 +50,8 @@ class Biomero:
         self, name: str, profile: Profile | None, inputs: Sequence[StoreSnapshot], plan: Plan | None
     ) -> Contribution:
         given, workflow = self._given, self._inputs.workflow_id
-        if plan and plan.dropped_images != {"."} and not self.is_wanted:
-            # In BIOMERO's form a plate still lists its wells, and iohub takes it for an empty plate.
+        if plan and not self.is_wanted and any(node.arrays and node.path != "." for node in plan.nodes):
+            # In BIOMERO's form, iohub takes a plate for an empty one, and a listing misses a dropped label.
             return Contribution()
         if profile and (contract := choose_contract(profile, self.contract)):
             manifest = given.manifest if given else manifest_of(workflow, inputs, self._inputs.roots)

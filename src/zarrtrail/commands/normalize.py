@@ -128,7 +128,9 @@ def _normalize(normalizer: Normalizer, store: Path, request: Request) -> Normali
         return normalizer.normalize(store, request)
     if is_shallow(root):
         return Normalized(standing_outcome(root))
-    return Normalized(full_outcome(root, "it is write-protected; try chmod -R u+w", attention=True))
+    return Normalized(
+        full_outcome(root, "it is write-protected; try chmod -R u+w", attention=True, failed=True)
+    )
 
 
 def _normalize_each(normalizer: Normalizer, requests: Mapping[Path, Request]) -> list[Normalized]:

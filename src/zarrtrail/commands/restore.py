@@ -156,7 +156,8 @@ def _refuse_if_needed_elsewhere(folder: Path, pool: Pool) -> None:
     outside = sorted(str(store) for store in users if not store.is_relative_to(folder))
     outside += [f"the store that was at {store}" for store in dict.fromkeys(census.moved + census.doubtful)]
     if outside:
-        doubt = ". If one of them no longer exists, zarrtrail gc says what to do" if census.doubtful else ""
+        forget = shlex.join(["zarrtrail", "gc", str(folder), "--delete", "--forget", "STORE"])
+        doubt = f". For one that no longer exists, run: {forget}" if census.moved or census.doubtful else ""
         raise RefusedError(
             f"the stores in {folder} are full, but {pool.folder} must stay until these are restored too: "
             f"{', '.join(outside)}{doubt}"

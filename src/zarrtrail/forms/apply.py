@@ -170,6 +170,17 @@ def _commit(plan: ProvenPlan, changes: Changes, context: Context) -> None:
             Pool(keeping.pool).dependents.add_note(tree.root / names.PINS, link=not is_copied)
 
     transaction.commit(last_check)
+    if not plan.contribution.contract:  # BIOMERO refuses a dropped label whose folder exists
+        _leave_empty_labels(plan)
+
+
+def _leave_empty_labels(plan: ProvenPlan) -> None:
+    """Whoever lists the folder `labels` must not take a dropped label for one that never existed."""
+    assert plan.drops
+    for node in plan.drops.nodes:
+        if node.image and node.arrays:
+            with suppress(OSError):  # no restore needs it
+                (plan.store.root / node.path).mkdir()
 
 
 def _keeps_shared_files(plan: ProvenPlan) -> bool:

@@ -39,16 +39,27 @@ def _place_of(found: Source) -> Place:
 
 def find_moved(store: ShallowStore, searching: ShallowStore) -> tuple[dict[str, Source], list[str]]:
     """A proven source for each array that has lost its own, and why others still have none."""
+    if not store.hierarchy.sidecar:
+        return {}, []
+    current = relocator(store.hierarchy.sidecar.plan, store.root)
 
     def accept(source: Source) -> bool:
         is_apart = not (source.array.has_links or real(source.array.folder).is_relative_to(store.root))
         return is_apart and searching.locator.holds(source)
 
+    def is_lost(dropped: DroppedArray, held: Source | SourceError) -> bool:
+        """Also if a pool or an origin stands in for its source, as that may not last."""
+        if isinstance(held, SourceError):
+            return True
+        recorded = current(dropped.source)
+        return not recorded.root and real(held.way[0]) != real(recorded.store)
+
     found, problems = {}, []
     for path, held in store.sources(True).items():
-        if isinstance(held, SourceError) and store.hierarchy.dropped[path].source_digest:
+        dropped = store.hierarchy.dropped[path]
+        if dropped.source_digest and is_lost(dropped, held):
             try:
-                found[path] = searching.locator.find(store.hierarchy.dropped[path], accept)
+                found[path] = searching.locator.find(dropped, accept)
             except SourceError as error:
                 problems.append(str(error))
     return found, problems

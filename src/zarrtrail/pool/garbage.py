@@ -13,8 +13,8 @@ from zarrtrail.pool.pins import PIN_NAME, Pool
 from zarrtrail.store import names
 from zarrtrail.store.documents import read_model
 from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_node, is_shallow_zip
-from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.store.finder import is_node, is_pool, is_shallow_zip
+from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.store.ngff import lost_sidecar
 
 _ZIPS = (".zip", ".ozx")
@@ -29,20 +29,20 @@ def stores_and_pools(folder: Path) -> Iterator[Path]:
             children.clear()
             continue
         seen.add(identity)
-        is_pool = names.POOL in files
+        has_pool = names.POOL in files
         has_sidecars = names.SHALLOW in files or names.PINS in files or names.WORK in children
         is_inside = os.path.dirname(path) in in_a_store
         is_zarr = not names.METADATA.isdisjoint(files)
         if is_inside or is_zarr:
             in_a_store.add(path)
-        if is_pool or has_sidecars or (is_zarr and not is_inside):
+        if has_pool or has_sidecars or (is_zarr and not is_inside):
             yield Path(identity)
         if not is_inside:
             zips = (Path(identity, name) for name in files if name.lower().endswith(_ZIPS))
             yield from filter(is_shallow_zip, zips)
         if has_sidecars or ".zarray" in files:
             children.clear()
-        pins = filter(PIN_NAME.fullmatch, children) if is_pool else ()
+        pins = filter(PIN_NAME.fullmatch, children) if has_pool else ()
         children[:] = sorted({*children} - {*pins, "lost+found"})
 
 
@@ -67,6 +67,16 @@ class Census:
         return digest in self.users or digest in self.needed_elsewhere
 
 
+def _has_another_pool(store: Hierarchy, pool: Pool) -> bool:
+    """Such a store's note is not entered here, or each pool would take the other's link for the store."""
+    if not store.sidecar:
+        return False
+    plan = store.sidecar.plan
+    recorded = {array.source.store for array in plan.arrays.values() if array.is_pinned}
+    places = {*map(real, recorded), *(real(store.root / plan.relative.get(path, path)) for path in recorded)}
+    return pool.folder not in places and any(map(is_pool, places))
+
+
 def take_census(pool: Pool, searched: set[Path], gone: Collection[Path] = ()) -> Census:
     """Find out which stores need which pins of a pool.
 
@@ -87,13 +97,18 @@ def take_census(pool: Pool, searched: set[Path], gone: Collection[Path] = ()) ->
             raise RefusedError(problem)
         # A restore falls back on a pin of its source's name, in whichever pool.
         dropped = store.sidecar.plan.arrays.values() if store.sidecar else ()
-        for pin in (*(array.source_digest for array in dropped), *(own.pins if own else ())):
+        for pin in (
+            *(array.source_digest for array in dropped if not array.stable),
+            *(own.pins if own else ()),
+        ):
             census.users[pin or ""].add(root)
         if own:
             tokens.add(own.token)
         if store.sidecar and root.is_dir() and not (own or store.tree.has_file(names.README)):
             found_near.add(store.sidecar.plan.store)
-        elif own and root in searched and not pins.isdisjoint(own.pins):
+        elif (
+            own and root in searched and not pins.isdisjoint(own.pins) and not _has_another_pool(store, pool)
+        ):
             found_near.add(own.token)
             if (root / names.PINS).stat().st_ino not in linked:
                 census.untracked.append(root / names.PINS)
@@ -101,8 +116,11 @@ def take_census(pool: Pool, searched: set[Path], gone: Collection[Path] = ()) ->
     for file, note in notes.items():
         # Format 1 names no pins, so its store may need any.
         needs = pins.intersection(note.pins) if note.token else pins
+        is_forgotten = note.token not in tokens and not pool.dependents.places(note).isdisjoint(
+            map(real, gone)
+        )
         if tracks_its_store(file):
-            if file.stat().st_nlink == 1:
+            if file.stat().st_nlink == 1 or is_forgotten:
                 census.spent_notes.append(file)
             elif note.token not in tokens and needs:
                 census.needed_elsewhere |= needs
@@ -111,7 +129,7 @@ def take_census(pool: Pool, searched: set[Path], gone: Collection[Path] = ()) ->
             census.spent_notes.append(file)
         elif note.token in tokens or (not note.token and note.store in found_near):
             continue
-        elif not pool.dependents.places(note).isdisjoint(map(real, gone)):
+        elif is_forgotten:
             census.spent_notes.append(file)
         elif needs:
             census.needed_elsewhere |= needs

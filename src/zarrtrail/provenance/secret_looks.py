@@ -23,7 +23,9 @@ _SECRET_NAME = re.compile(
 _SECRET_IF_TEXT = re.compile(
     r"(?:^|_|api|auth|access)(?:token|credentials?|basic_auth|web_?hook(?:_ur[il])?)(?:_value|_?\d)?$"
 )
-_SECRET_IF_COLLECTION = re.compile(r"(?:^|_)(?:credentials|web_?hooks?)$")
+_SECRET_IF_COLLECTION = re.compile(
+    r"(?:^|_)(?:credentials|web_?hooks?)$|^tokens$|(?:api|auth|access)_?tokens$"
+)
 _MODEL_TOKEN = re.compile(
     r"(?:^|_)(?:cls|class|pad|mask|sep|unk|bos|eos|start|end|stop|special|patch|image|register|per|split)_token$"
 )
@@ -43,7 +45,8 @@ _BARE_IN_TEXT = re.compile(
     r"|[?&](?:(?:x-amz-|x-goog-)?signature=|(?:sig|key)=(?=[^&\s]{16}))(?P<signature>[^&\s\"']+)"
     r"|(?:://hooks\.[\w.-]+/services|/api/webhooks|\.webhook\.office\.com)/(?P<webhook>[\w/@.-]+)"
     r"|\b(?:authorization: *(?:bearer|basic|token) +|x-api-key: *|bearer +(?=\S{16}))(?P<header>[\w.~+/=-]+)"
-    r"|\bcurl\b[^|;]{0,500}?\s(?:-u|--user)[ =][^\s:]+:(?P<login>\S+)"
+    r"|\bcurl\b[^|;]{0,500}?\s(?:-u|--user)[ =][^\s:]+:(?P<login>[^\s;&|]+)"
+    r"|\b(?:omero\b[^|;]{0,500}?\s-w|sshpass\s+-p)\s*(?P<option>\"[^\"]*\"|'[^']*'|[^\s;&|]+)"
     r"|\b(?P<known>(?-i:(?:gh[pousr]_|hf_|sk-)[A-Za-z0-9]{30,}|A[KS]IA[0-9A-Z]{16}"
     r"|(?:github_pat_|glpat-|xox[abp]-|sk-(?:proj|ant)-)[\w-]{20,}))",
     re.IGNORECASE,

@@ -37,7 +37,7 @@ class Attachment:
 
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
         internals.check_version(workflow)
-        internals.forward_warnings()
+        internals.forward_warnings(workflow)
         self._workflow = workflow
         self._config = config
         self._workdir = real(Path.cwd())

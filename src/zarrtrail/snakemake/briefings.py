@@ -19,6 +19,10 @@ def as_texts(paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(sorted(set(map(str, paths))))
 
 
+def read_while_planning(rule: str) -> str:
+    return f"Snakemake may read it while it plans the rule {rule}"
+
+
 class Dag:
     """All jobs of a run, of which the `waiting` ones have yet to start."""
 
@@ -54,6 +58,7 @@ class Dag:
                 own_inputs=tuple(path for path in in_shared_stores if reading[job.rule, path] == 1),
                 made=as_texts(_near(near, places.made, made_below)),
                 edited=as_texts(_near(near, places.edited, edited_below)),
+                around_outputs=as_texts(near & places.around_outputs),
                 is_complete=not job.lacks_params,
             )
             yield job, briefing
@@ -109,8 +114,8 @@ class Dag:
                 upstream[key].add(place)
         return upstream
 
-    def demands(self, rules: Mapping[str, RulePaths]) -> dict[Path, Demands]:
-        """What Snakemake reads of each place while it plans, and which files in it must exist for that."""
+    def demands(self, rules: Mapping[str, RulePaths], handlers: JobFacts) -> dict[Path, Demands]:
+        """What is read of each place outside any job, and which files in it must exist for planning."""
         places = self._places
         read_by: dict[Path, str] = {}
         inner = defaultdict(set)
@@ -128,9 +133,11 @@ class Dag:
         for name in sorted(rules.keys() - {job.rule for job in self._jobs}):
             if rules[name].plans_with_inputs and rules[name].has_input_functions:
                 read_by.setdefault(Path("/"), name)
+        reasons = {place: read_while_planning(rule) for place, rule in read_by.items()}
+        reasons |= dict.fromkeys(places.named(handlers), "the handler onsuccess or onerror names it")
         return {
-            place: Demands(read_by=read_by.get(place), inner=as_texts(inner[place]))
-            for place in {*read_by, *inner}
+            place: Demands(reason=reasons.get(place), inner=as_texts(inner[place]))
+            for place in {*reasons, *inner}
         }
 
 

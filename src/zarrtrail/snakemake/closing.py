@@ -68,7 +68,8 @@ def _report(
     return totals
 
 
-def _last_line(totals: Summary, results: Path, page: Path) -> str:
+def _last_line(totals: Summary, workspace: Workspace, page: Path) -> str:
+    results, settings = workspace.results, workspace.settings
     stores = totals.artifacts
     if not stores:
         return f"no job has written an OME-Zarr store that its input, output or params name. Report: {page}"
@@ -84,6 +85,12 @@ def _last_line(totals: Summary, results: Path, page: Path) -> str:
     advice = format_advice(totals, "`mode: {}`", "`stable`")
     if advice:
         sentences.append(f"The setting {advice}")
+        if settings.mode in totals.could_save:
+            sentences.append("A new mode applies to a result when it is made again, as with --forceall")
+        if settings.stable and totals.stable_could_save:
+            sentences.append(
+                "A store behind a symbolic link is stable only if the link leads into a `stable` folder"
+            )
     elif all(store.mode in (None, "full") for store in stores):
         sentences.append("No other mode would save space")
     problems = f" with {len(totals.problems)} problem(s)" if totals.problems else ""
@@ -127,6 +134,6 @@ def close_run(
         lines[f"{problem.path}: {problem.message}"] = keeper.project.run.is_news(
             as_noted(problem, workspace.results)
         )
-    lines[_last_line(totals, workspace.results, files["page"])] = True
+    lines[_last_line(totals, workspace, files["page"])] = True
     log.write_text("".join(f"zarrtrail: {line}\n" for line in lines), errors="backslashreplace")
     sys.stderr.writelines(f"zarrtrail: {line}\n" for line, is_news in lines.items() if is_news)

@@ -93,7 +93,7 @@ class Conductor:
             dag = Dag(every_job, readers, self._places)
             saves_space = workspace.settings.saves_space
             if saves_space:
-                for place, demands in dag.demands(workspace.patterns.rules).items():
+                for place, demands in dag.demands(workspace.patterns.rules, self._hooks.handlers).items():
                     run.set_demands(place, demands)
             self._brief(
                 run, {job.key: (job, briefing) for job, briefing in dag.briefings(saves_space=saves_space)}

@@ -4,7 +4,15 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
-from zarrtrail.snakemake.internals import Job, Rule, Workflow, has_action, recognising, unrecognised
+from zarrtrail.snakemake.internals import (
+    Job,
+    Rule,
+    Workflow,
+    handler_facts,
+    has_action,
+    recognising,
+    unrecognised,
+)
 
 
 class Listener(Protocol):
@@ -32,6 +40,7 @@ class Hooks:
         self._running: dict[int, Job] = {}
         self._last: Rule | None = None
         self._is_parsed = False
+        self.handlers = handler_facts([])
         # The original, so that of several includes (in a module and its user) the last one alone counts.
         prepare = functools.partial(type(workflow)._prepare_dag, workflow)
         onstart = workflow._onstart
@@ -70,6 +79,7 @@ class Hooks:
             return handle
 
         workflow = self._workflow
+        self.handlers = handler_facts([workflow._onsuccess, workflow._onerror])
         workflow._onsuccess = then_ended(workflow._onsuccess, True)
         workflow._onerror = then_ended(workflow._onerror, False)
         self._last = self._listener.parsed()

@@ -7,8 +7,9 @@ import inspect
 import logging
 import os
 import re
+import sys
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn, TypeAlias
@@ -65,14 +66,24 @@ def inform(message: str) -> None:
 
 
 class _ToSnakemake(logging.Handler):
+    """Snakemake silences its own logger in the process that it starts for a `run:` block."""
+
+    def __init__(self, is_silenced: bool) -> None:
+        super().__init__(logging.WARNING)
+        self._is_silenced = is_silenced
+
     def emit(self, record: logging.LogRecord) -> None:
-        logger.warning(f"zarrtrail: {record.getMessage()}")
+        if self._is_silenced:
+            sys.stderr.write(f"zarrtrail: {record.getMessage()}\n")
+        else:
+            logger.warning(f"zarrtrail: {record.getMessage()}")
 
 
-def forward_warnings() -> None:
+@recognising()
+def forward_warnings(workflow: Workflow) -> None:
     ours = logging.getLogger("zarrtrail")
     if not any(isinstance(handler, _ToSnakemake) for handler in ours.handlers):
-        ours.addHandler(_ToSnakemake(logging.WARNING))
+        ours.addHandler(_ToSnakemake(workflow.exec_mode.name == "SUBPROCESS"))
         ours.propagate = False
 
 
@@ -241,6 +252,18 @@ def _texts_in_code(code: CodeType) -> Iterator[str]:
             yield from _texts_in_code(constant)
         else:
             yield from texts_in(constant)
+
+
+def handler_facts(handlers: Iterable[FunctionType]) -> JobFacts:
+    """The handlers that run after the last job, as one job with their texts as its commands."""
+    commands = []
+    for handler in handlers:
+        texts = list(_texts_in_code(handler.__code__))
+        texts += texts_in(
+            [handler.__globals__.get(name) for name in handler.__code__.co_names if name != "config"]
+        )
+        commands += [filled_in(text, handler.__globals__) for text in texts]
+    return JobFacts("handlers", {}, {}, (), {}, (), commands=tuple(commands))
 
 
 @recognising()

@@ -58,9 +58,14 @@ class Places:
         return self._places(spelled for job in self._jobs for spelled in self.modified_by(job))
 
     @cached_property
+    def around_outputs(self) -> set[Path]:
+        """The stores that an output lies in."""
+        return set(filter(None, map(self._root, self.outputs.values())))
+
+    @cached_property
     def edited(self) -> set[Path]:
-        """The declared places, and the stores that an output lies in."""
-        return (self.declared | set(filter(None, map(self._root, self.outputs.values())))) - self.made
+        """The places that jobs write to, and that no output is or holds."""
+        return (self.declared | self.around_outputs) - self.made
 
     def modified_by(self, job: JobFacts) -> list[str]:
         updated = [output.path for output in job.outputs if output.update]

@@ -172,8 +172,11 @@ class Scoping:
         )
 
     def _is_an_output(self, root: Path) -> bool:
-        ownership = self._project.engine.ownership
-        return any(place in ownership.made or place in ownership.edited for place in (root, *root.parents))
+        """Whether some job's output is a store, holds it or lies in it."""
+        made = self._project.engine.ownership.made
+        return str(root) in self._briefing.around_outputs or any(
+            place in made for place in (root, *root.parents)
+        )
 
     def _uses(self, root: Path, scopes: list[Scope]) -> list[Use]:
         if not os.path.exists(root):  # the job may make it, unless another job does

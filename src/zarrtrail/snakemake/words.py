@@ -10,6 +10,8 @@ from typing import Any
 _SEPARATORS = re.compile(r"""[\s;&|()<>="'`]+""")
 _LIST_SEPARATORS = re.compile(r"[,:]")
 _VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
+_WORKING_FOLDER = re.compile(r"\$PWD\b|\$\{PWD\}|\$\(pwd\)|`pwd`")
+_SUBSTITUTION = re.compile(r"\$\([^()]*\)|`[^`]*`")
 _BRACES = re.compile(r"\{[^{}]*\}")
 _DOT_COMMAND = re.compile(r"(^|[;&|(\n])\s*\.\s")  # `. script.sh` names no folder
 # Sums, and quoted texts. Those after `-c` are scripts of a shell.
@@ -61,8 +63,9 @@ def _without_times_signs(command: str) -> str:
 
 def words_in(command: str) -> list[str]:
     """Each word of a command that could name a file. A variable or a pair of braces in it becomes `*`."""
+    command = _DOT_COMMAND.sub(r"\1 ", _WORKING_FOLDER.sub(".", _without_times_signs(command)))
     words = []
-    for piece in _pieces(_DOT_COMMAND.sub(r"\1 ", _without_times_signs(command)), _NESTING):
+    for piece in (*_pieces(command, _NESTING), *_pieces(_SUBSTITUTION.sub("${X}", command), _NESTING)):
         piece = piece.removeprefix("file://")
         unknown = _BRACES.sub("\0", _VARIABLE.sub("\0", piece))
         is_all_unknown = not unknown.strip("\0/*" if "\0" in unknown else "/")
@@ -70,6 +73,8 @@ def words_in(command: str) -> list[str]:
             continue
         word = re.sub("\0+", "*", unknown)
         words += [word, *(part for part in _LIST_SEPARATORS.split(word) if part.strip("*/"))]
+        if unknown.startswith("\0/"):  # the variable may be the working folder
+            words.append(f"{word[2:]}*")
     return list(dict.fromkeys(words))
 
 

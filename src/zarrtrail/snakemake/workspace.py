@@ -14,6 +14,7 @@ from zarrtrail.models.outcome import DROPPING_MODES
 from zarrtrail.pool.keeping import Keeping
 from zarrtrail.pool.pins import Pool
 from zarrtrail.provenance.reading import node_steps
+from zarrtrail.snakemake.briefings import read_while_planning
 from zarrtrail.snakemake.patterns import RulePatterns
 from zarrtrail.snakemake.settings import Settings
 from zarrtrail.steps.ledger import Ledger, Run
@@ -107,10 +108,10 @@ class _Workflow:
             return Wish("full", "the setting keep_full names it")
         mode = settings.mode_of(rule)
         if mode in DROPPING_MODES:
-            readers = (demands.read_by for demands in self.run.demands_on(store))
-            reader = next(filter(None, readers), None) or self.workspace.patterns.planning_reader(store)
-            if reader:
-                return Wish("linked", f"Snakemake may read it while it plans the rule {reader}")
+            reader = self.workspace.patterns.planning_reader(store)
+            reasons = [demands.reason for demands in self.run.demands_on(store) if demands.reason]
+            if reasons or reader:
+                return Wish("linked", read_while_planning(reader) if reader else reasons[0])
         return Wish(mode, is_asked=settings.chosen_mode(rule) is not None)
 
     def keeping(self, store: Path) -> Keeping:
@@ -136,7 +137,8 @@ class _Workflow:
         workspace = self.workspace
         if is_store(folder) or not folder.is_dir():
             return [folder]
-        if workspace.ledger.workdir.is_relative_to(folder):
+        # A job that is given the pool may delete it, so no store anywhere must need it then.
+        if workspace.ledger.workdir.is_relative_to(folder) or workspace.pool.folder.is_relative_to(folder):
             return workspace.stores(map(str, self.ownership.made))
         if folder.is_relative_to(workspace.results) or workspace.patterns.rules_near(folder):
             return list(map(real, stores_in(folder)))

@@ -46,6 +46,7 @@ class Briefing(Model):
     own_inputs: tuple[str, ...] = ()  # its inputs in such a store that no other job of its rule has
     made: tuple[str, ...] = ()  # the places near its own that an output is or holds
     edited: tuple[str, ...] = ()  # those that an output lies in, or that a job is declared to modify
+    around_outputs: tuple[str, ...] = ()  # those of its own that an output lies in
     is_complete: bool = False  # its params were known when it was briefed
 
 
@@ -63,10 +64,10 @@ class Closing(Model):
 
 
 class Demands(Model):
-    """What the engine needs of one place while it plans."""
+    """What the engine needs of one place outside any job."""
 
     schema_version: Literal[1] = 1
-    read_by: str | None = None  # the rule for which it reads the stores there
+    reason: str | None = None  # why the stores there must stay full
     inner: tuple[str, ...] = ()  # the inputs and outputs that lie inside those stores
 
 

@@ -24,7 +24,7 @@ class OwnEntry(NamedTuple):
 
 
 def _read(tree: Tree, name: str) -> Json:
-    with suppress(DataError):  # no pixel depends on it
+    with suppress(DataError, FileNotFoundError):  # no pixel depends on it, and a step may have removed it
         if tree.has_file(name):
             return dict(tree.document(name))
     return {}
