@@ -15,15 +15,15 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	python -m compileall -q src
-	pytest -n 3 --dist loadgroup -m "not slow"
+	pytest -n 4 --dist loadgroup -m "not slow"
 
 test-slow: .venv/.dev
 	python -m compileall -q src
-	pytest -n 3 --dist loadgroup -m slow
+	pytest -n 4 --dist loadgroup -m slow
 
 # The concurrency and crash tests, as on a file system whose advisory locks hold on one node only.
 test-without-locks: .venv/.dev
-	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 3 --dist loadgroup -m "not slow" $(CRASH_TESTS)
+	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 4 --dist loadgroup -k "not v3" $(CRASH_TESTS)
 
 # The core tests on the oldest and on the newest dependencies, which `make tools` installs.
 # ngff-zarr's own writer fails with NumPy 2.0 and warns with 2.5, and the oldest ome-zarr has another reader.

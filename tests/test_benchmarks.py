@@ -49,6 +49,7 @@ def test_each_case_prints_its_table_and_leaves_no_data(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_case_takes_turns_with_an_earlier_build(tmp_path):
     if subprocess.run(["git", "-C", PROJECT, "rev-parse", "HEAD"], capture_output=True).returncode:
         pytest.skip("this is not a git checkout")

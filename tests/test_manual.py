@@ -10,6 +10,8 @@ import zipfile
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
+
 import zarrtrail
 from pages import page_text
 from stores import (
@@ -50,6 +52,7 @@ def served_chunk(line, folder):
             server.terminate()
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     printed = served = None
     for language, text in blocks("tutorial.md"):

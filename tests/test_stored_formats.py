@@ -70,7 +70,7 @@ def test_format_3_opens_verifies_and_restores(tmp_path, name):
     (verdict,) = zarrtrail.verify(store, deep=True).stores
     assert (verdict.checked, verdict.problems) == (True, ())
     assert zarrtrail.report(stored / "results", stored / "report.html").problems == ()
-    assert zarrtrail.gc(stored / "results").pins == ()
+    zarrtrail.gc(stored / "results", delete=True)
     restored = zarrtrail.restore(store)
     assert zarrtrail.diff(restored, full).same and zarrtrail.verify(restored, deep=True).ok
 

@@ -239,8 +239,8 @@ def pipeline(tmp_path, in_slurm):
         raw = write_input(tmp_path / f"raw{seed}.zarr", seed=seed)
         first = segment(raw, results / f"first{seed}.zarr")
         second = copy_of(first, results / f"second{seed}.zarr")
-        normalized(first, raw)
-        normalized(second, first)
+        normalized(first, raw, contract=1)
+        normalized(second, first, contract=1)
     zarrtrail.snapshot([tmp_path / "raw1.zarr"], tmp_path / "snapshot.json")
     zarrtrail.normalize(results, tmp_path / "snapshot.json")
     return results

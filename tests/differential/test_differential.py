@@ -17,6 +17,7 @@ EVENTS = 8 if "SEEDS" in os.environ else 4
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_random_pipeline_behaves_as_without_the_two_lines(tmp_path, seed, record_property):
     trial = Trial(tmp_path, seed)
     try:

@@ -5,8 +5,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 import zarrtrail
 from stores import PROJECT, array, files, is_shallow, snakemake, user_steps
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_example_stores_pixels_once_and_then_has_nothing_to_do(tmp_path):

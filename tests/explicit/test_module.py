@@ -14,6 +14,8 @@ import yaml
 import zarrtrail
 from stores import PROJECT, array, files, is_shallow, snakemake, steps, tool, user_steps, write_image
 
+pytestmark = pytest.mark.slow
+
 PIPELINE = """\
 from zarrtrail import MODULE
 

@@ -57,6 +57,7 @@ def named(node, name):
 
 
 @pytest.mark.parametrize("scoped", [True, False])
+@pytest.mark.slow
 def test_the_jobs_of_other_wells_go(tmp_path, scoped):
     plate_at(tmp_path / "raw.zarr", fields=3)
     place = 'well="results/plate.zarr/{row}/{column}",' if scoped else "unscoped=True,"
@@ -97,6 +98,7 @@ include: zarrtrail.RULES
 
 
 @pytest.mark.parametrize("fields", [1, 9])
+@pytest.mark.slow
 def test_jobs_that_each_copied_the_plate(tmp_path, zarr_format, fields):
     earlier = plate_at(tmp_path / "raw.zarr", fields, zarr_format=zarr_format)
     for number, (well, donor) in enumerate(DONORS.items()):

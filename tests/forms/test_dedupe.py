@@ -127,6 +127,7 @@ def test_a_damaged_store_is_left_out_and_a_store_is_no_folder(old):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("name", ["dedupe", "relink"])
+@pytest.mark.slow
 def test_the_same_command_again_completes_one_that_was_killed(tmp_path, name):
     start, folder = tmp_path / "start", tmp_path / "old"
     source = write_image(start / "a.zarr", levels=1, chunks=(2, 16, 20))

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -22,6 +23,8 @@ from stores import (
     write_array,
     write_image,
 )
+
+pytestmark = pytest.mark.slow
 
 choice = st.integers(0, 1000)
 

@@ -1,6 +1,7 @@
 """What one job costs in file operations and bytes. It must not grow with the plate or the project."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from snakefiles import brighten, label, reader, store, target
 
 # Counts what a run opens and lists in stores. Its jobs run in threads of Snakemake's process.
 COUNTING = """
-import atexit, collections, json, sys
+import collections, json, sys
 _counts = collections.Counter()
 def _count(event, arguments):
     if event in ("open", "os.scandir") and ".zarr" in str(arguments[0]).replace(".zarrtrail", ""):
@@ -26,7 +27,11 @@ for _module in (zarrtrail.forms.normalize, zarrtrail.steps.inputs):
     _counted(_module, "discover", lambda store, *_: store.root.stem)
 for _module in (zarrtrail.forms.normalize, zarrtrail.steps.changes):
     _counted(_module, "compare", lambda _, name, *__: name.removesuffix(".zarr"))
-atexit.register(lambda: open("counts.json", "w").write(json.dumps(_counts)))
+import zarrtrail.snakemake.closing as _closing
+def _close_run(*arguments, close_run=_closing.close_run):  # the report reads every store, and is not counted
+    open("counts.json", "w").write(json.dumps(_counts))
+    close_run(*arguments)
+_closing.close_run = _close_run
 """
 
 
@@ -55,6 +60,7 @@ rule given_the_plate:
 
 
 @pytest.mark.parametrize("output", ["flags/{}/{}.done", "results/{}/{}.zarr"])
+@pytest.mark.slow
 def test_four_times_the_wells_cost_each_job_no_more(pipeline, output):
     pipeline.write(PER_WELL, after=COUNTING, steps={"given_its_well": {"in_place": "plate"}})
     operations, sizes = [], []
@@ -97,6 +103,8 @@ def test_a_job_costs_the_same_among_more_samples(pipeline):
         pipeline.add_sample(str(number), seed=number)
     for samples in (2, 12):
         pipeline.run("--config", f"samples={samples}")
+        # Which identities are cached depends on the order in which that run's jobs ended.
+        shutil.rmtree(pipeline.folder / ".snakemake/zarrtrail")
         operations.append(
             counts(pipeline, f"results/{samples - 1}.done", "--config", "samples=0")["operations"]
         )

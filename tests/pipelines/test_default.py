@@ -82,6 +82,7 @@ def test_a_step_waits_while_another_job_may_be_editing_its_document(pipeline):
 
 
 @pytest.mark.parametrize("mode", [None, "shallow"])
+@pytest.mark.slow
 def test_a_shadow_jobs_private_copy_stays_private(pipeline, mode):
     p = pipeline
     edit = "echo edited > {input}; cp {input} {output}"

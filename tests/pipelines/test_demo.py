@@ -41,6 +41,7 @@ def test_the_demo_stores_its_pixels_once_and_lists_its_steps(demo):
     assert "Nothing to be done" in snakemake(PROJECT, "--directory", demo, "--dry-run")
 
 
+@pytest.mark.slow
 def test_the_two_lines_change_neither_the_measurements_nor_the_raw_data(demo, tmp_path):
     shutil.copytree(PROJECT / "workflow/steps", tmp_path / "steps")
     text = (PROJECT / "workflow/Snakefile").read_text()
@@ -58,6 +59,7 @@ def test_the_two_lines_change_neither_the_measurements_nor_the_raw_data(demo, tm
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.slow
 def test_the_two_lines_work_from_an_installed_package(pipeline, tmp_path, origin):
     uv, site = Path(sys.executable).with_name("uv"), tmp_path / "site"
     if origin == "git" and not (PROJECT / ".git").exists():

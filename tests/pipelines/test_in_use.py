@@ -40,6 +40,7 @@ def test_a_later_job_that_overwrites_a_chunk_reaches_no_other_store(pipeline, mo
         "results",
     ],
 )
+@pytest.mark.slow
 def test_a_glob_or_a_folder_in_the_command_names_its_stores(pipeline, path):
     count = f"NAME=a; find {path} -path '*/a.zarr/0/0.0' | sort -u | wc -l > {{output}}"
     pipeline.write(target(store("a")) + label("a", "raw") + rule("count", "[]", "'count'", count))

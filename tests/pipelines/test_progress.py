@@ -97,12 +97,14 @@ def test_a_tracked_job_writes_to_snakemakes_log(any_pipeline, lingering):
     assert any_pipeline.shallow() == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_the_report_rule_does_too(pipeline, lingering):
     pipeline.write(COPY)
     log = pipeline.run(env=lingering(".snakemake/log/*", "Reading for the report"))
     assert "zarrtrail: Reading for the report: 100%" in log
 
 
+@pytest.mark.slow
 def test_an_explicit_rule_writes_to_its_own_log(pipeline, lingering):
     pipeline.write(EXPLICIT, attached=False)
     pipeline.run("snapshot.json", env=lingering("note.log"))

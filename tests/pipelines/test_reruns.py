@@ -24,6 +24,7 @@ rule b:
 SCRIPT = "import step\nstep.label(snakemake.input[0], snakemake.output[0], 'b')\n"
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_rerun(any_pipeline):
     p = any_pipeline
     (p.folder / "b.py").write_text(SCRIPT)
@@ -106,6 +107,7 @@ def test_a_rewritten_source_leaves_dependents_whole_and_gc_clears_up(pipeline):
     assert contents(p.restored("a"))["0/0.0"][0] == 202
 
 
+@pytest.mark.slow
 def test_snakemakes_other_modes(any_pipeline):
     p = any_pipeline
     p.write(CHAIN, attached=False)

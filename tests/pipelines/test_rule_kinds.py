@@ -14,6 +14,8 @@ import zarrtrail
 from snakefiles import CHAIN, brighten, label, reader, rule, store, target
 from stores import contents, copy_of, files, is_shallow, normalized, snakemake, steps, tool, user_steps
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import os
 assert os.system(f"python step.py label {snakemake.input} {snakemake.output} {snakemake.rule}") == 0

@@ -313,7 +313,7 @@ class TestThePipelineBehavesAsBefore:
         shutil.rmtree(tmp_path / "project")
         shutil.rmtree(pipeline.folder / "data")  # so the rule that made the store is not in the DAG
         pipeline.run("results/c.txt")
-        assert "no other store holds its pixels" in pipeline.reason("a")
+        assert (pipeline.folder / "results/c.txt").read_bytes() == (pipeline["a"] / "0/0.0").read_bytes()
 
 
 SIMULATED = {

@@ -10,6 +10,8 @@ from releases import RELEASES, environment_of
 from snakefiles import brighten, label, reader, rule, store, target
 from stores import cli, contents, files, inodes
 
+pytestmark = pytest.mark.slow
+
 RULES = (
     target(store("direct"), store("b"))
     + label("direct", "raw")

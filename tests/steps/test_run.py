@@ -613,6 +613,7 @@ class TestKill:
         assert run(COPY).artifacts[0].sources == (str(source),)
         assert sorted(os.listdir()) == ["in.zarr", "out.zarr"]
 
+    @pytest.mark.slow
     def test_at_any_rename_is_completed_by_a_rerun(self, staged, source, tmp_path):
         command, moment = sh("mkdir -p out.zarr; cp -R in.zarr/. out.zarr"), 1
         while status := interrupted(signal.SIGKILL, moment, command):

@@ -134,6 +134,7 @@ def each_wrong_value_in(file, values=NONSENSE):
     file.write_text(original)
 
 
+@pytest.mark.slow
 def test_any_wrong_value_in_our_record_is_refused_or_harmless(tmp_path):
     raw = write_image(tmp_path / "raw.zarr", levels=1, chunks=(2, 16, 20))
     normalized(result := copy_of(raw, tmp_path / "result.zarr"), raw)
@@ -165,6 +166,7 @@ def test_any_wrong_value_in_metadata_is_an_error_of_ours(tmp_path, zarr_format):
     assert refused > 100
 
 
+@pytest.mark.slow
 def test_39_mb_of_attributes_are_fine(store, tmp_path):
     edit_ngff(store, lambda attributes: attributes.update(properties=["x" * 390] * 100_000))
     result = copy_of(store, tmp_path / "result.zarr")

@@ -71,7 +71,7 @@ class Scene:
                 assert level is None or (level[...] == pixels()).all()
 
 
-@pytest.mark.parametrize("zarr_format", [2, pytest.param(3, marks=pytest.mark.slow)], ids=["v2", "v3"])
+@pytest.mark.slow
 @pytest.mark.parametrize("interrupted", [killed_at, full_disk_at])
 @pytest.mark.parametrize("name", ["normalize", "restore", "restore_to", "record"])
 def test_an_interruption_at_every_write(tmp_path, zarr_format, name, interrupted):
@@ -100,6 +100,7 @@ def test_an_interruption_at_every_write(tmp_path, zarr_format, name, interrupted
     assert number > 10
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_result_full_or_shallow_but_never_half(tmp_path):
     scene = Scene(tmp_path, 2)
     start = copy_of(scene.results, tmp_path / "start")
@@ -147,6 +148,7 @@ main()
 
 
 @pytest.mark.parametrize("signals", [[signal.SIGKILL], [signal.SIGTERM] * 2, [signal.SIGINT]], ids=str)
+@pytest.mark.slow
 def test_real_signals_again_and_again(tmp_path, signals):
     scene = Scene(tmp_path, 2)
     commands = [["normalize", scene.result, "--snapshot", scene.snapshot], ["restore", scene.result]]

@@ -19,6 +19,7 @@ from stores import (
     is_shallow,
     normalized,
     pixels,
+    referring,
     tool,
     unavailable,
     write_image,
@@ -52,7 +53,7 @@ def client(tmp_path):
 
 def made_shallow(raw, result=None, **options):
     result = result or copy_of(raw, raw.with_name("result.zarr"))
-    normalized(result, raw, **options)
+    referring(result, raw, **options)
     assert is_shallow(result)
     return result
 
