@@ -1,8 +1,8 @@
 """`include: zarrtrail.RULES`, at the end of a Snakefile, tracks every rule above it."""
 
-from zarrtrail.snakemake.attachment import Attachment as _ZarrtrailAttachment
+from zarrtrail.snakemake.attachment import attach as _zarrtrail_attach
 
-_zarrtrail = _ZarrtrailAttachment(workflow, config)
+_zarrtrail = _zarrtrail_attach(workflow, config)
 
 
 rule zarrtrail_report:

@@ -9,10 +9,10 @@ from typing import Any
 
 import shipped_package  # noqa: F401
 
+from zarrtrail.files import progress
+from zarrtrail.files.paths import real
 from zarrtrail.forms.ownership import directory_outputs_around
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
-from zarrtrail.store import progress
-from zarrtrail.store.files import real
 
 logger = logging.getLogger("zarrtrail")
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from explicit_job import logger, running
 
 from zarrtrail.commands.normalize import normalize_with
+from zarrtrail.files.documents import write_model
+from zarrtrail.files.names import DEFAULT_POOL
+from zarrtrail.files.paths import real
 from zarrtrail.forms.options import Options, Request
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.pool.keeping import keeping_for
-from zarrtrail.store.documents import write_model
-from zarrtrail.store.files import real
-from zarrtrail.store.names import DEFAULT_POOL
 
 with running(globals()["snakemake"]) as job:
     params = job.params("mode", "contract", "image", "task_id", "embed_iscc", "stable", "volatile", "pool")

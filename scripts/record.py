@@ -5,8 +5,8 @@ import os
 from explicit_job import logger, running
 
 import zarrtrail
-from zarrtrail.store.documents import serialize
-from zarrtrail.store.files import write_atomic
+from zarrtrail.files.documents import serialize
+from zarrtrail.files.durable import write_atomic
 
 # The step ran in another job, so this job's ID would be a false record.
 os.environ.pop("SLURM_JOB_ID", None)

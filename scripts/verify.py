@@ -3,8 +3,8 @@
 from explicit_job import logger, running
 
 import zarrtrail
+from zarrtrail.files.documents import write_model
 from zarrtrail.models.outcome import Verification
-from zarrtrail.store.documents import write_model
 
 with running(globals()["snakemake"]) as job:
     options, output = job.params("deep", "source"), job.output()

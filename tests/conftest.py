@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from stores import PROJECT, copy_of, snakemake, write_image
 from zarrtrail.cli import cli
-from zarrtrail.store.lock import exclusive
+from zarrtrail.files.lock import exclusive
 
 pytest_plugins = ["slurm_guard"]
 

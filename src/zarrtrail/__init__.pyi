@@ -1,10 +1,10 @@
 from ._paths import MODULE as MODULE
 from ._paths import RULES as RULES
 from ._version import __version__ as __version__
+from .biomero.models.canonical import CanonicalInputManifest as CanonicalInputManifest
 from .biomero.models.collection import ShallowCollection as ShallowCollection
 from .biomero.models.collection import ShallowManifest as ShallowManifest
 from .biomero.models.envelope import ImportOptionsEnvelope as ImportOptionsEnvelope
-from .biomero.models.inputs import CanonicalInputManifest as CanonicalInputManifest
 from .biomero.models.reports import RemoteShallowReceipt as RemoteShallowReceipt
 from .biomero.models.reports import ShallowBatchReport as ShallowBatchReport
 from .biomero.models.reports import ShallowOperationReport as ShallowOperationReport

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from zarrtrail.models.errors import InputError
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.finder import is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import node_above
-from zarrtrail.store.nodes import root_and_node
+from zarrtrail.ngff.attributes import ngff_in
+from zarrtrail.ngff.discovery import node_above
+from zarrtrail.ngff.finder import is_shallow
+from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.ngff.nodes import root_and_node
 
 Layers = list[tuple[Any, ...]]
 

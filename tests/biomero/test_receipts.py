@@ -21,7 +21,7 @@ from biomero.handoff import (
     write_input,
 )
 from stores import add_label, array, cli, copy_of, edit_json, edit_ngff, normalized
-from zarrtrail.store.array import StoredArray
+from zarrtrail.ngff.array import StoredArray
 
 OTHER_ID = "00000000-0000-4000-8000-0000000000ff"
 

@@ -10,7 +10,8 @@ import pytest
 
 import zarrtrail
 from stores import add_label, copy_of, pixels, snapshot_of, write_image, write_plate
-from zarrtrail.store import codecs, tree, workers
+from zarrtrail.files import workers
+from zarrtrail.ngff import codecs, tree
 
 
 @pytest.fixture

@@ -29,14 +29,14 @@ from stores import (
     write_image,
     write_plate,
 )
+from zarrtrail.files import limits
+from zarrtrail.files.digests import blake3
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms import portions
 from zarrtrail.forms.election import Election
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.store import limits
-from zarrtrail.store.array import blake3
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.workers import Workers
+from zarrtrail.ngff.hierarchy import open_hierarchy
 
 
 @pytest.fixture

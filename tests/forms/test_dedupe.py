@@ -26,7 +26,7 @@ from stores import (
     write_image,
     write_plate,
 )
-from zarrtrail.store.array import StoredArray
+from zarrtrail.ngff.array import StoredArray
 
 
 @pytest.fixture

@@ -26,8 +26,8 @@ from stores import (
     write_image,
     write_plate,
 )
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.private import make_private
-from zarrtrail.store.workers import Workers
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from stores import (
     write_array,
     write_plate,
 )
-from zarrtrail.store.array import StoredArray
+from zarrtrail.ngff.array import StoredArray
 
 DAMAGE = {"lost": os.unlink, "truncated": lambda chunk: os.truncate(chunk, 5)}
 

@@ -142,7 +142,7 @@ def test_a_secret_from_the_config_reaches_no_file_of_ours(pipeline):
 
 
 NOTING_LIMITS = """
-import zarrtrail.store.workers as workers
+import zarrtrail.files.workers as workers
 def noting(limit, budget=workers.memory_budget):
     with open("limits", "a") as log:
         print(limit, file=log)

@@ -11,13 +11,13 @@ from contextlib import suppress
 import pytest
 
 from stores import cli, pixels, write_image
-from zarrtrail.store import progress
-from zarrtrail.store.workers import Workers
+from zarrtrail.files import progress
+from zarrtrail.files.workers import Workers
 
 # Makes the work long without timing it: a task lasts until its end has appeared in the log.
 LINGERING = """
 import contextlib, glob, os, pathlib, re, time
-from zarrtrail.store import progress
+from zarrtrail.files import progress
 progress.LINE_SECONDS, task = 0.01, progress.task
 @contextlib.contextmanager
 def lingering(description, *arguments):

@@ -17,8 +17,8 @@ from zarrtrail.snakemake.describing import step_of
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
 from zarrtrail.snakemake.packages import imported_packages
 from zarrtrail.snakemake.settings import StepSettings
-from zarrtrail.steps.ledger import Ledger
-from zarrtrail.steps.notes import Notes
+from zarrtrail.steps.ledger import Notes
+from zarrtrail.steps.runs import Ledger
 
 
 @pytest.fixture(autouse=True)

@@ -22,21 +22,21 @@ from stores import (
     write_image,
     write_plate,
 )
+from zarrtrail.files import names
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.recorded import check_recorded
 from zarrtrail.forms.snapshots import snapshot_store
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, compare
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.provenance.describing import data_reference, make_step
-from zarrtrail.provenance.inputs import read_input
 from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.references import lies_in
+from zarrtrail.provenance.step_input import read_input
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.writing import Observed, StepWriter, Target
 from zarrtrail.provenance.zipped import history_file
-from zarrtrail.store import names
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.workers import Workers
 
 WELLS = ("A/1", "A/2", "A/3")
 

@@ -23,10 +23,10 @@ from stores import (
     referring,
     write_image,
 )
+from zarrtrail.files.workers import Workers
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.sizes import format_size
 from zarrtrail.reports.writing import write_reports
-from zarrtrail.store.workers import Workers
 
 NAMES = "tbody td:first-child"
 

@@ -5,15 +5,15 @@ import pytest
 
 from pages import decoded
 from stores import add_label, array, copy_of, edit_ngff, group, normalized, pixels, write_image, write_plate
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import UnsupportedError
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.reports import gallery, planes
 from zarrtrail.reports.facts import gather
 from zarrtrail.reports.thumbnails import Painter
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.workers import Workers
 
 
 def thumbnail(path):

@@ -24,7 +24,7 @@ from stores import (
     write_image,
     write_plate,
 )
-from zarrtrail.store import lock, names
+from zarrtrail.files import lock, names
 
 pytestmark = pytest.mark.xdist_group("slurm")
 

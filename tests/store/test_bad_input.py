@@ -30,7 +30,7 @@ from stores import (
     write_image,
 )
 from zarrtrail.cli import cli as commands
-from zarrtrail.store import limits
+from zarrtrail.files import limits
 
 
 @pytest.fixture

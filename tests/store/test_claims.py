@@ -16,11 +16,11 @@ import pytest
 
 import zarrtrail
 from stores import PROJECT, contents, copy_of, is_shallow, normalized, snapshot_of, write_image
-from zarrtrail.store import claims, journal, lock, names
-from zarrtrail.store.finder import find_stores
-from zarrtrail.store.holders import Holder
-from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
+from zarrtrail.files import claims, journal, lock, names
+from zarrtrail.files.holders import Holder
+from zarrtrail.files.workers import Workers
+from zarrtrail.ngff.finder import find_stores
+from zarrtrail.ngff.tree import Tree
 
 NO_LOCKS = os.environ | {"PYTHONPATH": f"{PROJECT / 'tests/nolocks'}:{os.environ.get('PYTHONPATH', '')}"}
 ELSEWHERE = {"host": "node7", "space": "another"}
@@ -52,7 +52,7 @@ COUNTING = """
 import fcntl, sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from zarrtrail.store import lock
+from zarrtrail.files import lock
 assert fcntl.flock(-1, fcntl.LOCK_EX) is None
 def work(number, counter=Path(sys.argv[1])):
     with lock.lease(counter, alone=number % 2 == 0):
@@ -83,7 +83,7 @@ def test_a_lease_is_shared_or_held_alone_and_leaves_nothing(tmp_path):
 
 HOLDING = """
 import pathlib, sys, time
-from zarrtrail.store import lock
+from zarrtrail.files import lock
 with lock.lease(pathlib.Path(sys.argv[1])):
     print(flush=True)
     time.sleep(600)

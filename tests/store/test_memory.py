@@ -2,8 +2,8 @@
 
 import pytest
 
-from zarrtrail.store import memory
-from zarrtrail.store.limits import MIB
+from zarrtrail.files import memory
+from zarrtrail.files.limits import MIB
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,10 @@ from stores import (
     write_image,
     write_plate,
 )
-from zarrtrail.store.edit import Edits
-from zarrtrail.store.finder import enclosing_store, find_stores
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.edit import Edits
+from zarrtrail.ngff.finder import enclosing_store, find_stores
+from zarrtrail.ngff.hierarchy import open_hierarchy
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(Consolidated|Both zarr.json|Duplicate name|not recognized)"

@@ -28,8 +28,8 @@ from stores import (
     write_image,
     write_plate,
 )
-from zarrtrail.store import volumes
-from zarrtrail.store.array import StoredArray
+from zarrtrail.files import volumes
+from zarrtrail.ngff.array import StoredArray
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 

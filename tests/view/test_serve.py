@@ -25,8 +25,8 @@ from stores import (
     write_image,
     write_plate,
 )
-from zarrtrail.store import limits
-from zarrtrail.store.array import StoredArray
+from zarrtrail.files import limits
+from zarrtrail.ngff.array import StoredArray
 from zarrtrail.view import answers, dropped
 
 

@@ -6,24 +6,23 @@ from functools import cache
 from pathlib import Path
 
 from zarrtrail.biomero.manifest import place_of
-from zarrtrail.biomero.models.inputs import ManagedZarrNode
+from zarrtrail.biomero.models.canonical import ManagedZarrNode
 from zarrtrail.biomero.reports import read_shallow
+from zarrtrail.files import names
+from zarrtrail.files.documents import Json, as_text
+from zarrtrail.files.paths import real
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.forms.store import Need, ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.identity import PixelIdentity
 from zarrtrail.models.shallow import DroppedArray, Plan, PlannedNode, ShallowSidecar
-from zarrtrail.models.snapshot import Place
-from zarrtrail.store import names
-from zarrtrail.store.arguments import Roots
-from zarrtrail.store.array import list_array
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.documents import Json, as_text
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_node
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import read_node
+from zarrtrail.models.snapshot import Place, Roots
+from zarrtrail.ngff.array import list_array
+from zarrtrail.ngff.attributes import ngff_in
+from zarrtrail.ngff.finder import is_node
+from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.multiscales import read_node
 
 _NOT_KEPT = (
     "was made shallow by BIOMERO, whose format does not keep the result's own multiscales metadata, pyramid "

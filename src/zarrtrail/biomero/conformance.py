@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from zarrtrail.biomero.models.canonical import CanonicalInput, CanonicalInputManifest, ZarrLabelComponent
 from zarrtrail.biomero.models.collection import ShallowImageReference
-from zarrtrail.biomero.models.inputs import CanonicalInput, CanonicalInputManifest, ZarrLabelComponent
+from zarrtrail.files import names
 from zarrtrail.models.shallow import Plan
-from zarrtrail.store import names
-from zarrtrail.store.attributes import is_shallow_image
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.tree import Tree
+from zarrtrail.ngff.attributes import is_shallow_image
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.tree import Tree
 
 References = Sequence[ShallowImageReference]
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, get_args
 
-from zarrtrail.biomero.models.inputs import (
+from zarrtrail.biomero.models.canonical import (
     CanonicalInput,
     CanonicalPlateImage,
     CanonicalPlateSource,
@@ -14,8 +14,7 @@ from zarrtrail.biomero.models.inputs import (
     ManagedZarrNode,
     ZarrLabelComponent,
 )
-from zarrtrail.models.snapshot import NodeSnapshot, Place, Profile, StoreSnapshot
-from zarrtrail.store.arguments import Roots
+from zarrtrail.models.snapshot import NodeSnapshot, Place, Profile, Roots, StoreSnapshot
 
 LOCAL_ROOT = "local"  # the file system's root
 

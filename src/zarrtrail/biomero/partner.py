@@ -6,10 +6,12 @@ from typing import Any, get_args
 from uuid import UUID, uuid5
 
 from zarrtrail._version import __version__
-from zarrtrail.biomero.inputs import ManifestInputs
-from zarrtrail.biomero.models.inputs import CanonicalInputManifest
+from zarrtrail.biomero.models.canonical import CanonicalInputManifest
 from zarrtrail.biomero.models.reports import ShallowOperationReport, ShallowOperationReportV2
 from zarrtrail.biomero.projection import OWN_IMAGE, Shallow, choose_contract, manifest_of, project
+from zarrtrail.biomero.snapshot_file import ManifestInputs
+from zarrtrail.files import names
+from zarrtrail.files.documents import Json
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.partner import Contribution
 from zarrtrail.forms.proof import Doubt
@@ -18,9 +20,6 @@ from zarrtrail.models.outcome import Contract, Outcome
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import Profile, StoreSnapshot
 from zarrtrail.provenance.history import slurm_job_id
-from zarrtrail.store import names
-from zarrtrail.store.arguments import as_uuid
-from zarrtrail.store.documents import Json
 
 
 def check_contract(contract: object) -> None:
@@ -101,3 +100,10 @@ class Biomero:
         report = (ShallowOperationReport if contract == 1 else ShallowOperationReportV2)(**fields).to_dict()
         collection = report["collection" if contract == 1 else "manifest"]
         return ({names.BIOMERO_SHALLOW: collection} if shallow else {}) | {names.BIOMERO_REPORT: report}
+
+
+def as_uuid(value: UUID | str | None) -> UUID | None:
+    try:
+        return UUID(value) if isinstance(value, str) else value
+    except ValueError:
+        raise InputError(f"the task ID {value!r} is not a UUID") from None

@@ -8,13 +8,12 @@ from zarrtrail._version import __version__
 from zarrtrail.biomero.conformance import authorities
 from zarrtrail.biomero.manifest import as_canonical
 from zarrtrail.biomero.models import collection as wire
-from zarrtrail.biomero.models.inputs import CanonicalInput, CanonicalInputManifest, ZarrLabelComponent
+from zarrtrail.biomero.models.canonical import CanonicalInput, CanonicalInputManifest, ZarrLabelComponent
+from zarrtrail.files import names
 from zarrtrail.forms.proof import Doubt
 from zarrtrail.models.outcome import Contract
 from zarrtrail.models.shallow import Plan
-from zarrtrail.models.snapshot import Profile, StoreSnapshot
-from zarrtrail.store import names
-from zarrtrail.store.arguments import Roots
+from zarrtrail.models.snapshot import Profile, Roots, StoreSnapshot
 
 Shallow = wire.ShallowCollection | wire.ShallowManifest
 

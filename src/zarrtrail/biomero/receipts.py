@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from zarrtrail.biomero import conformance
+from zarrtrail.biomero.models.canonical import CanonicalInputManifest
 from zarrtrail.biomero.models.envelope import ImportOptionsEnvelope
-from zarrtrail.biomero.models.inputs import CanonicalInputManifest
 from zarrtrail.biomero.models.reports import RemoteShallowReceipt, ShallowBatchReport
 from zarrtrail.biomero.projection import is_local, names_a_container
 from zarrtrail.biomero.reports import Report, read_report, read_shallow, report_checksum
+from zarrtrail.files import names
+from zarrtrail.files.documents import read_json, validate
+from zarrtrail.files.paths import real
 from zarrtrail.models.errors import DataError
-from zarrtrail.store import names
-from zarrtrail.store.documents import read_json, validate
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_node, is_shallow, is_store
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import discover
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import is_node, is_shallow, is_store
+from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
 
 
 class Handoff:

@@ -7,8 +7,8 @@ from pathlib import Path
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from zarrtrail._version import __version__
+from zarrtrail.biomero.models.canonical import CanonicalInputManifest
 from zarrtrail.biomero.models.collection import ShallowCollection, ShallowManifest
-from zarrtrail.biomero.models.inputs import CanonicalInputManifest
 from zarrtrail.biomero.models.reports import (
     RemoteShallowReceipt,
     ShallowBatchReport,
@@ -16,9 +16,9 @@ from zarrtrail.biomero.models.reports import (
     ShallowOperationReportV2,
 )
 from zarrtrail.biomero.projection import Shallow, is_local, local_manifest
-from zarrtrail.store import names
-from zarrtrail.store.documents import read_json, validate
-from zarrtrail.store.hierarchy import Hierarchy
+from zarrtrail.files import names
+from zarrtrail.files.documents import read_json, validate
+from zarrtrail.ngff.hierarchy import Hierarchy
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import sys
 from contextlib import AbstractContextManager
 
-from zarrtrail.store import progress
+from zarrtrail.files import progress
 
 QUIET_SECONDS = 1.0
 

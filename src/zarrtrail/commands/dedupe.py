@@ -7,7 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
-from zarrtrail.forms.duplicates import Election, Member, elect, gather, saving, sources_among
+from zarrtrail.commands.arguments import existing_folder
+from zarrtrail.files import journal, progress
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
+from zarrtrail.forms.duplicates import Duplicates, Member, find_duplicates, gather, saving, sources_among
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.normalize import Normalizer
 from zarrtrail.forms.options import Examination, Options, Request
@@ -23,21 +27,17 @@ from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.outcome import SAVING_MODES, Mode, Outcome, Problem
 from zarrtrail.models.shallow import Sharing
 from zarrtrail.models.status import Deduplication, EqualNodes
+from zarrtrail.ngff.array import list_array
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import enclosing_store, find_stores, is_node
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.pool.keeping import Keeping, keeping_for
-from zarrtrail.steps.links import linked_stores
-from zarrtrail.store import journal, progress
-from zarrtrail.store.arguments import existing_folder
-from zarrtrail.store.array import list_array
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store, find_stores, is_node
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.workers import Workers
+from zarrtrail.steps.symlinks import linked_stores
 
 
-def _groups(election: Election, folder: Path) -> list[EqualNodes]:
+def _groups(duplicates: Duplicates, folder: Path) -> list[EqualNodes]:
     copies = defaultdict(list)
-    for member, equal in election.items():
+    for member, equal in duplicates.items():
         for path, source in equal.items():
             copies[source].append((shown(str(member.root / path), folder), saving(member, path, *source)))
     return [
@@ -51,9 +51,9 @@ def _groups(election: Election, folder: Path) -> list[EqualNodes]:
     ]
 
 
-def _normalize(member: Member, election: Election, request: Request, identifier: Identifier) -> Outcome:
+def _normalize(member: Member, duplicates: Duplicates, request: Request, identifier: Identifier) -> Outcome:
     """Identities only choose the sources. The proof is that of any normalization."""
-    store, equal, findings = open_hierarchy(member.root), election.get(member, {}), []
+    store, equal, findings = open_hierarchy(member.root), duplicates.get(member, {}), []
     nodes = discover(store)
     identifier.remember(member.identified.values())
     for node in ShallowStore(store, identifier).identify(nodes):
@@ -72,10 +72,10 @@ def _normalize(member: Member, election: Election, request: Request, identifier:
         return normalizer.normalize(member.root, request).outcome
 
 
-def _wanted_nodes(election: Election) -> dict[Member, set[str]]:
+def _wanted_nodes(duplicates: Duplicates) -> dict[Member, set[str]]:
     """The images and labels that each source is to give to the pool."""
     wanted = defaultdict(set)
-    for equal in election.values():
+    for equal in duplicates.values():
         for source, path in equal.values():
             if not source.is_stable:
                 wanted[source].add(path)
@@ -89,18 +89,18 @@ def _digests(member: Member, nodes: set[str], identifier: Identifier) -> set[str
 
 
 def _apply(
-    members: list[Member], election: Election, request: Request, identifier: Identifier
+    members: list[Member], duplicates: Duplicates, request: Request, identifier: Identifier
 ) -> list[Outcome]:
     """A source comes before its copies, so the pool has what they need."""
-    wanted = _wanted_nodes(election)
-    chosen = [member for member in members if member in election or member in wanted]
+    wanted = _wanted_nodes(duplicates)
+    chosen = [member for member in members if member in duplicates or member in wanted]
     outcomes = []
     with progress.task("Normalizing", len(chosen), "stores") as task:
         for member in chosen:
             try:
                 giving = replace(request, wanted=_digests(member, wanted[member], identifier))
-                if member in election:
-                    outcomes.append(_normalize(member, election, giving, identifier))
+                if member in duplicates:
+                    outcomes.append(_normalize(member, duplicates, giving, identifier))
                 else:
                     share_store(member.root, giving, Sharing(), identifier)
             except (ZarrtrailError, OSError) as error:
@@ -152,13 +152,13 @@ def dedupe(
     identifier, problems = Identifier(Workers(threads)), list[Problem]()
     sources = {store for place in request.keeping.stable for store in _stores_in(place)}
     members = gather([*sorted(sources), *changeable], sources, identifier, problems)
-    elections = {other: elect(members, other) for other in {*SAVING_MODES, mode}}
-    groups = {other: _groups(election, top) for other, election in elections.items()}
+    by_mode = {other: find_duplicates(members, other) for other in {*SAVING_MODES, mode}}
+    groups = {other: _groups(duplicates, top) for other, duplicates in by_mode.items()}
     return Deduplication(
         mode=mode,
         stores=len(sources.union(stores)),
         groups=tuple(groups[mode]),
         could_save={other: sum(group.size for group in groups[other]) for other in SAVING_MODES},
         problems=tuple(found.model_copy(update={"path": shown(found.path, top)}) for found in problems),
-        summary=summarize(_apply(members, elections[mode], request, identifier), top) if apply else None,
+        summary=summarize(_apply(members, by_mode[mode], request, identifier), top) if apply else None,
     )

@@ -7,6 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.biomero.adoption import adopt
+from zarrtrail.commands.arguments import as_roots, search_places
+from zarrtrail.files.documents import Json
+from zarrtrail.files.paths import StrPath
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.difference import ACROSS_FORMATS, Item, pair_by_content, pair_by_path
 from zarrtrail.identities.identifier import Identifier
@@ -15,14 +19,11 @@ from zarrtrail.identities.microscope import identify_scenes, is_microscope_file
 from zarrtrail.models.difference import Difference, NodePair, Parting
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.identity import EQUALITY_KEYS
+from zarrtrail.models.snapshot import Roots
+from zarrtrail.ngff.axes import read_axes
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.nodes import root_and_node
 from zarrtrail.provenance.history import parting, steps_in
-from zarrtrail.store.arguments import Roots, as_roots, search_places
-from zarrtrail.store.axes import read_axes
-from zarrtrail.store.documents import Json
-from zarrtrail.store.files import StrPath
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.nodes import root_and_node
-from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from zarrtrail.biomero.models.envelope import ImportOptionsEnvelope, ShallowZarrImportOperation
 from zarrtrail.biomero.models.reports import ShallowBatchReport
+from zarrtrail.files.documents import read_model, write_model
+from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import InputError
-from zarrtrail.store.documents import read_model, write_model
-from zarrtrail.store.files import StrPath, real
 
 
 def envelope(batch: StrPath, output: StrPath | None = None) -> ImportOptionsEnvelope:

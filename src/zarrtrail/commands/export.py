@@ -4,16 +4,17 @@ import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from zarrtrail.commands.arguments import as_roots, search_places
 from zarrtrail.exports.archive import write_zip
 from zarrtrail.exports.contents import prepare
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError
-from zarrtrail.store.arguments import as_roots, search_places
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store
-from zarrtrail.store.nodes import root_and_node
-from zarrtrail.store.workers import Workers
+from zarrtrail.ngff.finder import enclosing_store
+from zarrtrail.ngff.nodes import root_and_node
+from zarrtrail.view.copies import new_copy
 from zarrtrail.view.files import FullFiles
-from zarrtrail.view.subset import Subset, staged
+from zarrtrail.view.subset import Subset
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +50,9 @@ def export(
     kind = destination.suffix.lower()
     if kind == ".ozx" and files.store.zarr_format(".") != 3:
         raise InputError(f"an .ozx holds only Zarr v3, and {store} is v2; export it as a .zip or a folder")
-    with staged(destination, files.store.root) as (partial, scratch):
-        subset = Subset(files, [only] if isinstance(only, str) else list(only), node)
+    # The crate says when it was written, so no two exports are equal.
+    with new_copy(files.store, destination, is_repeatable=False) as (partial, scratch):
+        subset = Subset.choose(files, [only] if isinstance(only, str) else list(only), node)
         tallies = subset.encode_ahead(scratch, workers)
         names = [authors] if isinstance(authors, str) else list(authors)
         prepare(subset, tallies, destination.name, license, names)

@@ -4,18 +4,18 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from zarrtrail.commands.arguments import existing_folder
+from zarrtrail.files import names
+from zarrtrail.files.documents import read_model
+from zarrtrail.files.paths import StrPath, as_paths
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.models.status import Garbage
+from zarrtrail.ngff.finder import is_pool
+from zarrtrail.pool.census import Census, stores_and_pools, take_census
 from zarrtrail.pool.freeing import fit_readers, held_alone, refresh_notes, remove_pin
-from zarrtrail.pool.garbage import Census, stores_and_pools, take_census
 from zarrtrail.pool.pins import Pool
 from zarrtrail.pool.space import bytes_held, wholly_linked
-from zarrtrail.store import names
-from zarrtrail.store.arguments import as_paths, existing_folder
-from zarrtrail.store.documents import read_model
-from zarrtrail.store.files import StrPath
-from zarrtrail.store.finder import is_pool
 
 
 def _census(pool: Pool, results: Path, gone: list[Path]) -> Census:

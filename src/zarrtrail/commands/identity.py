@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Literal
 
+from zarrtrail.files.paths import StrPath
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.snapshots import snapshot_store
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.iscc_bio_engine import identify_node
 from zarrtrail.identities.microscope import identify_scenes, is_microscope_file
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.identity import PixelIdentity
-from zarrtrail.store.files import StrPath
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import images_and_labels
-from zarrtrail.store.workers import Workers
+from zarrtrail.ngff.discovery import images_and_labels
+from zarrtrail.ngff.hierarchy import open_hierarchy
 
 
 def identity(

@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 
 from zarrtrail._paths import ASSETS
+from zarrtrail.commands.arguments import existing_folder
+from zarrtrail.files.durable import write_atomic
+from zarrtrail.files.paths import StrPath
 from zarrtrail.models.errors import InputError
-from zarrtrail.store.arguments import existing_folder
-from zarrtrail.store.files import StrPath, write_atomic
 
 logger = logging.getLogger(__name__)
 

@@ -2,12 +2,12 @@
 
 from typing import Any, Literal, overload
 
+from zarrtrail.files.paths import StrPath
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.ngff.nodes import require_node, root_and_node
 from zarrtrail.provenance.methods import methods as paragraph
 from zarrtrail.provenance.reading import node_steps, store_steps
-from zarrtrail.store.files import StrPath
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.nodes import require_node, root_and_node
 
 
 @overload

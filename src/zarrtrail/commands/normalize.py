@@ -5,10 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import UUID
 
-from zarrtrail.biomero.inputs import ManifestInputs, read_snapshot_file
 from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
+from zarrtrail.biomero.snapshot_file import ManifestInputs, read_snapshot_file
+from zarrtrail.commands.arguments import as_roots
+from zarrtrail.files import names, progress
+from zarrtrail.files.documents import write_model
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.normalize import Normalizer
 from zarrtrail.forms.options import Normalized, Options, Request
 from zarrtrail.forms.outcomes import failed_outcome, full_outcome, has_own_sidecars, standing_outcome
@@ -17,14 +22,9 @@ from zarrtrail.forms.summary import pins_of, summarize
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.outcome import Contract, Mode, Summary
+from zarrtrail.ngff.finder import find_stores, is_node, is_shallow, is_store
 from zarrtrail.pool.keeping import keeping_for
-from zarrtrail.steps.links import linked_stores
-from zarrtrail.store import names, progress
-from zarrtrail.store.arguments import as_roots
-from zarrtrail.store.documents import write_model
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_store
-from zarrtrail.store.workers import Workers
+from zarrtrail.steps.symlinks import linked_stores
 
 
 def normalize(

@@ -6,10 +6,10 @@ from uuid import uuid4
 
 import zarr
 
+from zarrtrail.commands.arguments import as_roots, search_places
+from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import DataError, InputError
-from zarrtrail.store.arguments import as_roots, search_places
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.nodes import require_node, root_and_node
+from zarrtrail.ngff.nodes import require_node, root_and_node
 from zarrtrail.view.zarr_store import FullStore, Opening
 
 logger = logging.getLogger(__name__)

@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from zarrtrail.commands.arguments import stores_at
+from zarrtrail.files import progress
+from zarrtrail.files.access import is_write_protected
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms import protecting
-from zarrtrail.forms.older import has_older_links
 from zarrtrail.forms.outcomes import own_outcome
 from zarrtrail.forms.relinking import pool_for
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.status import Protection
+from zarrtrail.ngff.finder import is_node, is_pool
+from zarrtrail.older.format2 import may_link_to_raw_data
 from zarrtrail.pool.keeping import keeping_for
 from zarrtrail.pool.pins import Pool
-from zarrtrail.store import progress
-from zarrtrail.store.access import is_write_protected
-from zarrtrail.store.arguments import stores_at
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_node, is_pool
-from zarrtrail.store.workers import Workers
 
 
 def _own_pools(stores: list[Path], named: Path) -> list[Pool]:
@@ -29,7 +29,7 @@ def _own_pools(stores: list[Path], named: Path) -> list[Pool]:
 def _may_stay_linked(store: Path) -> bool:
     """Whether a store is a result that may share its files. Raw data has no outcome."""
     outcome = own_outcome(store)
-    is_meant_to = has_older_links(store) or bool(outcome and outcome.mode != "full")
+    is_meant_to = may_link_to_raw_data(store) or bool(outcome and outcome.mode != "full")
     return is_meant_to and not is_write_protected(store)
 
 
@@ -48,8 +48,8 @@ def protect(
     keeping = keeping_for(real(path), pool, stable)
     unprotected = list(filter(protecting.is_unprotected, stores))
     results = [store for store in stores if _may_stay_linked(store) and not keeping.is_stable(store)]
-    for older_pool in _own_pools(unprotected, real(path)):
-        protecting.adopt_older_pins(older_pool, results)
+    for own_pool in _own_pools(unprotected, real(path)):
+        protecting.adopt_pins(own_pool, results)
 
     workers, protected, problems = Workers(threads), [], []
     with progress.task("Protecting", len(unprotected), "stores") as task:

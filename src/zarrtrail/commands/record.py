@@ -7,21 +7,22 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from zarrtrail.files import journal
+from zarrtrail.files.addresses import is_sealed, sealed_kind
+from zarrtrail.files.paths import StrPath
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, compare
 from zarrtrail.identities.microscope import microscope_extra
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.provenance import Step
+from zarrtrail.ngff.finder import is_node
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.provenance.describing import make_step
-from zarrtrail.provenance.inputs import StepInput
+from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.writing import Observed, StepWriter, Target, root_and_scope
-from zarrtrail.steps.inputs import identify, read_inputs, tallies_of
-from zarrtrail.store import journal
-from zarrtrail.store.files import StrPath
-from zarrtrail.store.finder import is_node, is_zipped
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.workers import Workers
+from zarrtrail.steps.examining import identify, read_inputs, tallies_of
 
 logger = logging.getLogger(__name__)
 
@@ -52,9 +53,10 @@ def record(
     path = Path(store)
     if not path.exists():
         raise InputError(f"{store} does not exist")
+    if is_sealed(path):
+        raise InputError(f"{store} is {sealed_kind(path)}, which is never modified")
     if not is_node(path):
-        kind = "a zipped store, which is never modified" if is_zipped(path) else "not a Zarr group or array"
-        raise InputError(f"{store} is {kind}")
+        raise InputError(f"{store} is not a Zarr group or array")
     step = make_step(
         software,
         software_version,

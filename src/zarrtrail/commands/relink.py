@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from zarrtrail.commands.arguments import search_places, stores_at
+from zarrtrail.files import journal, names, progress
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.relinking import find_moved, pool_for, take_sources
 from zarrtrail.forms.sources import Search
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.status import Relinked, Relinking
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.pool.keeping import Keeping
-from zarrtrail.store import journal, names, progress
-from zarrtrail.store.arguments import search_places, stores_at
-from zarrtrail.store.files import StrPath, keeping_times, real
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.workers import Workers
 
 
 def _relink(path: Path, named: Path, identifier: Identifier, search: Search) -> Relinked:

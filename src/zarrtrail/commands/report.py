@@ -5,19 +5,14 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from zarrtrail.commands.arguments import stores_at
+from zarrtrail.files.paths import StrPath, as_paths, real, real_up_to_last_name
+from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError, RefusedError
 from zarrtrail.models.outcome import Summary
+from zarrtrail.ngff.finder import is_store
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.steps.job_notes import read_jobs, written_stores
-from zarrtrail.store.arguments import as_paths, stores_at
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_store
-from zarrtrail.store.workers import Workers
-
-
-def _as_listed(path: Path) -> Path:
-    """Absolute, but a staged link keeps its own name and place."""
-    return real(path.parent) / path.name if path.is_symlink() else real(path)
 
 
 def _again(given: list[Path], folder: Path, page: Path) -> str:
@@ -41,7 +36,7 @@ def report(
     given = as_paths(paths)
     if not given:
         raise InputError("name at least one store or folder")
-    stores = list(dict.fromkeys(_as_listed(store) for path in given for store in stores_at(path)))
+    stores = list(dict.fromkeys(real_up_to_last_name(store) for path in given for store in stores_at(path)))
     noted = (store for path in given if not is_store(path) for store in written_stores(real(path)))
     stores += sorted(set(filter(is_store, noted)).difference(stores))  # a pipeline's outputs elsewhere
     targets = [Path(target) if target else None for target in (output, summary, batch)]
@@ -49,7 +44,7 @@ def report(
     for target in filter(None, targets):
         if not roots.isdisjoint((real(target), *real(target).parents)):
             raise RefusedError(f"{target} lies in a store; write reports beside the stores")
-    folders = (_as_listed(path).parent if is_store(path) else real(path) for path in given)
+    folders = (real_up_to_last_name(path).parent if is_store(path) else real(path) for path in given)
     folder = Path(os.path.commonpath(list(folders)))
     jobs = [read_jobs(real(path)) for path in given if not is_store(path)]
     return write_reports(

@@ -1,7 +1,6 @@
 """`restore`, in place or to a new path."""
 
 import logging
-import os
 import shlex
 import shutil
 from collections import Counter
@@ -10,45 +9,37 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
+from zarrtrail.commands.arguments import as_roots, search_places, stores_at
+from zarrtrail.files import journal, lock, names, progress
+from zarrtrail.files.addresses import is_sealed, sealed_kind
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.overwritten import refuse_if_overwritten
 from zarrtrail.forms.private import make_private, shared_files
-from zarrtrail.forms.restore import keeping_engine_times, restore_arrays, restore_copy
-from zarrtrail.forms.sources import Search, Source, SourceError, recorded_sources
+from zarrtrail.forms.restore import keeping_engine_times, restore_arrays
+from zarrtrail.forms.sources import Search, Source, SourceError
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.sizes import format_size
+from zarrtrail.models.snapshot import Roots
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import has_shallow_sidecar, is_linked, is_node, is_pool, is_shallow, is_store
+from zarrtrail.pool.census import stores_and_pools, take_census
 from zarrtrail.pool.freeing import refresh_notes
-from zarrtrail.pool.garbage import stores_and_pools, take_census
 from zarrtrail.pool.pins import Pool
-from zarrtrail.store import journal, lock, names, progress
-from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
-from zarrtrail.store.files import StrPath, keeping_times, real
-from zarrtrail.store.finder import is_linked, is_node, is_pool, is_shallow, is_shallow_zip, is_store
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.workers import Workers
+from zarrtrail.view.copies import copy_whole_store
 
 logger = logging.getLogger(__name__)
 
 Opener = Callable[[Path], ShallowStore]
 
 
-def _check_destination(store: ShallowStore, given: Path) -> None:
-    sources = recorded_sources(sidecar.plan, store.root) if (sidecar := store.hierarchy.sidecar) else ()
-    for other in (store.root, *map(Path, sources)):
-        if real(given).is_relative_to(other):
-            raise RefusedError(
-                f"{given} is or lies in {other}; choose a path outside the store and its sources"
-            )
-    if os.path.lexists(given) and not is_node(real(given)):
-        raise InputError(f"{given} exists already; choose a new path")
-
-
 def _make_full(store: ShallowStore, output: Path | None, link: bool) -> int:
     """Returns the bytes of dropped arrays that were copied."""
     if output:
-        _check_destination(store, output)
-        return restore_copy(store, real(output), link=link)
+        return copy_whole_store(store, output, link=link)
     refuse_if_overwritten(store.root, store.identifier.workers)
     if not store.hierarchy.sidecar:
         return 0
@@ -58,8 +49,8 @@ def _make_full(store: ShallowStore, output: Path | None, link: bool) -> int:
 
 def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) -> None:
     root = real(path)
-    if not output and is_shallow_zip(root):
-        raise InputError(f"{path} is a zipped store, which is never changed; give -o DEST")
+    if not output and is_sealed(root) and has_shallow_sidecar(root):
+        raise InputError(f"{path} is {sealed_kind(root)}, which is never changed; give -o DEST")
     changes = output is None and is_node(root) and (is_shallow(root) or journal.has_leftovers(root))
     with ExitStack() as held:
         if changes:
@@ -118,9 +109,7 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
                 f"restoring {folder} takes at least {format_size(needed[device])}, and {format_size(free)} "
                 f"is free at {place}. Nothing was changed. Free some space, or use --link"
             )
-    failed = [
-        store for store in found if store not in targets and (is_shallow(store) or is_shallow_zip(store))
-    ]
+    failed = [store for store in found if store not in targets and has_shallow_sidecar(store)]
     for store in failed:
         command = f"zarrtrail restore {shlex.quote(str(store))} -o DEST"
         logger.error("%s is a link or a zip, and stays shallow; run: %s", store, command)
@@ -168,9 +157,10 @@ def _restore_part(
     path: Path, only: list[str], output: Path, search: Search, roots: Roots, workers: Workers
 ) -> None:
     from zarrtrail.view.files import FullFiles  # it imports zarr, which costs 0.4 s
-    from zarrtrail.view.subset import write_part
+    from zarrtrail.view.subset import copy_part
 
-    write_part(files := FullFiles(real(path), search, roots), only, output, workers)
+    files = FullFiles(real(path), search, roots)
+    copy_part(files, only, output, workers)
     for warning in files.warnings:
         logger.warning("%s", warning)
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
-from zarrtrail.biomero.partner import check_contract
-from zarrtrail.forms import older
+from zarrtrail.biomero.partner import as_uuid, check_contract
+from zarrtrail.files.paths import StrPath, as_paths, real, real_up_to_last_name
+from zarrtrail.forms import unprotected
 from zarrtrail.forms.options import check_mode
 from zarrtrail.forms.outcomes import link_outcome, standing_outcome
 from zarrtrail.forms.private import make_private
@@ -18,6 +19,7 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult, Summary, default_mode
 from zarrtrail.models.provenance import Step
+from zarrtrail.ngff.finder import enclosing_store, find_stores
 from zarrtrail.provenance.describing import data_reference, make_step
 from zarrtrail.steps.command import (
     CommandEngine,
@@ -29,15 +31,12 @@ from zarrtrail.steps.command import (
 )
 from zarrtrail.steps.course import carry_out
 from zarrtrail.steps.job import Job, Output
-from zarrtrail.steps.links import replace_links
+from zarrtrail.steps.private_inputs import PrivateInput
 from zarrtrail.steps.process import Supervisor
 from zarrtrail.steps.project import Recording
-from zarrtrail.steps.scopes import place_of, stores_in
-from zarrtrail.steps.staging import StagedInput
+from zarrtrail.steps.scopes import stores_in
+from zarrtrail.steps.symlinks import replace_links
 from zarrtrail.steps.visit import Visit
-from zarrtrail.store.arguments import as_paths, as_uuid
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store, find_stores
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +80,9 @@ def _job(step: Step, inputs: list[str], outputs: list[Path], threads: int | None
 
 def _output(path: Path) -> Output:
     is_inside_a_store = enclosing_store(real(path)) not in (None, real(path))
-    return Output(place_of(path), place_of(path), may_hold_stores=not is_inside_a_store)
+    return Output(
+        real_up_to_last_name(path), real_up_to_last_name(path), may_hold_stores=not is_inside_a_store
+    )
 
 
 def _summary(visit: Visit, outputs: list[Path]) -> Summary:
@@ -91,12 +92,12 @@ def _summary(visit: Visit, outputs: list[Path]) -> Summary:
         for output in outputs:
             around = enclosing_store(real(output))
             for store in [around] if around and not output.is_symlink() else find_stores(output) or [output]:
-                place = place_of(store)
+                place = real_up_to_last_name(store)
                 if place in visit.outcomes:
                     outcomes.append(visit.outcomes[place])
                 elif store.is_symlink():
                     outcomes.append(link_outcome(store))
-                elif place in visit.changed or place == place_of(output) or around:
+                elif place in visit.changed or place == real_up_to_last_name(output) or around:
                     outcomes.append(standing_outcome(store))
         outcomes = list({outcome.path: outcome for outcome in outcomes}.values())
         return summarize(outcomes, real("."), visit.keeper.problems, pins=pins_of(outcomes))
@@ -174,7 +175,9 @@ def _run_job(
         project_of_one_job(engine, recording) as project,
         ExitStack() as private_copies,
     ):
-        staged = [StagedInput(path, private_copies) for path in _outermost(given)]
+        staged = [PrivateInput(path, private_copies) for path in _outermost(given)]
+        for item in staged:
+            item.take_links()
         inputs = _with_their_stores(given)
         refuse_overlap(list(map(Path, inputs)), results)
         job = _job(step, inputs, results, threads)
@@ -185,7 +188,7 @@ def _run_job(
             engine.modified_inputs = lambda: visit.changed - set(job.stores)
             with signal_handlers, private_copies:
                 for store in job.stores:
-                    if older.is_pinned(store, engine.keeping(store).pool):
+                    if unprotected.is_pinned(store, engine.keeping(store).pool):
                         make_private(store, visit.keeper.workers)
                 for item in staged:
                     words[:] = item.restore(words, results, Identifier(visit.keeper.workers))
@@ -214,7 +217,9 @@ def _normalize_untouched(visit: Visit, outputs: list[Path]) -> None:
     """An output that the command left as it was gets no step. It may be that of a run that was killed."""
     keeper = visit.keeper
     made = {use.scope.root for use in visit.job.uses if use.makes}
-    for store in made.intersection(map(place_of, outputs)) - visit.outcomes.keys() - visit.changed:
+    for store in (
+        made.intersection(map(real_up_to_last_name, outputs)) - visit.outcomes.keys() - visit.changed
+    ):
         logger.warning("the command left %s as it was, so no step is recorded in it", store)
         with keeper.problems.guarded(store):
             normalizer = keeper.normalizer([item.snapshot for item in visit.inputs])

@@ -3,15 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+from zarrtrail.biomero.models.canonical import CanonicalInput, CanonicalInputManifest
 from zarrtrail.biomero.models.collection import ShallowCollection, ShallowManifest
 from zarrtrail.biomero.models.envelope import ImportOptionsEnvelope
-from zarrtrail.biomero.models.inputs import CanonicalInput, CanonicalInputManifest
 from zarrtrail.biomero.models.reports import (
     RemoteShallowReceipt,
     ShallowBatchReport,
     ShallowOperationReport,
     ShallowOperationReportV2,
 )
+from zarrtrail.files.documents import serialize_readable
+from zarrtrail.files.durable import write_atomic
+from zarrtrail.files.paths import StrPath
 from zarrtrail.models.base import Model
 from zarrtrail.models.difference import Difference
 from zarrtrail.models.errors import InputError
@@ -20,8 +23,6 @@ from zarrtrail.models.outcome import Outcome, Summary, Verification
 from zarrtrail.models.shallow import ChunkDigests, PoolNote, ShallowSidecar
 from zarrtrail.models.snapshot import Snapshot
 from zarrtrail.models.status import Deduplication, Status
-from zarrtrail.store.documents import serialize_readable
-from zarrtrail.store.files import StrPath, write_atomic
 
 _MODELS: dict[str, type[Model]] = {
     "pixel-identity": PixelIdentity,

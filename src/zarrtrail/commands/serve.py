@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Iterable, Mapping
 
+from zarrtrail.commands.arguments import as_roots, search_places, stores_at
+from zarrtrail.files import progress
+from zarrtrail.files.paths import StrPath, as_paths
 from zarrtrail.models.errors import InputError
-from zarrtrail.store import progress
-from zarrtrail.store.arguments import as_paths, as_roots, search_places, stores_at
-from zarrtrail.store.files import StrPath
-from zarrtrail.store.nodes import root_and_node
+from zarrtrail.ngff.nodes import root_and_node
 from zarrtrail.view.served import Served, url_name
 from zarrtrail.view.server import Server
 

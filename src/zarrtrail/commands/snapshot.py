@@ -5,15 +5,14 @@ import os
 from collections.abc import Iterable
 from uuid import uuid4
 
+from zarrtrail.files import progress
+from zarrtrail.files.documents import write_model
+from zarrtrail.files.paths import StrPath, as_paths, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.snapshots import snapshot_store, without_identity
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import InputError, RefusedError, UnsupportedError
 from zarrtrail.models.snapshot import Snapshot
-from zarrtrail.store import progress
-from zarrtrail.store.arguments import as_paths
-from zarrtrail.store.documents import write_model
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 

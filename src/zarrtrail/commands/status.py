@@ -3,28 +3,28 @@
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import foreign_needs
-from zarrtrail.forms.older import has_foreign_links
+from zarrtrail.commands.arguments import stores_at
+from zarrtrail.files import names
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.protecting import unprotected_message
 from zarrtrail.forms.store import ShallowStore
+from zarrtrail.forms.unprotected import has_foreign_links
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.status import Status, StoreStatus
-from zarrtrail.store import names
-from zarrtrail.store.arguments import stores_at
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_node, is_shallow, is_shallow_zip, is_zipped
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import lost_sidecar
-from zarrtrail.store.workers import Workers
+from zarrtrail.ngff.discovery import lost_sidecar
+from zarrtrail.ngff.finder import has_shallow_sidecar, holds_zarr, is_shallow
+from zarrtrail.ngff.hierarchy import open_hierarchy
 
 
 def _status_of(path: Path) -> StoreStatus:
     shown = str(path)
-    if not (is_node(path) or is_zipped(path) or is_shallow(path)):
+    if not (holds_zarr(path) or is_shallow(path)):
         return StoreStatus(path=shown, shallow=False)
     try:
         store = open_hierarchy(path)
-        if not (is_shallow(path) or is_shallow_zip(path)):
+        if not has_shallow_sidecar(path):
             problem = lost_sidecar(store)
             return StoreStatus(
                 path=shown, shallow=bool(problem), problem=problem, linked=store.tree.has_file(names.LINKED)

@@ -7,6 +7,10 @@ from pathlib import Path
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
+from zarrtrail.commands.arguments import as_roots, search_places, stores_at
+from zarrtrail.files import progress
+from zarrtrail.files.paths import StrPath
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.intact import has_inputs_history, inspect_chunks
 from zarrtrail.forms.overwritten import overwritten_arrays
 from zarrtrail.forms.recorded import check_recorded
@@ -15,13 +19,10 @@ from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Verdict, Verification
-from zarrtrail.store import progress
-from zarrtrail.store.arguments import Roots, as_roots, search_places, stores_at
-from zarrtrail.store.files import StrPath
-from zarrtrail.store.finder import find_stores, is_node, is_shallow, is_shallow_zip, is_zipped
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.workers import Workers
+from zarrtrail.models.snapshot import Roots
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import find_stores, has_shallow_sidecar, holds_zarr, is_shallow
+from zarrtrail.ngff.hierarchy import open_hierarchy
 
 
 def _pixel_problems(store: ShallowStore) -> Iterator[str]:
@@ -57,7 +58,7 @@ class _Verifier:
         found = _Found()
         shallow = is_shallow(path)
         try:
-            shallow |= is_shallow_zip(path)
+            shallow = has_shallow_sidecar(path)
             if self.handoff:
                 found.problems += self.handoff.problems(path)
                 found.notes += [] if found.problems else self.handoff.remarks(path)
@@ -75,7 +76,7 @@ class _Verifier:
         )
 
     def _check(self, path: Path, found: _Found) -> None:
-        if not (is_node(path) or is_zipped(path)):
+        if not holds_zarr(path):
             found.notes.append(f"{path} is not a Zarr store")
             return
         with_sources = bool(not self.handoff or self.deep or self.recorded or self.roots or self.search)

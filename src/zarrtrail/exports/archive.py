@@ -5,9 +5,9 @@ import time
 import zipfile
 from pathlib import Path
 
+from zarrtrail.files import names, progress
 from zarrtrail.models.errors import InputError
-from zarrtrail.store import names, progress
-from zarrtrail.store.attributes import ngff_in
+from zarrtrail.ngff.attributes import ngff_in
 from zarrtrail.view.subset import Subset
 
 

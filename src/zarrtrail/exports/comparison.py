@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from zarrtrail.exports.partial_values import Values, leaves
+from zarrtrail.exports.partial_values import ValueJudge, leaves
 from zarrtrail.exports.paths import Relocation
-from zarrtrail.exports.runs import Run, plates_of
+from zarrtrail.exports.runs import StepRun, plates_of
 from zarrtrail.exports.wells import Side, Wells
+from zarrtrail.models.provenance import CONFIG, FORMAT, LEFT_OUT
 from zarrtrail.provenance import history
-from zarrtrail.provenance.steps import CONFIG, FORMAT, LEFT_OUT, text
+from zarrtrail.provenance.steps import text
 
 Fact = tuple[str, ...]  # a key of a step, perhaps a key in that, and what stands there
 
@@ -34,7 +35,7 @@ SETTINGS = ("parameters", "snakemake:wildcards", CONFIG)
 REFERENCES = ("inputs", "outputs")
 
 
-def _facts(run: Run) -> Iterator[tuple[Fact, Any]]:
+def _facts(run: StepRun) -> Iterator[tuple[Fact, Any]]:
     """What may differ between the jobs of a rule, each with the value that would give it away."""
     for key, value in run.step.raw.items():
         if key in SETTINGS and isinstance(value, dict):
@@ -45,13 +46,13 @@ def _facts(run: Run) -> Iterator[tuple[Fact, Any]]:
         yield (found.place,), None if found.node else found.location
 
 
-class Comparison:
+class JobComparison:
     """What is known of all runs, by which the values of each are judged."""
 
-    def __init__(self, runs: list[Run], wells: Wells, relocation: Relocation) -> None:
+    def __init__(self, runs: list[StepRun], wells: Wells, relocation: Relocation) -> None:
         self.wells = wells
         self.plates = plates_of(runs, wells)
-        self.values = Values(wells, relocation.text)
+        self.values = ValueJudge(wells, relocation.text)
         # By rule and fact, how many jobs of each side have it.
         self._jobs_with: dict[tuple[object, Fact], Counter[Side]] = defaultdict(Counter)
         self._sides: dict[object, set[Side]] = defaultdict(set)
@@ -61,7 +62,7 @@ class Comparison:
                 self._jobs_with[run.step.kind, fact][run.side] += 1
         self.values.set_values_of_others(self._values_of_others(runs))
 
-    def _values_of_others(self, runs: list[Run]) -> set[str]:
+    def _values_of_others(self, runs: list[StepRun]) -> set[str]:
         """What only the jobs of other wells were given, and what a table lists for other wells alone."""
         given: dict[Side, set[str]] = defaultdict(set)
         differing: set[str] = set()
@@ -79,13 +80,13 @@ class Comparison:
         of_kept = given[Side.KEPT] | listed[Side.KEPT]
         return differing | ((given[Side.OTHER] | listed[Side.OTHER]) - of_kept)
 
-    def is_own(self, run: Run, fact: Fact) -> bool:
+    def is_own(self, run: StepRun, fact: Fact) -> bool:
         """Whether a job of the exported wells differs in this from the jobs of other wells."""
         has_other_job = Side.OTHER in self._sides[run.step.kind]
         is_only_here = self._jobs_with[run.step.kind, fact].keys() == {Side.KEPT}
         return run.side == Side.KEPT and has_other_job and is_only_here
 
-    def is_in_doubt(self, run: Run, fact: Fact) -> bool:
+    def is_in_doubt(self, run: StepRun, fact: Fact) -> bool:
         """Whether this may be particular to a job whose well is unknown."""
         is_common = run.is_one_of_several and self._jobs_with[run.step.kind, fact].total() == len(run.jobs)
         return not (run.side or is_common)

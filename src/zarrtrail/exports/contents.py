@@ -8,20 +8,25 @@ from pathlib import Path
 from zarrtrail.exports.crate import CRATE, crate_metadata
 from zarrtrail.exports.partial_history import partial_histories
 from zarrtrail.exports.paths import Relocation, project_folders
-from zarrtrail.exports.runs import Histories
 from zarrtrail.exports.trimming import noting_left_out
+from zarrtrail.files import names
+from zarrtrail.files.documents import Json
 from zarrtrail.models.errors import DataError
-from zarrtrail.models.provenance import CONVENTIONS, REGISTRATION, STEPS
+from zarrtrail.models.provenance import (
+    CONVENTIONS,
+    REGISTRATION,
+    STEPS,
+)
+from zarrtrail.older import format2
 from zarrtrail.provenance import history
-from zarrtrail.provenance.claims import listed_identities, listed_tallies
+from zarrtrail.provenance.history import Histories
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.secret_values import secrets_in
 from zarrtrail.provenance.secrets import mask_step
-from zarrtrail.provenance.steps import CONFIG, CONFIG_FILE, FORMAT, NAMED_CONFIG_FORMAT, RecordedStep
+from zarrtrail.provenance.statements import listed_identities, listed_tallies
+from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.tallies import Tally, rewriting_step
-from zarrtrail.store import names
-from zarrtrail.store.documents import Json
 from zarrtrail.view.subset import Subset
 
 logger = logging.getLogger(__name__)
@@ -72,12 +77,10 @@ def _histories(subset: Subset, tallies: Mapping[str, Tally]) -> Histories:
 
 
 def _without_whole_config(step: Json) -> Json:
-    """A step of release 0.2.0 holds the whole config, whether or not its code read any of it."""
-    version = step.get(FORMAT)
-    if isinstance(version, int) and version >= NAMED_CONFIG_FORMAT:
+    left_out = format2.keys_with_whole_config(step)
+    if not left_out:
         return step
-    kept = {key: value for key, value in step.items() if key not in (CONFIG, CONFIG_FILE)}
-    return noting_left_out(kept, step.keys() - kept.keys())
+    return noting_left_out({key: value for key, value in step.items() if key not in left_out}, left_out)
 
 
 def _with_history(attributes: Json, steps: list[Json], where: Path) -> Json:

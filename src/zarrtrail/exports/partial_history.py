@@ -7,16 +7,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from zarrtrail.exports.comparison import TIMES, Comparison
+from zarrtrail.exports.comparison import TIMES, JobComparison
 from zarrtrail.exports.paths import Relocation
-from zarrtrail.exports.runs import Histories, Run, read_runs
+from zarrtrail.exports.runs import StepRun, read_runs
 from zarrtrail.exports.trimming import Trimmer, noting_left_out
 from zarrtrail.exports.wells import Side, Wells
+from zarrtrail.files import names
+from zarrtrail.files.documents import Json
 from zarrtrail.models.errors import DataError
 from zarrtrail.provenance import history
-from zarrtrail.provenance.claims import Claims
-from zarrtrail.store import names
-from zarrtrail.store.documents import Json
+from zarrtrail.provenance.history import Histories
+from zarrtrail.provenance.statements import Statements
 from zarrtrail.view.subset import Subset
 
 
@@ -34,7 +35,7 @@ def _identities(step: Json) -> Any:
     return written.get(history.IDENTITIES) if "path" in written else None
 
 
-def _identities_only(run: Run) -> Json:
+def _identities_only(run: StepRun) -> Json:
     """What is left of another well's job that was the last to record the identities of the whole plate."""
     step = run.step.raw
     # Only a name that several jobs share is surely no donor's.
@@ -47,10 +48,10 @@ def _identities_only(run: Run) -> Json:
     return noting_left_out(witness, (key for key in step if step[key] != witness.get(key)))
 
 
-def _last_claim(subset: Subset, runs: Iterable[Run]) -> Run | None:
+def _last_claim(subset: Subset, runs: Iterable[StepRun]) -> StepRun | None:
     """The run whose identities `verify --recorded` takes from the root."""
     with suppress(DataError):
-        claim = Claims(subset.store, []).by_holder.get(".")
+        claim = Statements(subset.store, []).by_holder.get(".")
         recorded = claim.step.raw.get(history.RECORDED) if claim else None
         if recorded:
             return next((run for run in runs if run.step.raw.get(history.RECORDED) == recorded), None)
@@ -63,7 +64,7 @@ def partial_histories(subset: Subset, histories: Histories, relocation: Relocati
     if not wells.leaves_some_out:
         return histories
     runs = read_runs(histories, wells)
-    comparison = Comparison(list(runs.values()), wells, relocation)
+    comparison = JobComparison(list(runs.values()), wells, relocation)
     folders = {names.split(path)[0] for path in subset.paths}
     labels = {name for group, name in map(names.split, folders) if names.split(group)[1] == "labels"}
     rewritten: dict[int, Json] = {}  # by the `id` of the stored step

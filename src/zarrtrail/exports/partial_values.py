@@ -30,7 +30,7 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 class Phrases:
-    """Values to be found again in a text, whatever separates their words there.
+    """ValueJudge to be found again in a text, whatever separates their words there.
 
     Small numbers and single letters turn up everywhere, and are not looked for.
     """
@@ -53,7 +53,7 @@ def _items(collection: dict[str, Any] | list[Any]) -> list[Any]:
     return [{key: item} for key, item in collection.items()] if isinstance(collection, dict) else collection
 
 
-class Values:
+class ValueJudge:
     """Judges values for one export. `shorten` gives a text as it is published, without absolute paths."""
 
     def __init__(self, wells: Wells, shorten: Callable[[str], str]) -> None:

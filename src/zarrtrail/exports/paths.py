@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from zarrtrail.files.documents import Json
 from zarrtrail.provenance import history
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.store.documents import Json
 
 _PROJECT_MARKS = (".snakemake", "Snakefile", "workflow/Snakefile", ".nextflow", "nextflow.config", ".git")
 _START = r"(?:file:(?://[\w.-]*)?/|~?/|[A-Za-z]:\\)"

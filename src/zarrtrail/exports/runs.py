@@ -8,17 +8,15 @@ from functools import cached_property
 from zarrtrail.exports.wells import Side, Wells
 from zarrtrail.provenance import history
 from zarrtrail.provenance.entries import LISTED_FILES
+from zarrtrail.provenance.history import Histories
 from zarrtrail.provenance.steps import RecordedStep, Reference
-from zarrtrail.store.documents import Json
-
-Histories = dict[str, list[Json]]
 
 # A step lists no more tables than this, so it may have written those of other wells too.
 _TABLES_IF_CUT_SHORT = (2, LISTED_FILES)
 
 
 @dataclass(eq=False)
-class Run:
+class StepRun:
     """One run of a step, with its entries in the histories of the exported nodes.
 
     Its `side` is KEPT for a job of the exported wells alone, and BOTH for a step that concerns them among
@@ -26,7 +24,7 @@ class Run:
     """
 
     entries: list[tuple[str, RecordedStep]] = field(default_factory=list)
-    jobs: list["Run"] = field(default_factory=list)  # the runs of the same rule, this one included
+    jobs: list["StepRun"] = field(default_factory=list)  # the runs of the same rule, this one included
     side: Side = Side.UNKNOWN
 
     @property
@@ -75,7 +73,7 @@ def _together(sides: Iterable[Side]) -> Side:
     return found
 
 
-def _by_scope(run: Run, wells: Wells) -> Side:
+def _by_scope(run: StepRun, wells: Wells) -> Side:
     scope = run.step.scope
     if "." in run.written_here:
         return wells.of_path(scope) if wells.includes(scope) else Side.OTHER
@@ -85,7 +83,7 @@ def _by_scope(run: Run, wells: Wells) -> Side:
     return by_pixels if has_moved else by_path
 
 
-def _by_what_it_wrote(run: Run, wells: Wells) -> Side:
+def _by_what_it_wrote(run: StepRun, wells: Wells) -> Side:
     on_kept_nodes = [node for node in run.written_here if wells.of_path(node) == Side.KEPT]
     outputs = run.outputs
     tables = sum(found.name == "table" for found in run.step.references("outputs"))
@@ -101,7 +99,7 @@ def _by_what_it_wrote(run: Run, wells: Wells) -> Side:
     return Side.KEPT if is_job_of_kept else Side.BOTH
 
 
-def _by_name(run: Run, wells: Wells) -> Side:
+def _by_name(run: StepRun, wells: Wells) -> Side:
     """Of several jobs, one may have its well in its wildcards, or in the name of its store."""
     if not run.is_one_of_several:
         return Side.UNKNOWN
@@ -113,13 +111,13 @@ def _by_name(run: Run, wells: Wells) -> Side:
 class _Lineage:
     """Tells the side of a run from the later runs that read its store."""
 
-    def __init__(self, runs: list[Run], wells: Wells) -> None:
+    def __init__(self, runs: list[StepRun], wells: Wells) -> None:
         self._wells = wells
         self.plates = plates_of(runs, wells)
         self._makers = {run.store: run.step.kind for run in reversed(runs)}
         self._readers: dict[str | None, set[Side]] = defaultdict(set)
 
-    def add_reader(self, run: Run) -> None:
+    def add_reader(self, run: StepRun) -> None:
         stores = {found.location for found in run.inputs if found.has_pixels} - self.plates - {run.store}
         makers = [self._makers.get(store) for store in stores]
         for found in run.inputs:
@@ -129,7 +127,7 @@ class _Lineage:
             inherited = Side.UNKNOWN if is_one_of_many else run.side
             self._readers[found.location].add(self._wells.of_reference(found) or inherited)
 
-    def side(self, run: Run) -> Side:
+    def side(self, run: StepRun) -> Side:
         readers = set() if "." in run.written_here else self._readers[run.store]
         is_inherited = readers or history.NODE in history.written_node(run.step.raw)
         if readers == {Side.OTHER}:
@@ -145,7 +143,7 @@ class _Lineage:
         return Side.BOTH if readers & {Side.KEPT, Side.BOTH} else Side.OTHER
 
 
-def plates_of(runs: Iterable[Run], wells: Wells) -> set[str]:
+def plates_of(runs: Iterable[StepRun], wells: Wells) -> set[str]:
     """Where this store lay, and the earlier stores that held the same wells."""
     plates = set()
     for run in runs:
@@ -157,13 +155,13 @@ def plates_of(runs: Iterable[Run], wells: Wells) -> set[str]:
     return plates
 
 
-def read_runs(histories: Histories, wells: Wells) -> dict[str, Run]:
+def read_runs(histories: Histories, wells: Wells) -> dict[str, StepRun]:
     """Each run by its `history.execution`, with its side."""
-    runs = {history.execution(step): Run() for step in history.merged(histories.values())}
+    runs = {history.execution(step): StepRun() for step in history.merged(histories.values())}
     for node, steps in histories.items():
         for step in map(RecordedStep, steps):
             runs[step.execution].entries.append((node, step))
-    jobs: dict[tuple[str, str, str], list[Run]] = defaultdict(list)
+    jobs: dict[tuple[str, str, str], list[StepRun]] = defaultdict(list)
     for run in runs.values():
         run.jobs = jobs[run.step.kind]
         run.jobs.append(run)

@@ -5,22 +5,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from zarrtrail.exports.comparison import ABOUT_THE_CODE, REFERENCES, SETTINGS, TIMES, Comparison
+from zarrtrail.exports.comparison import ABOUT_THE_CODE, REFERENCES, SETTINGS, TIMES, JobComparison
 from zarrtrail.exports.partial_values import OMITTED, Phrases, leaves
-from zarrtrail.exports.runs import Run
+from zarrtrail.exports.runs import StepRun
 from zarrtrail.exports.wells import Side
+from zarrtrail.files.documents import Json
+from zarrtrail.models.provenance import COMMAND, CONFIG_FILE, LEFT_OUT
 from zarrtrail.provenance import history
-from zarrtrail.provenance.steps import (
-    COMMAND,
-    CONFIG_FILE,
-    LEFT_OUT,
-    RecordedStep,
-    Reference,
-    entries,
-    read_reference,
-    text,
-)
-from zarrtrail.store.documents import Json
+from zarrtrail.provenance.steps import RecordedStep, Reference, entries, read_reference, text
 
 _FREE_TEXT = (COMMAND, "description")
 _CODE_FILES = ("script", "container", "conda environment", "environment modules")
@@ -42,7 +34,7 @@ def _file_type(found: Reference) -> str:
 class Trimmer:
     """Rewrites the entries of one run. They stay equal in all but what is particular to each node."""
 
-    def __init__(self, run: Run, comparison: Comparison, labels: set[str]) -> None:
+    def __init__(self, run: StepRun, comparison: JobComparison, labels: set[str]) -> None:
         self._run = run
         self._comparison = comparison
         self._wells = comparison.wells

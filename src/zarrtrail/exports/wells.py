@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Flag
 
+from zarrtrail.files import names
+from zarrtrail.files.documents import Json
 from zarrtrail.models.errors import DataError
+from zarrtrail.ngff.attributes import ngff_in
 from zarrtrail.provenance import history
-from zarrtrail.provenance.claims import listed_identities
 from zarrtrail.provenance.reading import node_steps, with_ancestors
+from zarrtrail.provenance.statements import listed_identities
 from zarrtrail.provenance.steps import RecordedStep, Reference
-from zarrtrail.store import names
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.documents import Json
 from zarrtrail.view.subset import Subset
 
 _NO_WELLS = ("labels", "tables", "OME")

@@ -6,23 +6,23 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from zarrtrail.files import journal, names
+from zarrtrail.files.access import WRITABLE
+from zarrtrail.files.own_entry import write_own_entry
 from zarrtrail.forms.changes import Changes, changes_for, outcome_of
+from zarrtrail.forms.cloning import clone_equal_chunks, has_reflinks
 from zarrtrail.forms.context import Context, ProvenPlan, Stopwatch
 from zarrtrail.forms.obstacles import first_symbolic_link
 from zarrtrail.forms.options import Normalized
 from zarrtrail.forms.private import mark_linked
 from zarrtrail.forms.proof import Doubt, Proven, on_pin
 from zarrtrail.forms.sharing import Shared, own_chunks, share
-from zarrtrail.forms.twins import has_reflinks, share_blocks
 from zarrtrail.models.errors import DataError, ZarrtrailError
 from zarrtrail.models.shallow import HeldPlan
+from zarrtrail.ngff.array import StoredArray, list_array, open_array
+from zarrtrail.ngff.finder import is_linked
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.pool.pins import Pool, readers_of_array
-from zarrtrail.store import journal, names
-from zarrtrail.store.access import WRITABLE
-from zarrtrail.store.array import StoredArray, list_array, open_array
-from zarrtrail.store.finder import is_linked
-from zarrtrail.store.own_entry import write_own_entry
-from zarrtrail.store.tree import Tree
 
 
 def apply(plan: ProvenPlan, context: Context, watch: Stopwatch) -> Normalized:
@@ -83,9 +83,9 @@ def _share_blocks(plan: ProvenPlan, context: Context) -> int:
                 sources.append(open_array(Path(place.store, place.path)))
     sources = [array for array in sources if array.is_on_disk]
     workers = context.identifier.workers
-    giving = [array.ours for array in plan.proven if plan.is_dropping and array.holder == "own"]
-    share_blocks(tree, giving, sources, workers)
-    return share_blocks(tree, [list_array(tree, path) for path in _staying(plan)], sources, workers)
+    giving = [array.ours for array in plan.proven if plan.is_dropping and array.kept_by == "own"]
+    clone_equal_chunks(tree, giving, sources, workers)
+    return clone_equal_chunks(tree, [list_array(tree, path) for path in _staying(plan)], sources, workers)
 
 
 def _share_files(plan: ProvenPlan, context: Context) -> Shared:
@@ -106,7 +106,7 @@ def _share_files(plan: ProvenPlan, context: Context) -> Shared:
 def _with_pins(plan: ProvenPlan, context: Context, claims: ExitStack) -> ProvenPlan:
     """The plan with a durable pin for each array that has no stable source. `claims` gets the pool's."""
     folder, identifier = plan.request.keeping.pool, context.identifier
-    needing = [array for array in plan.proven if array.holder in ("pin", "own")]
+    needing = [array for array in plan.proven if array.kept_by in ("pin", "own")]
     if not (needing and folder and plan.drops):
         return plan
     pool = Pool(folder)

@@ -6,19 +6,19 @@ import threading
 from functools import cached_property
 from pathlib import Path
 
+from zarrtrail.files import names
+from zarrtrail.files.durable import write_new
+from zarrtrail.forms.cloning import Chunk
 from zarrtrail.forms.private import shared_files
 from zarrtrail.forms.sources import Source
 from zarrtrail.forms.store import ShallowStore
-from zarrtrail.forms.twins import Chunk
 from zarrtrail.models.shallow import DroppedArray
+from zarrtrail.ngff.array import StoredArray, open_array
+from zarrtrail.ngff.recode import rewrite
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.pool import reflinks
-from zarrtrail.pool.links import link_read_only
+from zarrtrail.pool.hardlinks import link_read_only
 from zarrtrail.pool.pins import is_owned
-from zarrtrail.store import names
-from zarrtrail.store.array import StoredArray, open_array
-from zarrtrail.store.files import write_new
-from zarrtrail.store.recode import rewrite
-from zarrtrail.store.tree import Tree
 
 
 class ArrayBuilder:

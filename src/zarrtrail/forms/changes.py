@@ -8,22 +8,22 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from zarrtrail.files import limits, names
+from zarrtrail.files.documents import as_text, parse, serialize, validate
+from zarrtrail.files.names import join
+from zarrtrail.files.own_entry import OwnEntry
 from zarrtrail.forms.context import Context, ProvenPlan, Stopwatch
 from zarrtrail.forms.options import Normalized
 from zarrtrail.forms.outcomes import chunk_files, data_size, with_outcome
 from zarrtrail.models.outcome import Outcome
 from zarrtrail.models.shallow import ChunkDigests, Plan, PoolNote, ShallowSidecar
+from zarrtrail.ngff.attributes import OWN_MARKER, hide_image, lists_images, marker_of_pixels
+from zarrtrail.ngff.edit import Edits
+from zarrtrail.ngff.finder import is_pool
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.pool.space import chunk_files_in
 from zarrtrail.provenance import history
 from zarrtrail.provenance.embedding import codes_of, embed_codes, produced_nodes
-from zarrtrail.store import limits, names
-from zarrtrail.store.attributes import OWN_MARKER, hide_image, lists_images, marker_of_pixels
-from zarrtrail.store.documents import as_text, parse, serialize, validate
-from zarrtrail.store.edit import Edits
-from zarrtrail.store.finder import is_pool
-from zarrtrail.store.names import join
-from zarrtrail.store.own_entry import OwnEntry
-from zarrtrail.store.tree import Tree
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Changes:
 def preview(plan: ProvenPlan, context: Context, watch: Stopwatch) -> Normalized:
     """What applying a plan would give, for a dry run."""
     pool = plan.request.keeping.pool
-    given = {array.dropped.digest: array.dropped.size for array in plan.proven if array.holder == "own"}
+    given = {array.dropped.digest: array.dropped.size for array in plan.proven if array.kept_by == "own"}
     offers = plan.sharing.offers if plan.sharing else ()
     in_pool = [Path(pool, digest) for digest in offers if pool]
     linked = sum(file.size for pin in in_pool for file in chunk_files_in(pin))
@@ -93,14 +93,14 @@ def outcome_of(plan: ProvenPlan, bytes_linked: int) -> Outcome:
     tree, comparison = plan.store.tree, plan.examination.comparison
     size = data_size(tree)
     proven = plan.proven if plan.is_dropping else ()
-    trusted = any(array.holder == "trusted" for array in proven)
+    trusted = any(array.kept_by == "trusted" for array in proven)
     reason = plan.reason
     if trusted:
         reason += "; the source was not checked, but taken on trust (--trust-snapshot)"
     if plan.drops and not plan.is_dropping:
         reason += ", but later jobs had yet to read them"
     pool = str(plan.request.keeping.pool)
-    sources = {pool if array.holder == "own" else array.dropped.source.store for array in proven}
+    sources = {pool if array.kept_by == "own" else array.dropped.source.store for array in proven}
     return Outcome(
         path=str(plan.location),
         result="normalized" if plan.is_dropping else "kept-full",
@@ -127,7 +127,7 @@ def _add_check(edits: Edits, plan: ProvenPlan, drops: Plan, started: datetime) -
     root, attributes = plan.store.root, edits.attributes(".")
     images, labels = (sum(node.status == s for node in drops.nodes) for s in ("unchanged", "inherited"))
     total = sum(node.identity.role == "image" for node in drops.nodes)
-    trusted = any(array.holder == "trusted" for array in plan.proven)
+    trusted = any(array.kept_by == "trusted" for array in plan.proven)
     pairs = zip(drops.nodes, plan.examination.nodes, strict=True)
     equal = ((ours, node) for ours, node in pairs if ours.status in ("unchanged", "inherited"))
     compared = not trusted and all(array.was_compared for array in plan.proven)
@@ -186,7 +186,7 @@ def _take_out(plan: ProvenPlan, drops: Plan, edits: Edits, changes: Changes) -> 
 def _companions(plan: ProvenPlan, outcome: Outcome, context: Context) -> dict[str, bytes]:
     """The files beside the sidecar. A restore needs none of them."""
     files = {names.README: readme(outcome.sources)}
-    on_pins = [array.dropped.source for array in plan.proven if array.holder == "pin"]
+    on_pins = [array.dropped.source for array in plan.proven if array.kept_by == "pin"]
     note = pool_note(plan.location, {place.path: place.store for place in on_pins})
     if note:
         files[names.PINS] = note

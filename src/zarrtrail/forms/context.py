@@ -12,8 +12,8 @@ from zarrtrail.forms.proof import Proven
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.outcome import Mode
 from zarrtrail.models.shallow import Plan, Sharing
+from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.provenance.history import now
-from zarrtrail.store.hierarchy import Hierarchy
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Finding equal images and labels among stores that no step connects, and electing a source for each."""
+"""Finding equal images and labels among stores that no step connects, and choosing a source for each."""
 
 import json
 from collections import Counter
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from zarrtrail.files import progress
 from zarrtrail.forms.sources import sources_of
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
@@ -15,11 +16,11 @@ from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Mode, Problem
 from zarrtrail.models.provenance import STEPS
 from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
-from zarrtrail.store import progress
-from zarrtrail.store.array import list_array
-from zarrtrail.store.finder import enclosing_store, is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import Node, discover, store_kind, store_profile
+from zarrtrail.ngff.array import list_array
+from zarrtrail.ngff.discovery import discover, store_kind, store_profile
+from zarrtrail.ngff.finder import enclosing_store, is_shallow
+from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.ngff.multiscales import Node
 
 
 @dataclass(eq=False)
@@ -45,7 +46,7 @@ class Member:
         return Candidate(self.described, self.identified[path])
 
 
-Election = dict[Member, dict[str, tuple[Member, str]]]  # a store's node -> its source
+Duplicates = dict[Member, dict[str, tuple[Member, str]]]  # a store's node -> its source
 
 
 def _survey(root: Path, is_stable: bool) -> Member:
@@ -118,7 +119,7 @@ def gather(
     return sorted(members, key=lambda member: (not member.is_stable, member.age, member.root))
 
 
-def elect(members: Sequence[Member], mode: Mode) -> Election:
+def find_duplicates(members: Sequence[Member], mode: Mode) -> Duplicates:
     """The nodes that a mode would drop or link. A store that is a source stays full."""
 
     def key(node: NodeSnapshot) -> Hashable:
@@ -126,9 +127,9 @@ def elect(members: Sequence[Member], mode: Mode) -> Election:
 
     holders = Counter(found for member in members for found in set(map(key, member.identified.values())))
     sources: dict[Hashable, tuple[Member, str]] = {}
-    election: Election = {}
+    duplicates: Duplicates = {}
     if mode == "full":
-        return election
+        return duplicates
     if mode == "linked":
         members = [member for member in members if not member.is_stable]
     for member in members:
@@ -140,11 +141,11 @@ def elect(members: Sequence[Member], mode: Mode) -> Election:
         else:
             gives_up = mode == "linked" or not any(holders[keys.get(path)] > 1 for path in own_images)
         if equal and gives_up and not member.is_stable:
-            election[member] = equal
-        if member not in election or mode == "linked":
+            duplicates[member] = equal
+        if member not in duplicates or mode == "linked":
             for path, found in keys.items():
                 sources.setdefault(found, (member, path))
-    return election
+    return duplicates
 
 
 def saving(member: Member, path: str, source: Member, source_path: str) -> int:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.outcomes import chunk_files, data_size, own_outcome, write_outcome
 from zarrtrail.forms.restore import restore_in_place
 from zarrtrail.forms.sources import Source, relocator
@@ -14,13 +15,12 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.shallow import PlannedNode
 from zarrtrail.models.snapshot import Place
-from zarrtrail.pool.links import has_other_names
+from zarrtrail.ngff.finder import is_shallow
+from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.ngff.multiscales import read_node
+from zarrtrail.ngff.tree import Tree
+from zarrtrail.pool.hardlinks import has_other_names
 from zarrtrail.pool.pins import is_owned
-from zarrtrail.store.finder import is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.multiscales import read_node
-from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 

@@ -7,11 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from uuid import UUID
 
+from zarrtrail.files.paths import real
 from zarrtrail.forms.sources import locate
 from zarrtrail.identities.matching import Candidates
-from zarrtrail.models.snapshot import Snapshot, StoreSnapshot
-from zarrtrail.store.arguments import Roots
-from zarrtrail.store.files import real
+from zarrtrail.models.snapshot import Roots, Snapshot, StoreSnapshot
 
 
 class Inputs:

@@ -8,12 +8,12 @@ from zarrtrail.forms.recorded import missing_nodes
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.sizes import format_size
-from zarrtrail.provenance.claims import Claims
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.provenance.reading import node_steps
+from zarrtrail.provenance.statements import Statements
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.tallies import Tally, size_of, tally_of
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import Node
 
 
 class Inspection(NamedTuple):
@@ -32,17 +32,17 @@ def inspect_chunks(
     store: Hierarchy, nodes: Sequence[Node], identifier: Identifier | None = None
 ) -> Inspection:
     """Compare the sizes of the chunk files, from listings alone. With an `identifier`, also read them all."""
-    claims = Claims(store, [node.path for node in nodes])
-    tallies = {} if has_inputs_history(store) else {node.path: claims.tally(node.path) for node in nodes}
+    statements = Statements(store, [node.path for node in nodes])
+    tallies = {} if has_inputs_history(store) else {node.path: statements.tally(node.path) for node in nodes}
     if not any(tallies.values()):
         return _inspect_count(store)
-    problems = list(missing_nodes(store, claims, set(tallies)))
+    problems = list(missing_nodes(store, statements, set(tallies)))
     checked = False
     for node in nodes:
-        tally, claim = tallies[node.path], claims.last(node.path)
+        tally, statement = tallies[node.path], statements.last(node.path)
         # A later step on this node that recorded no identity may have changed it.
-        if tally and claim and not claims.silent_since(claim, node.path):
-            problems += _differences(store, node, tally, claim.step.title, identifier)
+        if tally and statement and not statements.silent_since(statement, node.path):
+            problems += _differences(store, node, tally, statement.step.title, identifier)
             checked = True
     return Inspection(problems, checked)
 

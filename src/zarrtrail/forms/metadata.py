@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
+from zarrtrail.files import names
+from zarrtrail.files.documents import Json, parse, serialize
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError
+from zarrtrail.ngff.attributes import ngff_in, reveal_image, with_attributes, without_levels
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.edit import Edits
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history
-from zarrtrail.provenance.claims import Claims
+from zarrtrail.provenance.statements import Statements
 from zarrtrail.provenance.tallies import Level, Tally, level_of, rewriting_step, tally_of
-from zarrtrail.store import names
-from zarrtrail.store.attributes import ngff_in, reveal_image, with_attributes, without_levels
-from zarrtrail.store.documents import Json, parse, serialize
-from zarrtrail.store.edit import Edits
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.tree import Tree
 
 
 def changed_tallies(
@@ -34,19 +34,19 @@ def changed_tallies(
     concerned = [node for node in discover(store) if not rewritten.isdisjoint(node.arrays)]
     concerned = [node for node in concerned if is_wanted(node.path)]
     try:
-        claims = Claims(store, [node.path for node in concerned])
+        statements = Statements(store, [node.path for node in concerned])
     except DataError:  # what is no history has no tallies
         return {}
     tallies = {}
     for node in concerned:
         # A node that differed from its tally before the restore must go on differing.
-        if claims.tally(node.path) != tally_of(store, node, identifier):
+        if statements.tally(node.path) != tally_of(store, node, identifier):
             continue
         levels = [
             rebuilt(path) if path in rewritten else level_of(store, path, identifier) for path in node.arrays
         ]
         tally = Tally.of([level for level in levels if level])
-        if tally != claims.tally(node.path):
+        if tally != statements.tally(node.path):
             tallies[node.path] = tally
     return tallies
 
@@ -75,13 +75,8 @@ def restored_documents(
         edits.set_attributes(group, reveal_image(edits.attributes(group), taken))
     returning: dict[str, Json] = {}
     for path, data in store.absent.items():
-        try:
-            if names.split(path)[0] not in lacking:
-                returning[path] = parse(data, f"{path} in {store.root / names.SHALLOW}")
-        except DataError:
-            # Release 0.1.0, which wrote no README, took such documents. They come back as they were.
-            if store.tree.has_file(names.README):
-                raise
+        if names.split(path)[0] not in lacking and path not in store.sidecar.unreadable:
+            returning[path] = parse(data, f"{path} in {store.root / names.SHALLOW}")
     for node in plan.nodes if lacking else ():
         if gone := {os.path.relpath(array.path, node.path) for array in node.arrays if array.path in lacking}:
             if node.path in store.hidden:

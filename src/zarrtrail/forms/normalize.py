@@ -5,6 +5,8 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from zarrtrail.files import journal
+from zarrtrail.files.paths import real
 from zarrtrail.forms.apply import apply
 from zarrtrail.forms.changes import preview
 from zarrtrail.forms.context import Context, Stopwatch
@@ -23,12 +25,10 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Comparison, compare
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.shallow import Plan
-from zarrtrail.store import journal
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_linked, is_shallow
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.tree import Tree
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import is_linked, is_shallow
+from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.tree import Tree
 
 
 class Normalizer:

@@ -1,11 +1,11 @@
 """Files that keep a store as it is. A store gives up, or shares, only files that are its own."""
 
+from zarrtrail.files import names
+from zarrtrail.files.journal import holds_strays
 from zarrtrail.forms.proof import Doubt
-from zarrtrail.pool.links import has_other_names
-from zarrtrail.store import names
-from zarrtrail.store.finder import is_linked
-from zarrtrail.store.journal import holds_strays
-from zarrtrail.store.tree import Tree
+from zarrtrail.ngff.finder import is_linked
+from zarrtrail.ngff.tree import Tree
+from zarrtrail.pool.hardlinks import has_other_names
 
 
 def first_symbolic_link(tree: Tree) -> str | None:

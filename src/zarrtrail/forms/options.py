@@ -10,8 +10,8 @@ from zarrtrail.models.errors import InputError
 from zarrtrail.models.evidence import Evidence
 from zarrtrail.models.outcome import Mode, Outcome
 from zarrtrail.models.shallow import DroppedArray, HeldPlan
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.pool.keeping import Keeping
-from zarrtrail.store.ngff import Node
 
 # The furthest state that a store may enter now: private files, shared files, or dropped arrays.
 Goal = Literal["in use", "shared", "at rest"]

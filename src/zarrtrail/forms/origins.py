@@ -5,15 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.files.paths import real
 from zarrtrail.forms.sources import relocator
 from zarrtrail.identities.matching import Candidate
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Plan
-from zarrtrail.models.snapshot import Place
-from zarrtrail.store.arguments import Roots
-from zarrtrail.store.files import real
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import read_node
+from zarrtrail.models.snapshot import Place, Roots
+from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.multiscales import read_node
 
 
 class Trace(NamedTuple):

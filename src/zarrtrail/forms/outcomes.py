@@ -4,21 +4,23 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from zarrtrail.forms.older import has_foreign_links
+from zarrtrail.files import journal, names
+from zarrtrail.files.addresses import is_sealed, sealed_kind
+from zarrtrail.files.documents import read_json, validate
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.files.own_entry import LISTED, OwnEntry, read_own_entry, write_own_entry
+from zarrtrail.files.paths import real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.store import ShallowStore
+from zarrtrail.forms.unprotected import has_foreign_links
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
+from zarrtrail.ngff.discovery import may_hold_images
+from zarrtrail.ngff.finder import is_node, is_shallow
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.store import journal, names
-from zarrtrail.store.documents import read_json, validate
-from zarrtrail.store.files import keeping_times, real
-from zarrtrail.store.finder import is_node, is_shallow, is_zipped
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import may_hold_images
-from zarrtrail.store.own_entry import LISTED, OwnEntry, read_own_entry, write_own_entry
-from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
 
 
 def with_outcome(tree: Tree, outcome: Outcome) -> OwnEntry:
@@ -96,8 +98,8 @@ def link_outcome(link: Path) -> Outcome:
 def pass_through(path: Path) -> Outcome | None:
     """The outcome of anything but an OME-Zarr folder."""
     root = real(path)
-    if is_zipped(root):
-        return full_outcome(root, "it is a zipped store, which is never modified")
+    if is_sealed(root):
+        return full_outcome(root, f"it is {sealed_kind(root)}, which is never modified")
     if not (is_node(root) and may_hold_images(root)):
         return full_outcome(root, f"{path} is not an OME-Zarr folder", skipped=True)
     return None

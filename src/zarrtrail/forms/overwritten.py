@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from zarrtrail.files import names
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.private import linked_arrays, shared_files
 from zarrtrail.models.errors import RefusedError
-from zarrtrail.store import names
-from zarrtrail.store.array import open_array
-from zarrtrail.store.finder import is_linked
-from zarrtrail.store.workers import Workers
+from zarrtrail.ngff.array import open_array
+from zarrtrail.ngff.finder import is_linked
 
 
 def overwritten_arrays(root: Path, workers: Workers) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from zarrtrail.store.access import is_write_protected
+from zarrtrail.files.access import is_write_protected
 
 # An `ours` store may change its form. An `edited` one gets a history, and no more.
 # A `foreign` one is only read.

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from zarrtrail.files.documents import Json
 from zarrtrail.models.outcome import Contract, Outcome
 from zarrtrail.models.shallow import Plan
 from zarrtrail.models.snapshot import Profile, StoreSnapshot
-from zarrtrail.store.attributes import OWN_MARKER
-from zarrtrail.store.documents import Json
+from zarrtrail.ngff.attributes import OWN_MARKER
 
 
 @dataclass(frozen=True)

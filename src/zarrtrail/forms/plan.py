@@ -6,20 +6,21 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from zarrtrail.files import names, progress
 from zarrtrail.forms.context import Context, ProvenPlan
 from zarrtrail.forms.obstacles import refuse_unfit_files
 from zarrtrail.forms.options import Examination, Request
 from zarrtrail.forms.proof import Doubt, Leads, Proven, Prover
-from zarrtrail.identities.matching import Candidate, Finding, named
+from zarrtrail.identities.matching import Candidate, Finding, node_in_words
 from zarrtrail.models.errors import DataError, ZarrtrailError
 from zarrtrail.models.outcome import DROPPING_MODES, Mode
 from zarrtrail.models.shallow import Plan, PlannedNode, Sharing
 from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.ngff.array import StoredArray, list_array
+from zarrtrail.ngff.discovery import store_profile
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.provenance.tallies import size_of
-from zarrtrail.store import names, progress
-from zarrtrail.store.array import StoredArray, list_array
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import Node, store_profile
 
 
 class Planner:
@@ -169,9 +170,11 @@ class Planner:
                 if node.role == "label":
                     return []
                 if level == 0:
-                    return Doubt(f"{named(finding.node)} equals its input, but {doubt}")
+                    return Doubt(f"{node_in_words(finding.node)} equals its input, but {doubt}")
         if finding.node.digest not in (None, proven[0].dropped.digest):
-            return Doubt(f"{named(finding.node)} changed while it was being checked; run the command again")
+            return Doubt(
+                f"{node_in_words(finding.node)} changed while it was being checked; run the command again"
+            )
         return proven
 
     def _prove_array(self, node: Node, level: int, match: Candidate) -> Proven:

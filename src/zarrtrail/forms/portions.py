@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
+from zarrtrail.files.limits import MIB
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.sizes import format_size
-from zarrtrail.store.limits import MIB
 
 T = TypeVar("T")
 

@@ -9,17 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.files import journal, names
+from zarrtrail.files.access import WRITABLE, Permissions, file_permissions
+from zarrtrail.files.documents import read_model, serialize
+from zarrtrail.files.durable import keeping_times, sync, write_atomic
+from zarrtrail.files.volumes import FileInfo
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.portions import Turns, alone, in_portions, require_room
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.shallow import LinkedMarker
+from zarrtrail.ngff.finder import is_linked
 from zarrtrail.pool import reflinks
-from zarrtrail.store import journal, names
-from zarrtrail.store.access import WRITABLE, Permissions, file_permissions
-from zarrtrail.store.documents import read_model, serialize
-from zarrtrail.store.files import keeping_times, sync, write_atomic
-from zarrtrail.store.finder import is_linked
-from zarrtrail.store.tree import FileInfo
-from zarrtrail.store.workers import Workers
 
 
 class _File(NamedTuple):

@@ -6,21 +6,21 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from zarrtrail.files.paths import real
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Values
 from zarrtrail.models.snapshot import Place
+from zarrtrail.ngff.array import StoredArray, list_array
+from zarrtrail.ngff.finder import is_pool
+from zarrtrail.ngff.layout import Shape
+from zarrtrail.ngff.recode import can_be_rewritten
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.pool.keeping import Keeping
 from zarrtrail.pool.pins import Pool
-from zarrtrail.store.array import StoredArray, list_array
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_pool
-from zarrtrail.store.layout import Shape
-from zarrtrail.store.recode import can_be_rewritten
-from zarrtrail.store.tree import Tree
 
 # What holds an array's data once it is dropped. With `own`, the store first gives its chunks to the pool.
-Holder = Literal["stable", "pin", "own", "trusted"]
+KeptBy = Literal["stable", "pin", "own", "trusted"]
 
 _ON_ANY_FAILURE = (ZarrtrailError, OSError)
 
@@ -34,7 +34,7 @@ class Proven(NamedTuple):
 
     dropped: DroppedArray
     ours: StoredArray
-    holder: Holder
+    kept_by: KeptBy
     theirs: StoredArray | None = None  # the stable source or the pin
     was_compared: bool = True  # with an input's array, and not only with a pin of its own digest
 

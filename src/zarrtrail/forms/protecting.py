@@ -9,23 +9,24 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from zarrtrail.forms.older import has_foreign_links, has_older_links
+from zarrtrail.files import journal
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.private import make_private, mark_linked, shared_files
 from zarrtrail.forms.relinking import take_sources
 from zarrtrail.forms.sources import Source, SourceError
 from zarrtrail.forms.store import ShallowStore
+from zarrtrail.forms.unprotected import has_foreign_links
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError
+from zarrtrail.ngff.array import open_array
+from zarrtrail.ngff.finder import is_shallow
+from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.older.format2 import may_link_to_raw_data
+from zarrtrail.pool.hardlinks import make_read_only
 from zarrtrail.pool.keeping import Keeping
-from zarrtrail.pool.links import make_read_only
 from zarrtrail.pool.pins import Pool, is_owned
 from zarrtrail.pool.space import chunk_files_in
-from zarrtrail.store import journal
-from zarrtrail.store.array import open_array
-from zarrtrail.store.files import keeping_times
-from zarrtrail.store.finder import is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.workers import Workers
 
 
 def unprotected_message(folder: Path) -> str:
@@ -55,8 +56,8 @@ def rests_on(root: Path, places: Collection[Path]) -> bool:
     return is_near or has_foreign_links(root)
 
 
-def adopt_older_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path] = ()) -> None:
-    """Make the pool the owner of each older pin whose files have names only there and in `stores`.
+def adopt_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path] = ()) -> None:
+    """Make the pool the owner of each pin whose files have names only there and in `stores`.
 
     That takes no space: the files become read-only, and those stores count as linked. So do the `private`
     stores that share a file with the pool, but their files keep their modes.
@@ -66,7 +67,7 @@ def adopt_older_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path]
         with suppress(DataError, OSError):
             pins.append(open_array(folder))
     unowned = [pin for pin in pins if not is_owned(pin)]
-    if not (unowned or any(map(has_older_links, stores))):
+    if not (unowned or any(map(may_link_to_raw_data, stores))):
         return
     in_pool = Counter(file.inode for folder in pool.pins() for file in chunk_files_in(folder))
     files = {store: shared_files(store) for store in (*stores, *private)}
@@ -74,10 +75,10 @@ def adopt_older_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path]
 
     for store, shared in files.items():
         is_all_known = all(status.st_nlink == known_names[status.st_ino] for status in shared.values())
-        is_older = has_older_links(store)
-        if is_older or any(status.st_ino in in_pool for status in shared.values()):
+        is_suspect = may_link_to_raw_data(store)
+        if is_suspect or any(status.st_ino in in_pool for status in shared.values()):
             with suppress(ZarrtrailError, OSError), keeping_times([store]), journal.changing(store):
-                mark_linked(store, {} if is_older and is_all_known else None)
+                mark_linked(store, {} if is_suspect and is_all_known else None)
     for pin in unowned:
         chunks = list(chunk_files_in(Path(pin.folder)))
         if all(chunk.names == known_names[chunk.inode] for chunk in chunks):

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from zarrtrail.files.names import join
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import UnsupportedError, ZarrtrailError, describe
+from zarrtrail.ngff.attributes import ngff_in
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.provenance import references
-from zarrtrail.provenance.claims import Claims
 from zarrtrail.provenance.reading import with_ancestors
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.names import join
-from zarrtrail.store.ngff import Node, discover
+from zarrtrail.provenance.statements import Statements
 
 
 class Recorded(NamedTuple):
@@ -47,39 +48,41 @@ def _was_left_out(store: Hierarchy, node: str) -> bool:
     return False
 
 
-def missing_nodes(store: Hierarchy, claims: Claims, present: set[str]) -> Iterator[str]:
+def missing_nodes(store: Hierarchy, statements: Statements, present: set[str]) -> Iterator[str]:
     """The images and labels that a step recorded, and that are gone."""
-    for claim in claims.by_holder.values():
-        for node in (join(claim.holder, path) for path in claim.identities if path != "."):
-            if node not in present and claims.last(node) is claim and not _was_left_out(store, node):
-                yield f"{store.root / node} is missing: the step {claim.step.title} recorded it"
+    for statement in statements.by_holder.values():
+        for node in (join(statement.holder, path) for path in statement.identities if path != "."):
+            if node not in present and statements.last(node) is statement and not _was_left_out(store, node):
+                yield f"{store.root / node} is missing: the step {statement.step.title} recorded it"
 
 
 def check_recorded(store: ShallowStore) -> Recorded:
     """Read the full-resolution level of each node that has a recorded identity, and compare."""
     nodes = discover(store.hierarchy)
-    claims = Claims(store.hierarchy, [node.path for node in nodes])
-    last = {node.path: found for node in nodes if (found := claims.last(node.path)) and found.of(node.path)}
-    root = claims.by_holder.get(".")
+    statements = Statements(store.hierarchy, [node.path for node in nodes])
+    last = {
+        node.path: found for node in nodes if (found := statements.last(node.path)) and found.of(node.path)
+    }
+    root = statements.by_holder.get(".")
     # Without its list, a digest vouches for all nodes at once, until a later step changes one.
     whole = root if root and root.digest and all(c.time <= root.time for c in last.values()) else None
-    problems = list(missing_nodes(store.hierarchy, claims, {node.path for node in nodes}))
+    problems = list(missing_nodes(store.hierarchy, statements, {node.path for node in nodes}))
     codes = _codes(store, [node for node in nodes if whole or node.path in last], problems)
     if whole and references.digest(codes) == whole.digest:
         return Recorded(problems, True, [])
     unrecorded = [node.path for node in nodes if node.path not in last]
-    for path, claim in last.items():
-        if path not in codes or codes[path] == claim.of(path):
+    for path, statement in last.items():
+        if path not in codes or codes[path] == statement.of(path):
             continue
-        if claims.silent_since(claim, path):
+        if statements.silent_since(statement, path):
             unrecorded.append(path)
             continue
-        later = claims.silent_above(claim, path)
+        later = statements.silent_above(statement, path)
         doubt = (
             f"; the later step {later.title} recorded no identity, and may have changed them" if later else ""
         )
         problems.append(
-            f"{store.root / path} has other pixels than the step {claim.step.title} recorded{doubt}"
+            f"{store.root / path} has other pixels than the step {statement.step.title} recorded{doubt}"
         )
     if whole and not problems:
         problems.append(

@@ -5,6 +5,12 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from zarrtrail.files import journal, names
+from zarrtrail.files.access import readers_of
+from zarrtrail.files.addresses import is_sealed
+from zarrtrail.files.documents import serialize
+from zarrtrail.files.own_entry import write_own_entry
+from zarrtrail.files.paths import real
 from zarrtrail.forms.changes import pool_note, readme
 from zarrtrail.forms.outcomes import own_outcome, with_outcome
 from zarrtrail.forms.sources import Source, SourceError, recorded_sources, relocator, sources_of
@@ -12,14 +18,9 @@ from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.shallow import DroppedArray, Plan
 from zarrtrail.models.snapshot import Place
+from zarrtrail.ngff.finder import enclosing_store, is_pool
 from zarrtrail.pool.keeping import Keeping, default_pool
 from zarrtrail.pool.pins import Pool
-from zarrtrail.store import journal, names
-from zarrtrail.store.access import readers_of
-from zarrtrail.store.documents import serialize
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import enclosing_store, is_pool, is_zipped
-from zarrtrail.store.own_entry import write_own_entry
 
 
 def pool_for(store: Path, named: Path) -> Path:
@@ -30,7 +31,7 @@ def pool_for(store: Path, named: Path) -> Path:
 
 def _place_of(found: Source) -> Place:
     array, top = Path(found.array.folder), found.way[-1]
-    if is_zipped(top):
+    if is_sealed(top):
         store = top
     else:
         store = array.parent if is_pool(array.parent) else enclosing_store(array) or array
@@ -96,7 +97,7 @@ def take_sources(store: ShallowStore, found: Mapping[str, Source], keeping: Keep
 
 def _is_stable(store: ShallowStore, path: str, place: Place, keeping: Keeping) -> bool:
     """A source that was declared stable stays so where it has moved to."""
-    is_declared = store.was_declared_stable(path) or keeping.is_stable(Path(place.store))
+    is_declared = store.hierarchy.dropped[path].stable or keeping.is_stable(Path(place.store))
     return is_declared and not is_pool(Path(place.store))
 
 
@@ -118,13 +119,7 @@ def _with_sources(
     assert store.hierarchy.sidecar
     holders = {place.store for place in (*places.values(), *(array.source for array in arrays.values()))}
     relative = {holder: os.path.relpath(holder, store.root) for holder in holders}
-    # Format 3 says of each source whether it is stable.
-    declared = {
-        path: array.model_copy(update={"stable": True})
-        for path, array in store.hierarchy.dropped.items()
-        if store.was_declared_stable(path)
-    }
-    plan = store.hierarchy.sidecar.plan.with_arrays(declared | dict(arrays), relative)
+    plan = store.hierarchy.sidecar.plan.with_arrays(arrays, relative)
     nodes = []
     for node in plan.nodes:
         level = places.get(node.arrays[0].path) if node.arrays else None
@@ -141,7 +136,7 @@ def _write(store: ShallowStore, plan: Plan) -> None:
     current = relocator(plan, root)
     sources = [current(array.source) for node in plan.nodes for array in node.arrays]
     needed = tuple(sorted({place.named for place in sources}))
-    sidecar = store.hierarchy.sidecar.model_copy(update={"plan": plan, "schema_version": 3})
+    sidecar = store.hierarchy.sidecar.model_copy(update={"plan": plan})
     files = {names.SHALLOW: serialize(sidecar.to_dict())}
     if tree.has_file(names.README):
         files[names.README] = readme(needed)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from zarrtrail.files.paths import real
 from zarrtrail.forms.context import Context
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.options import Request
@@ -10,11 +11,10 @@ from zarrtrail.forms.sources import SourceError
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import DataError, InputError, RefusedError
 from zarrtrail.models.outcome import DROPPING_MODES, Outcome
-from zarrtrail.store.attributes import is_shallow_image
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import enclosing_store
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import discover
+from zarrtrail.ngff.attributes import is_shallow_image
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import enclosing_store
+from zarrtrail.ngff.hierarchy import Hierarchy
 
 OUT_OF_DATE = "it is shallow, but its sidecars are out of date; a real run will restore it and decide again"
 

@@ -8,25 +8,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.files import journal, names
+from zarrtrail.files.access import WRITABLE, Permissions
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.forms.cloning import Chunk, has_reflinks
 from zarrtrail.forms.obstacles import refuse_unfit_files
 from zarrtrail.forms.options import Request
 from zarrtrail.forms.overwritten import refuse_if_overwritten
 from zarrtrail.forms.private import make_private, mark_linked
 from zarrtrail.forms.proof import Doubt
-from zarrtrail.forms.twins import Chunk, has_reflinks
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.shallow import Sharing
-from zarrtrail.pool.links import has_other_names, link_read_only
+from zarrtrail.ngff.array import StoredArray, list_array
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import is_linked
+from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.ngff.tree import Tree
+from zarrtrail.pool.hardlinks import has_other_names, link_read_only
 from zarrtrail.pool.pins import Pool, readers_of_array
-from zarrtrail.store import journal, names
-from zarrtrail.store.access import WRITABLE, Permissions
-from zarrtrail.store.array import StoredArray, list_array
-from zarrtrail.store.files import keeping_times
-from zarrtrail.store.finder import is_linked
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.tree import Tree
 
 
 class Shared(NamedTuple):

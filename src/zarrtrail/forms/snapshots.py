@@ -4,12 +4,12 @@ import logging
 import os
 from pathlib import Path
 
+from zarrtrail.files.paths import StrPath, real
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.snapshot import StoreSnapshot
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import images_and_labels, store_kind, store_profile
+from zarrtrail.ngff.discovery import images_and_labels, store_kind, store_profile
+from zarrtrail.ngff.hierarchy import open_hierarchy
 
 logger = logging.getLogger(__name__)
 

@@ -8,18 +8,17 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.files import names
+from zarrtrail.files.paths import real
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Plan
-from zarrtrail.models.snapshot import Place
-from zarrtrail.store import names
-from zarrtrail.store.arguments import Roots
-from zarrtrail.store.array import StoredArray, list_array
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import enclosing_store, is_pool
-from zarrtrail.store.hierarchy import Hierarchy, read_sidecar
-from zarrtrail.store.layout import Layout, Shape
-from zarrtrail.store.tree import Tree
+from zarrtrail.models.snapshot import Place, Roots
+from zarrtrail.ngff.array import StoredArray, list_array
+from zarrtrail.ngff.finder import enclosing_store, is_pool
+from zarrtrail.ngff.hierarchy import Hierarchy, read_sidecar
+from zarrtrail.ngff.layout import Layout, Shape
+from zarrtrail.ngff.tree import Tree
 
 
 class Source(NamedTuple):

@@ -6,25 +6,27 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from zarrtrail.forms import older
+from zarrtrail.files import names, progress
+from zarrtrail.files.documents import read_model
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.metadata import restored_documents
+from zarrtrail.forms.misplaced import misplaced_images, misplaced_labels
 from zarrtrail.forms.sources import Locator, Source, SourceError, relocator
+from zarrtrail.forms.unprotected import shares_files
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError, ZarrtrailError
 from zarrtrail.models.identity import Role
 from zarrtrail.models.shallow import ChunkDigests, DroppedArray
-from zarrtrail.models.snapshot import NodeSnapshot
+from zarrtrail.models.snapshot import NodeSnapshot, Roots
+from zarrtrail.ngff import consolidated
+from zarrtrail.ngff.array import StoredArray, array_digest, list_array
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import is_pool, is_shallow
+from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.layout import Layout
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.pool.pins import is_owned
-from zarrtrail.store import consolidated, names, progress
-from zarrtrail.store.arguments import Roots
-from zarrtrail.store.array import StoredArray, array_digest, list_array
-from zarrtrail.store.documents import read_model
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import is_pool, is_shallow
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.layout import Layout
-from zarrtrail.store.ngff import Node, discover
-from zarrtrail.store.workers import Workers
 
 # Describes a store that another program made shallow, and says what its user should know.
 Adopt = Callable[[Hierarchy, Identifier, Roots], tuple[Hierarchy, str]]
@@ -147,16 +149,8 @@ class ShallowStore:
         if len(found.way) > 1:  # it leads through another shallow store
             return False
         if is_pool(found.way[0]):
-            return is_owned(found.array) or not older.shares_files(found.array)
-        return bool(dropped.source.root) or self.was_declared_stable(dropped.path)
-
-    def was_declared_stable(self, array: str) -> bool:
-        dropped = self.hierarchy.dropped[array]
-        return dropped.stable or (self._had_stable_sources and not dropped.is_pinned)
-
-    @cached_property
-    def _had_stable_sources(self) -> bool:
-        return older.has_stable_sources(self.hierarchy)
+            return is_owned(found.array) or not shares_files(found.array)
+        return bool(dropped.source.root) or dropped.stable
 
     def is_dispensable(self, path: str, *, deep: bool) -> bool:
         """Whether this is a lower level that a source taken on trust may lack. A restore leaves it out."""
@@ -195,16 +189,9 @@ class ShallowStore:
             yield from self.listed_though_dropped()
 
     def misplaced(self) -> Iterator[str]:
-        """Images whose folders have changed places since the store became shallow, as in a swap of wells."""
-        if not self.hierarchy.sidecar:
-            return
-        for node in self.hierarchy.sidecar.plan.nodes:
-            try:
-                if node.arrays and node.arrays[0].path in self.hierarchy.dropped:
-                    self.hierarchy.require_in_place(node.arrays[0].path)
-            except RefusedError as error:
-                yield str(error)
-        yield from older.misplaced_labels(self.hierarchy, self.identifier)
+        """A problem for each image whose folder has changed places since the store became shallow."""
+        yield from misplaced_images(self.hierarchy)
+        yield from misplaced_labels(self.hierarchy, self.identifier)
 
     def listed_though_dropped(self) -> Iterator[str]:
         store = self.hierarchy

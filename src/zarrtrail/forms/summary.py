@@ -7,16 +7,16 @@ from functools import cache
 from pathlib import Path
 
 from zarrtrail._version import __version__
+from zarrtrail.files import names
+from zarrtrail.files.documents import read_model
 from zarrtrail.forms.outcomes import shown
 from zarrtrail.forms.private import shared_files
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import SAVING_MODES, Mode, Outcome, Problem, Summary
 from zarrtrail.models.shallow import PoolNote
+from zarrtrail.ngff.finder import is_linked, is_pool
 from zarrtrail.pool.pins import Pool
 from zarrtrail.pool.space import bytes_held
-from zarrtrail.store import names
-from zarrtrail.store.documents import read_model
-from zarrtrail.store.finder import is_linked, is_pool
 
 
 def pins_of(outcomes: Iterable[Outcome]) -> set[Path]:

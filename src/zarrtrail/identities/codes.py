@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import iscc_lib
 
+from zarrtrail.files.workers import Workers
 from zarrtrail.identities.walk import stream
 from zarrtrail.models.identity import PixelIdentity
-from zarrtrail.store.array import StoredArray
-from zarrtrail.store.layout import Layout, Shape
-from zarrtrail.store.ngff import Node
-from zarrtrail.store.workers import Workers
+from zarrtrail.ngff.array import StoredArray
+from zarrtrail.ngff.layout import Layout, Shape
+from zarrtrail.ngff.multiscales import Node
 
 BITS = 256
 _REVISION = "zarrtrail-imagewalk/1"

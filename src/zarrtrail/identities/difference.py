@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from zarrtrail.models.difference import NodePair
 from zarrtrail.models.identity import PixelIdentity
-from zarrtrail.store.axes import Axes
+from zarrtrail.ngff.axes import Axes
 
 # A microscope file spells axes and transformations in a way of its own, and has no roles.
 ACROSS_FORMATS = ("instanceCode", "shape", "dtype")

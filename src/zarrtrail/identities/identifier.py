@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
+from zarrtrail.files import progress
+from zarrtrail.files.limits import QUICK_TO_CHECK
+from zarrtrail.files.workers import Workers
 from zarrtrail.identities.codes import Codes, compute_codes, instance_code, pixel_identity
 from zarrtrail.models.evidence import Decoded, Evidence, Hashed
 from zarrtrail.models.snapshot import NodeSnapshot
-from zarrtrail.store import progress
-from zarrtrail.store.array import StoredArray
-from zarrtrail.store.layout import Shape
-from zarrtrail.store.limits import QUICK_TO_CHECK
-from zarrtrail.store.ngff import Node
-from zarrtrail.store.workers import Workers
+from zarrtrail.ngff.array import StoredArray
+from zarrtrail.ngff.layout import Shape
+from zarrtrail.ngff.multiscales import Node
 
 
 class Identifier:

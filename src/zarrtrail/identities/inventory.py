@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from zarrtrail.files.documents import Json
+from zarrtrail.files.names import join, split
 from zarrtrail.models.errors import DataError
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.documents import Json
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.names import join, split
-from zarrtrail.store.ngff import Node, check_group, has_pixels, node_above, read_node
+from zarrtrail.ngff.attributes import ngff_in
+from zarrtrail.ngff.discovery import check_group, has_pixels, node_above
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node, read_node
 
 
 def every_node(store: Hierarchy, top: str) -> Iterator[Node]:

@@ -18,8 +18,8 @@ from zarrtrail.models.errors import (
     describe,
 )
 from zarrtrail.models.identity import PixelIdentity
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import Node
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node
 
 
 def revision() -> str:

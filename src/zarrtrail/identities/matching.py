@@ -118,7 +118,7 @@ def _judge_label(label: NodeSnapshot, images: list[Candidate], candidates: Candi
     return Finding(label, "changed", namesakes[0]) if namesakes else Finding(label, "new")
 
 
-def named(node: NodeSnapshot) -> str:
+def node_in_words(node: NodeSnapshot) -> str:
     return "the image" if node.path == "." else f"image {node.path}"
 
 
@@ -127,9 +127,11 @@ def _changes(unmatched: list[Finding], total: int) -> str:
     if first.counterpart:
         keys = first.node.identity.differences(first.counterpart.node.identity)
         what = " and ".join(_PLAIN_WORDS[key] for key in keys)
-        reason = f"{named(first.node)} differs from the input {first.counterpart.store.name} in {what}"
+        reason = (
+            f"{node_in_words(first.node)} differs from the input {first.counterpart.store.name} in {what}"
+        )
     else:
-        reason = f"{named(first.node)} equals no input image"
+        reason = f"{node_in_words(first.node)} equals no input image"
     return reason + (f"; {len(unmatched)} of {total} images are changed or new" if total > 1 else "")
 
 
@@ -163,6 +165,6 @@ def compare(
             )
             advice = "give the step only one of them, or name the result like its input"
             return Comparison(
-                findings, f"{named(finding.node)} is ambiguous: it equals {both}; {advice}", True
+                findings, f"{node_in_words(finding.node)} is ambiguous: it equals {both}; {advice}", True
             )
     return Comparison(findings, None)

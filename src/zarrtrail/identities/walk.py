@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from zarrtrail.store.array import StoredArray
-from zarrtrail.store.chunks import Box, ChunkReader, cells
-from zarrtrail.store.codecs import Pixels
-from zarrtrail.store.layout import Shape
-from zarrtrail.store.limits import MIB
-from zarrtrail.store.workers import Workers
+from zarrtrail.files.limits import MIB
+from zarrtrail.files.workers import Workers
+from zarrtrail.ngff.array import StoredArray
+from zarrtrail.ngff.chunks import Box, ChunkReader, cells
+from zarrtrail.ngff.codecs import Pixels
+from zarrtrail.ngff.layout import Shape
 
 _PREFERRED_BOX = 4 * MIB
 _BLOCK = 1 * MIB  # stays in the processor's cache while both hashers read it

@@ -9,6 +9,14 @@ from zarrtrail.models.base import Model, Text, require
 STEPS = "provenance:steps"
 CONVENTIONS = "zarr_conventions"
 
+# Our own keys in a step. docs/history.md describes them.
+COMMAND = "zarrtrail:command"
+CONFIG = "zarrtrail:config"
+CONFIG_FILE = "zarrtrail:config_file"
+FORMAT = "zarrtrail:format"
+LEFT_OUT = "zarrtrail:left_out"
+STEP_FORMAT = 2  # the value of FORMAT
+
 _HOME = "BioImageTools/zarr-convention-provenance"
 REGISTRATION = {
     "uuid": "0d4ef942-0f74-4187-ae72-016ddf083fe1",
@@ -90,7 +98,7 @@ class ZipHistory(Model):
 
 
 class IdentityList(Model):
-    """The ISCC of each image and label behind the one digest in a root's step. Format 1 lacks `chunks`."""
+    """The ISCC of each image and label behind the one digest in a root's step."""
 
     schema_version: Literal[1, 2] = 2
     identities: dict[str, str]

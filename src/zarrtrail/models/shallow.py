@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from uuid import UUID
 
 from pydantic import AfterValidator, model_validator
@@ -115,36 +115,28 @@ class HeldPlan(Model):
 
 
 class ShallowSidecar(Model):
-    """A plan that was carried out, with the metadata that left the store, as JSON text.
+    """A plan that was carried out, with the metadata that left the store, as JSON text."""
 
-    In format 1 exactly the dropped images are hidden. Formats 1 and 2 do not say which sources are stable.
-    """
+    WRONGLY_HIDDEN: ClassVar[str] = "the hidden attributes are not those of the images"
 
     schema_version: Literal[1, 2, 3] = 3
     plan: Plan
     contract: Contract | None
     hidden: dict[InnerPath, JsonText]  # group -> the attributes taken off it
     documents: dict[InnerPath, str]  # path -> a metadata file of a dropped array or label
+    unreadable: tuple[InnerPath, ...] = ()  # those of them that were no valid JSON when they left
     strays: tuple[InnerPath, ...]  # other files from the folders of dropped arrays
     consolidated: dict[InnerPath, JsonText]  # consolidated copy -> entries that the real files don't give
 
     @model_validator(mode="after")
     def _has_each_images_metadata(self) -> Self:
         images = {node.image or node.path for node in self.plan.nodes if node.arrays}
-        fits = (
-            self.plan.dropped_images == self.hidden.keys()
-            if self.schema_version == 1
-            else images <= self.hidden.keys()
-        )
-        require(self.hidden and fits, "the hidden attributes are not those of the images")
+        require(self.hidden and images <= self.hidden.keys(), self.WRONGLY_HIDDEN)
         return self
 
 
 class PoolNote(Model):
-    """A store that depends on a pool. `relative` leads to it from each of its pools.
-
-    Format 1 has `store` alone.
-    """
+    """A store that depends on a pool. `relative` leads to it from each of its pools."""
 
     schema_version: Literal[1, 2] = 2
     store: FilePath
@@ -154,7 +146,7 @@ class PoolNote(Model):
 
 
 class LinkedMarker(Model):
-    """Says that a store's chunks may be read-only and shared. In format 1, that may be with raw data."""
+    """The sidecar of a linked store, whose chunks may be read-only and shared."""
 
     schema_version: Literal[1, 2] = 2
     arrays: dict[InnerPath, str] = {}  # noqa: RUF012 (the digest of each array when it was linked)

@@ -1,5 +1,7 @@
 """What a step's inputs held before it ran."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 from uuid import UUID
 
@@ -68,3 +70,6 @@ class Snapshot(Model):
     workflow_id: UUID
     stores: tuple[StoreSnapshot, ...]
     relative: dict[str, FilePath]
+
+
+Roots = Mapping[str, Path]  # BIOMERO's storage roots, by name

@@ -8,10 +8,11 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
+from zarrtrail.files.access import Permissions, make_folder
+from zarrtrail.files.durable import sync, write_atomic
+from zarrtrail.files.paths import real
 from zarrtrail.models.shallow import PoolNote
-from zarrtrail.pool.links import hard_link
-from zarrtrail.store.access import Permissions, make_folder
-from zarrtrail.store.files import real, sync, write_atomic
+from zarrtrail.pool.hardlinks import hard_link
 
 
 def tracks_its_store(note: Path) -> bool:

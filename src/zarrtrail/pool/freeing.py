@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 
+from zarrtrail.files import lock, names
+from zarrtrail.files.access import Readers, readers_of
 from zarrtrail.models.errors import RefusedError
-from zarrtrail.pool.garbage import Census
+from zarrtrail.pool.census import Census
 from zarrtrail.pool.pins import ONLY_FULL_STORES, Pool
 from zarrtrail.pool.space import wholly_linked
-from zarrtrail.store import lock, names
-from zarrtrail.store.access import Readers, readers_of
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from zarrtrail.files import names
+from zarrtrail.files.paths import StrPath, as_paths, real
 from zarrtrail.models.errors import InputError, RefusedError
-from zarrtrail.store import names
-from zarrtrail.store.arguments import as_paths
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store, is_store
+from zarrtrail.ngff.finder import enclosing_store, is_store
 
-Places = StrPath | Iterable[StrPath]
+Folders = StrPath | Iterable[StrPath]
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Keeping:
             )
 
 
-def existing_places(places: Places, kind: str) -> tuple[Path, ...]:
+def existing_places(places: Folders, kind: str) -> tuple[Path, ...]:
     found = tuple(real(place.expanduser()) for place in as_paths(places))
     for place in found:
         if not place.is_dir():
@@ -59,8 +58,8 @@ def default_pool(named: Path) -> Path:
 def keeping_for(
     named: Path,
     pool: StrPath | None,
-    stable: Places = (),
-    volatile: Places = (),
+    stable: Folders = (),
+    volatile: Folders = (),
     *,
     results_stay: bool = False,
 ) -> Keeping:

@@ -10,23 +10,24 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from zarrtrail.files import lock, names
+from zarrtrail.files.access import Permissions, Readers, file_permissions, make_folder, readers_of
+from zarrtrail.files.documents import read_json, serialize
+from zarrtrail.files.durable import sync, write_new
+from zarrtrail.files.paths import real
+from zarrtrail.files.workers import Workers
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError
+from zarrtrail.ngff.array import StoredArray, open_array
 from zarrtrail.pool import reflinks
 from zarrtrail.pool.dependents import Dependents
-from zarrtrail.pool.links import has_other_names, link_read_only
-from zarrtrail.store import lock, names
-from zarrtrail.store.access import Permissions, Readers, file_permissions, make_folder, readers_of
-from zarrtrail.store.array import StoredArray, open_array
-from zarrtrail.store.documents import read_json, serialize
-from zarrtrail.store.files import real, sync, write_new
-from zarrtrail.store.workers import Workers
+from zarrtrail.pool.hardlinks import has_other_names, link_read_only
 
 # A pool may be a folder in which its user keeps other things.
 PIN_NAME = re.compile(r"[0-9a-f]{64}(\.(damaged|partial|deleted)(-[0-9a-f]+)?)*")
 # An empty file in a pin that no shallow store has ever needed.
 ONLY_FULL_STORES = ".only-full-stores"
-# In a pin's metadata. A pin without it was made by an earlier release, perhaps from the files of raw data.
+# In the metadata of a pin that the pool owns. Any other pin may share its files with raw data.
 _FORMAT = {"zarrtrail": {"schema": 3}}
 _READ_ONLY = 0o444
 
@@ -180,7 +181,7 @@ class Pool:
         os.replace(f"{built.folder}/{built.layout.document_name}", pin / built.layout.document_name)
 
     def adopt(self, pin: StoredArray) -> None:
-        """Mark an earlier release's pin as owned. The caller has made its files so."""
+        """Mark a pin as owned. The caller has made its files read-only, and knows all their names."""
         staging = self.folder / f"{Path(pin.folder).name}.partial-{secrets.token_hex(8)}"
         staging.mkdir()
         try:

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from contextlib import suppress
 
-from zarrtrail.store.files import StrPath
+from zarrtrail.files.paths import StrPath
 
 # Linux's requests, from linux/fs.h and linux/fiemap.h.
 _CLONE, _DEDUPE, _EXTENTS = 0x40049409, 0xC0189436, 0xC020660B

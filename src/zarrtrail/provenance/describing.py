@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from zarrtrail.files import limits
+from zarrtrail.files.documents import check_size
+from zarrtrail.files.paths import StrPath
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.models.provenance import DataReference, Step
 from zarrtrail.provenance import references
 from zarrtrail.provenance.jsonable import jsonable
-from zarrtrail.store import limits
-from zarrtrail.store.documents import check_size
-from zarrtrail.store.files import StrPath
 
 _PARAMETER_BYTES = limits.MIB
 _PARAMETER_VALUES = 100_000

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from zarrtrail.files.documents import Json
+from zarrtrail.files.names import split
 from zarrtrail.identities.matching import Finding
 from zarrtrail.models.snapshot import NodeSnapshot
 from zarrtrail.provenance.references import lies_in
-from zarrtrail.store.documents import Json
-from zarrtrail.store.names import split
 
 _PATHS = 4
 _LABEL_NAMES = 8
@@ -50,7 +50,7 @@ def removed_nodes(findings: Sequence[Finding], top: str) -> Iterator[NodeSnapsho
                 yield node
 
 
-def summarize(effects: Iterable[tuple[NodeSnapshot, str]]) -> Effects:
+def count_effects(effects: Iterable[tuple[NodeSnapshot, str]]) -> Effects:
     images: Counter[str] = Counter()
     labels: dict[str, Counter[str]] = defaultdict(Counter)
     paths: dict[str, list[str]] = defaultdict(list)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from zarrtrail.files.documents import Json
 from zarrtrail.identities.matching import Candidate, Finding
 from zarrtrail.models.snapshot import NodeSnapshot
 from zarrtrail.provenance import effects, history, references
-from zarrtrail.provenance.inputs import StepInput
 from zarrtrail.provenance.references import folded_files, lies_in
+from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.tallies import Tally
-from zarrtrail.store.documents import Json
 
 LISTED_IMAGES = 8
 LISTED_FILES = 32
@@ -19,7 +19,7 @@ LISTED_FILES = 32
 _ROOT_BYTES = 3400
 
 
-def complete(step: Json, inputs: list[Json], outputs: list[Json], files: int = LISTED_FILES) -> Json:
+def with_stores(step: Json, inputs: list[Json], outputs: list[Json], files: int = LISTED_FILES) -> Json:
     """The step with the stores that it read and wrote before its other inputs and outputs."""
     listed = {"inputs": inputs, "outputs": outputs}
     both = {key: [*stores, *folded_files(step.get(key, []), files)] for key, stores in listed.items()}
@@ -95,7 +95,9 @@ class Entries:
         if not (self.attributed and findings):
             return {}
         found = [(finding.node, effects.effect_of(finding, self._scenes)) for finding in findings]
-        return {history.EFFECTS: effects.summarize([*found, *((n, "removed") for n in removed)]).to_dict()}
+        return {
+            history.EFFECTS: effects.count_effects([*found, *((n, "removed") for n in removed)]).to_dict()
+        }
 
     def _summary(self, holder: Json, *, brief: bool) -> Json:
         most = 0 if brief else LISTED_IMAGES
@@ -105,7 +107,7 @@ class Entries:
         tables = self.tables[: 2 if brief else LISTED_FILES]
         written += [self._output(path) | {"name": "table"} for path in tables]
         scope = {history.SCOPE: self.top} if self.top != "." else {}
-        entry = complete(self.step, read, [holder, *written], 2 if brief else LISTED_FILES)
+        entry = with_stores(self.step, read, [holder, *written], 2 if brief else LISTED_FILES)
         return entry | scope | self._effects(self._in_scope, self._removed)
 
     def for_top(self, *, is_plate: bool, can_list_apart: bool) -> Json:
@@ -144,7 +146,7 @@ class Entries:
         read = [self.input_of(found).reference(found.node) for found in earlier] or self._whole_inputs
         path = finding.node.path
         tallied = {history.CHUNKS: {".": str(self.tallies[path])}} if path in self.tallies else {}
-        return complete(self.step, read, [self._output(path) | tallied]) | self._effects([finding])
+        return with_stores(self.step, read, [self._output(path) | tallied]) | self._effects([finding])
 
 
 def _fits(entry: Json) -> bool:

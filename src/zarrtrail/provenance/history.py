@@ -12,10 +12,17 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from zarrtrail._version import __version__
+from zarrtrail.files.documents import Json
 from zarrtrail.models.difference import Parting
 from zarrtrail.models.errors import DataError
-from zarrtrail.models.provenance import CONVENTIONS, REGISTRATION, STEPS, DataReference, Software, Step
-from zarrtrail.store.documents import Json
+from zarrtrail.models.provenance import (
+    CONVENTIONS,
+    REGISTRATION,
+    STEPS,
+    DataReference,
+    Software,
+    Step,
+)
 
 # Our own keys in a step, and then in a data reference. docs/history.md describes them.
 RECORDED = "zarrtrail:recorded"
@@ -26,6 +33,8 @@ LOCATION = "zarrtrail:location"
 IMAGES = "zarrtrail:images"
 IDENTITIES = "zarrtrail:identities"
 CHUNKS = "zarrtrail:chunks"
+
+Histories = dict[str, list[Json]]  # by the path of each node
 
 _PER_NODE = ("inputs", "outputs", EFFECTS, SCOPE)
 
@@ -64,7 +73,7 @@ def written_node(step: Json) -> Json:
 def execution(step: Json) -> str:
     """A key that is equal for the entries that one run of a step left on a store's root and nodes."""
     written = written_node(step)
-    # Release 0.1.0 wrote no time of recording where a step had an end. Other steps are compared whole.
+    # Only a step that has a time and names its node can be told from another run. Others are compared whole.
     is_placed = not written.keys().isdisjoint(("path", NODE)) and ("uri" in written or LOCATION in written)
     if not (RECORDED in step or ("ended" in step and is_placed)):
         return json.dumps(step, sort_keys=True)

@@ -9,12 +9,12 @@ from zarrtrail.provenance.steps import RecordedStep
 
 
 @dataclass(eq=False)
-class Place:
+class Dataset:
     """A store or a file, which need not exist any more."""
 
     location: str
     steps: list[RecordedStep] = field(default_factory=list)  # those that wrote it, without our checks
-    parents: list["Place"] = field(default_factory=list)
+    parents: list["Dataset"] = field(default_factory=list)
     depth: int = 0
 
 
@@ -23,7 +23,7 @@ def _former_names(location: str, steps: Sequence[RecordedStep]) -> list[str]:
     written = [step for step in steps if step.outputs and "path" in history.written_node(step.raw)]
     if not written or any(location == step.outputs[0] for step in written):
         return []
-    # Release 0.1.0 left `path` in inherited steps, but then a later step has read that store.
+    # A store that one of the steps has read is an ancestor, even if its step came with a `path`.
     read = {found for step in steps for found in step.inputs if found not in step.outputs}
     return [name for step in written if (name := step.outputs[0]) not in read]
 
@@ -37,7 +37,7 @@ class Lineage:
     def __init__(
         self, histories: Mapping[str, Sequence[RecordedStep]], loose: Iterable[RecordedStep] = ()
     ) -> None:
-        self._at = {location: Place(location) for location in histories}
+        self._at = {location: Dataset(location) for location in histories}
         runs = {step.execution: step for step in loose}
         results = [location for step in runs.values() for location in step.outputs]
         for location, steps in histories.items():
@@ -62,23 +62,23 @@ class Lineage:
         for place in self.places.values():
             place.depth = max((parent.depth + 1 for parent in place.parents), default=0)
 
-    def find(self, location: str) -> Place | None:
+    def find(self, location: str) -> Dataset | None:
         return self._at.get(location)
 
-    def _place(self, location: str) -> Place:
+    def _place(self, location: str) -> Dataset:
         if location not in self._at:
-            self._at[location] = Place(location)
+            self._at[location] = Dataset(location)
             self._unexplored.append(self._at[location])
         return self._at[location]
 
-    def _explore(self, place: Place) -> None:
+    def _explore(self, place: Dataset) -> None:
         place.steps[:0] = self._writers.get(place.location, [])
         read = (found for step in place.steps for found in step.references("inputs"))
         names = (found.location for found in read if found.has_pixels or found.location in self._writers)
         place.parents = [parent for parent in dict.fromkeys(map(self._place, names)) if parent is not place]
 
 
-def _in_order(places: Iterable[Place]) -> list[Place]:
+def _in_order(places: Iterable[Dataset]) -> list[Dataset]:
     while True:
         try:
             return list(TopologicalSorter({place: place.parents for place in places}).static_order())

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from zarrtrail.files.addresses import is_sealed
+from zarrtrail.files.documents import Json
+from zarrtrail.files.names import split
+from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.provenance import history, zipped
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.store.documents import Json
-from zarrtrail.store.finder import is_zipped
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.names import split
 
 
 def node_steps(store: Hierarchy, node: str) -> list[Json]:
     """The steps of one node as they are stored, the oldest first."""
-    beside = zipped.read_histories(store.root) if is_zipped(store.root) else {}
+    beside = zipped.read_histories(store.root) if is_sealed(store.root) else {}
     return beside.get(node) or history.steps_in(store.attributes(node), store.root / node)
 
 
@@ -33,7 +33,7 @@ def with_ancestors(nodes: Iterable[str]) -> list[str]:
 def store_steps(store: Hierarchy, nodes: Iterable[str], top: str = ".") -> list[RecordedStep]:
     """The steps on `top`, on these nodes and on the groups between: each run once, in time order."""
     histories = [node_steps(store, node) for node in with_ancestors(nodes) if lies_in(node, top)]
-    # A step of release 0.1.0 has no effects, and only its entries on the nodes say what it made.
+    # Of a step that lists no effects, only its entries on the nodes say what it made.
     made: dict[str, list[Json]] = defaultdict(list)
     for step in (step for steps in histories[1:] for step in steps if history.EFFECTS not in step):
         made[history.execution(step)] += filter(None, [history.written_node(step)])

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from zarrtrail.files.documents import Json
+from zarrtrail.files.paths import real
 from zarrtrail.identities.microscope import identify_scenes, is_microscope_file
 from zarrtrail.models.errors import InputError, ZarrtrailError
 from zarrtrail.models.provenance import DataReference, Term
 from zarrtrail.models.snapshot import NodeSnapshot
 from zarrtrail.provenance.secrets import mask_uri, warn_of_masking
-from zarrtrail.store.documents import Json
-from zarrtrail.store.files import real
 
 logger = logging.getLogger(__name__)
 

@@ -9,20 +9,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from zarrtrail.files.documents import Json
+from zarrtrail.models.provenance import COMMAND, CONFIG, LEFT_OUT
 from zarrtrail.provenance import history, secrets
 from zarrtrail.provenance.effects import Effects, read_effects
-from zarrtrail.store.documents import Json
 
 Rows = list[tuple[str, str]]
 
-# Our own keys in a step, beside those in `history`. docs/history.md describes them.
-COMMAND = "zarrtrail:command"
-CONFIG = "zarrtrail:config"
-CONFIG_FILE = "zarrtrail:config_file"
-FORMAT = "zarrtrail:format"
-LEFT_OUT = "zarrtrail:left_out"
-# From this format on, a step holds the config values that its code names. Before, it held all of them.
-NAMED_CONFIG_FORMAT = 2
 
 _STORE_SUFFIXES = (".zarr", ".zarr.zip", ".ozx")
 _TIMES = {"started": "Started", "ended": "Ended", history.RECORDED: "Recorded"}

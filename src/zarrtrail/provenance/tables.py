@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from zarrtrail.store.names import join
-from zarrtrail.store.tree import Tree
+from zarrtrail.files.names import join
+from zarrtrail.ngff.tree import Tree
 
 _GROUPS = ("tables", "shapes", "points")  # as ngio, Fractal and SpatialData name them
 

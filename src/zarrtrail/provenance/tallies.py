@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from zarrtrail._version import __version__
+from zarrtrail.files.digests import blake3
+from zarrtrail.files.documents import Json
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.provenance import Software, Step
+from zarrtrail.ngff.array import list_array
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.provenance import history
-from zarrtrail.store.array import blake3, list_array
-from zarrtrail.store.documents import Json
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import Node
 
 _DIGEST_LENGTH = 32
 

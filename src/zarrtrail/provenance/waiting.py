@@ -11,16 +11,17 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from zarrtrail.files import journal, names
+from zarrtrail.files.documents import Json, read_model, serialize
+from zarrtrail.files.journal import commit_keeping_times
+from zarrtrail.files.own_entry import read_own_entry, write_own_entry
+from zarrtrail.files.workers import Workers
 from zarrtrail.models.provenance import WaitingStep
+from zarrtrail.ngff.edit import Edits
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history
 from zarrtrail.provenance.embedding import embed_codes
 from zarrtrail.provenance.references import lies_in
-from zarrtrail.store import journal, names
-from zarrtrail.store.documents import Json, read_model, serialize
-from zarrtrail.store.edit import Edits, commit_keeping_times
-from zarrtrail.store.own_entry import read_own_entry, write_own_entry
-from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
 
 # Starts the name of a file that holds only the root's short entry of a step on one part.
 _SHORT = "part"

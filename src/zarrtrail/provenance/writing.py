@@ -5,15 +5,29 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from zarrtrail.files import journal, names
+from zarrtrail.files.addresses import is_sealed
+from zarrtrail.files.documents import Json
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.files.journal import commit_keeping_times
+from zarrtrail.files.own_entry import read_own_entry, write_own_entry
+from zarrtrail.files.paths import real
+from zarrtrail.files.workers import Workers
 from zarrtrail.identities.matching import Finding
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.provenance import IdentityList, Step, WaitingStep
+from zarrtrail.ngff.discovery import store_kind
+from zarrtrail.ngff.edit import Edits
+from zarrtrail.ngff.finder import enclosing_store, is_node, is_shallow
+from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history, secrets, zipped
 from zarrtrail.provenance.embedding import codes_of, embed_codes, produced_nodes
-from zarrtrail.provenance.entries import LISTED_IMAGES, Entries, complete
-from zarrtrail.provenance.inputs import StepInput
+from zarrtrail.provenance.entries import LISTED_IMAGES, Entries, with_stores
+from zarrtrail.provenance.history import Histories
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.references import lies_in
+from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.tables import find_tables
 from zarrtrail.provenance.tallies import Tally
 from zarrtrail.provenance.waiting import (
@@ -22,27 +36,16 @@ from zarrtrail.provenance.waiting import (
     may_be_edited,
     write_waiting_steps,
 )
-from zarrtrail.store import journal, names
-from zarrtrail.store.documents import Json
-from zarrtrail.store.edit import Edits, commit_keeping_times
-from zarrtrail.store.files import keeping_times, real
-from zarrtrail.store.finder import enclosing_store, is_node, is_shallow, is_zipped
-from zarrtrail.store.hierarchy import Hierarchy, open_hierarchy
-from zarrtrail.store.ngff import store_kind
-from zarrtrail.store.own_entry import read_own_entry, write_own_entry
-from zarrtrail.store.tree import Tree
-from zarrtrail.store.workers import Workers
 
 _ATTEMPTS = 5
 
-Histories = dict[str, list[Json]]
 Ancestry = list[tuple[StepInput, list[Json]]]
 
 
 def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
     """The store that a path lies in, and the path inside it. A path through a link is refused."""
     target = real(path)
-    root = real(root) if root else target if is_zipped(target) else enclosing_store(target) or target
+    root = real(root) if root else target if is_sealed(target) else enclosing_store(target) or target
     for given in (path.absolute(), *path.absolute().parents):
         if given.is_symlink() and real(given).is_relative_to(root):
             raise RefusedError(f"{given} is a link, and stores are never changed through one; name {target}")
@@ -87,7 +90,7 @@ class StepWriter:
     def standalone(self) -> Json:
         """The step of a job that wrote no store."""
         read = (item.references(item.snapshot.images, LISTED_IMAGES) for item in self._inputs)
-        return complete(self._step, [reference for found in read for reference in found], [])
+        return with_stores(self._step, [reference for found in read for reference in found], [])
 
     def write(self, target: Target, observed: Observed) -> list[str]:
         """Write the step into a store, a node in one, or beside a zip. Returns the nodes that got it."""
@@ -103,7 +106,7 @@ class StepWriter:
             )
             return entries, self._histories(store, entries, {root, final}, target)
 
-        if is_zipped(root):
+        if is_sealed(root):
             if histories := plan(open_hierarchy(root))[1]:
                 zipped.write_histories(root, final, zipped.read_histories(root) | histories)
             return list(histories)
@@ -144,7 +147,7 @@ class StepWriter:
             was = entries.by_path[node].counterpart if node in entries.by_path else None
             return [(item := entries.input_of(was), item.steps(was.node.path))] if was else []
 
-        top, on_root, in_zip = entries.top, target.on_root, is_zipped(store.root)
+        top, on_root, sealed = entries.top, target.on_root, is_sealed(store.root)
         is_plate = top == "." and store_kind(store) == "plate"
         ancestry: Ancestry = []
         for item in self._inputs:
@@ -153,7 +156,7 @@ class StepWriter:
             else:
                 behind = item.steps_behind(entries.taken(item), below_root=not is_plate)
                 ancestry += [(item, steps) for steps in behind]
-        can_list_apart = top == "." and not in_zip
+        can_list_apart = top == "." and not sealed
         entry = entries.for_top(is_plate=is_plate and can_list_apart, can_list_apart=can_list_apart)
         yield top, entry, ancestry + of_counterpart(top)
         if on_root and top != ".":
@@ -237,7 +240,7 @@ def _with_waiting_steps(store: Hierarchy, entries: Entries, places: set[Path]) -
             continue
         item = entries.input_of(finding.counterpart)
         node, theirs = finding.node.path, finding.counterpart.node.path
-        is_a_copy = Path(item.snapshot.path) not in places and not store.tree.is_linked(node)
+        is_a_copy = Path(item.snapshot.path) not in places and not store.tree.is_behind_link(node)
         if is_a_copy and theirs in item.waiting:
             inherited = [history.inherited(step, item.address) for step in item.steps(theirs)]
             histories[node] = history.merged([inherited, node_steps(store, node)])

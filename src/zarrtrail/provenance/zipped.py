@@ -5,10 +5,10 @@ import zipfile
 from functools import lru_cache
 from pathlib import Path
 
+from zarrtrail.files.documents import Json, read_model, write_model
+from zarrtrail.files.paths import real
 from zarrtrail.models.provenance import ZipHistory
 from zarrtrail.provenance.references import digest
-from zarrtrail.store.documents import Json, read_model, write_model
-from zarrtrail.store.files import real
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from zarrtrail.store.documents import Json
+from zarrtrail.files.documents import Json
 
 _MOST_CHANNELS = 6
 _DISTINCT = ("#e040e0", "#30d930", "#3c8cff")

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from zarrtrail.biomero.reports import sidecar_problems
+from zarrtrail.files import limits, names
 from zarrtrail.forms.intact import Inspection, inspect_chunks
 from zarrtrail.forms.store import ShallowStore
-from zarrtrail.provenance.claims import Claims
-from zarrtrail.store import limits, names
-from zarrtrail.store.ngff import Node
+from zarrtrail.ngff.multiscales import Node
+from zarrtrail.provenance.statements import Statements
 
 _BLANK_BYTES = 256 * limits.MIB
 
@@ -24,13 +24,13 @@ def _emptied(store: ShallowStore, nodes: Sequence[Node]) -> list[str]:
     empty = [node for node in nodes if node.role == "image" and _is_empty(store, node.arrays[0])]
     if not empty:
         return []
-    claims, found = Claims(store.hierarchy, [node.path for node in nodes]), []
+    statements, found = Statements(store.hierarchy, [node.path for node in nodes]), []
     for node in empty:
-        claim = claims.last(node.path)
-        if not (claim and claim.of(node.path)) or claims.silent_since(claim, node.path):
+        statement = statements.last(node.path)
+        if not (statement and statement.of(node.path)) or statements.silent_since(statement, node.path):
             continue
         is_huge = store.hierarchy.layout(node.arrays[0]).nbytes > _BLANK_BYTES
-        if is_huge or store.identify([node])[0].identity.iscc != claim.of(node.path):
+        if is_huge or store.identify([node])[0].identity.iscc != statement.of(node.path):
             found.append(node.path)
     return found
 

@@ -14,10 +14,10 @@ from zarrtrail.forms.outcomes import shown
 from zarrtrail.forms.store import Need
 from zarrtrail.provenance.methods import methods
 from zarrtrail.provenance.steps import RecordedStep, Rows
-from zarrtrail.reports.changes import WORDS, Jobs, fold
+from zarrtrail.reports.effects import WORDS, Jobs, fold
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.gallery import Gallery
-from zarrtrail.reports.images import Part
+from zarrtrail.reports.images import ShownNode
 from zarrtrail.reports.thumbnails import label_name
 
 T = TypeVar("T")
@@ -104,7 +104,7 @@ class _Packer:
             where += ", which no pin protects"
         return "Pixels are in" if need.role == "image" else "Labels are in", where
 
-    def _labels(self, parts: list[Part]) -> list[tuple[str, str, list[int], int]]:
+    def _labels(self, parts: list[ShownNode]) -> list[tuple[str, str, list[int], int]]:
         """Each label's name, state, steps and count. Those that the same rules made are listed once."""
         groups = defaultdict(list)
         for part in parts:

@@ -9,24 +9,24 @@ from pathlib import Path
 from zarrtrail.biomero.adoption import foreign_needs
 from zarrtrail.biomero.manifest import LOCAL_ROOT
 from zarrtrail.biomero.reports import read_report
+from zarrtrail.files import names, progress
+from zarrtrail.files.paths import real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.outcomes import has_own_sidecars, standing_outcome
 from zarrtrail.forms.store import Need, ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
+from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.finder import holds_zarr, is_linked, is_shallow, is_store
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.provenance.history import written_node
 from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.reading import node_steps, store_steps
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports import images
-from zarrtrail.reports.changes import Jobs, fold, notable
 from zarrtrail.reports.damage import damage
-from zarrtrail.store import names, progress
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_linked, is_node, is_shallow, is_store, is_zipped
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.ngff import discover
-from zarrtrail.store.workers import Workers
+from zarrtrail.reports.effects import Jobs, fold, notable
 
 NO_STEP = "no recorded step"
 
@@ -42,7 +42,7 @@ class StoreFacts:
     history: list[Jobs] = field(default_factory=list)  # the same, with the jobs for each well as one
     makers: list[RecordedStep] = field(default_factory=list)  # the steps that wrote it, not its inputs
     needs: list[Need] = field(default_factory=list)
-    parts: list[images.Part] = field(default_factory=list)
+    parts: list[images.ShownNode] = field(default_factory=list)
     plate: images.Plate | None = None
     for_batch: bool = False  # it has a BIOMERO report of its own, which can be read
 
@@ -60,7 +60,7 @@ class StoreFacts:
         return {p.node.path: statuses[p.node.path] for p in self.images if p.node.path in statuses}
 
     @cached_property
-    def images(self) -> list[images.Part]:
+    def images(self) -> list[images.ShownNode]:
         return [part for part in self.parts if part.node.role == "image"]
 
     @cached_property
@@ -125,7 +125,7 @@ class _Reader:
             opened = self._open(path)
         facts = StoreFacts(real(path), outcome := _outcome(path, opened))
         with _noting_failure(facts):
-            if is_node(facts.root) or is_zipped(facts.root):
+            if holds_zarr(facts.root):
                 self._read_store(facts, opened or self._open(path))
             elif facts.root.is_dir() and is_store(facts.root):
                 facts.problems.append("it is named like a store, but has no zarr.json, .zgroup or .zattrs")

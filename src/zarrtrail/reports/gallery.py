@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from zarrtrail.files import limits
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import UnsupportedError, describe
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.reports.facts import StoreFacts
-from zarrtrail.reports.images import Part, by_interest
+from zarrtrail.reports.images import ShownNode, by_interest
 from zarrtrail.reports.thumbnails import Painter, Thumbnail
-from zarrtrail.store import limits
-from zarrtrail.store.hierarchy import open_hierarchy
-from zarrtrail.store.workers import Workers
 
 MOST_THUMBNAILS = 240
 _MOST_LARGE = 48
@@ -43,7 +43,7 @@ class Gallery:
         return len(self.thumbnails) - 1
 
 
-def _queue(stores: Sequence[StoreFacts]) -> list[tuple[StoreFacts, Part, bool]]:
+def _queue(stores: Sequence[StoreFacts]) -> list[tuple[StoreFacts, ShownNode, bool]]:
     """Each image with its store, and whether it is worth a large read."""
     ranked = []
     for facts in stores:

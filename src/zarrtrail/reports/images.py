@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from zarrtrail.ngff.attributes import ngff_in
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import Node
 
 # An image's state on the map of wells, by what happened to it, and from the one that matters most.
 _STATES = {
@@ -25,12 +25,12 @@ _STATES = {
 
 
 @dataclass(eq=False)
-class Part:
+class ShownNode:
     """An image or a label."""
 
     node: Node
     steps: list[tuple[RecordedStep, str]]  # each with its effect on an image, if that is recorded
-    labels: list["Part"] = field(default_factory=list)
+    labels: list["ShownNode"] = field(default_factory=list)
     state: str = ""  # for a label: new, changed or inherited, if that is known
 
     @property
@@ -43,11 +43,11 @@ class Plate(NamedTuple):
     columns: list[str]
 
 
-def read_parts(store: Hierarchy, nodes: Sequence[Node], history: Sequence[RecordedStep]) -> list[Part]:
+def read_parts(store: Hierarchy, nodes: Sequence[Node], history: Sequence[RecordedStep]) -> list[ShownNode]:
     """`history` holds each run once, and stands in for the copy that a node has of it."""
     runs, parts = {step.execution: step for step in history}, {}
     for node in nodes:
-        parts[node.path] = part = Part(node, [])
+        parts[node.path] = part = ShownNode(node, [])
         for own in map(RecordedStep, node_steps(store, node.path) if runs else ()):
             # An image that is a store's root also has the steps that only added a label.
             did = own.effects and (own.effects.images if node.role == "image" else own.effects.labels)
@@ -59,7 +59,7 @@ def read_parts(store: Hierarchy, nodes: Sequence[Node], history: Sequence[Record
     return list(parts.values())
 
 
-def judge(parts: Sequence[Part], makers: Collection[RecordedStep], statuses: Mapping[str, str]) -> None:
+def judge(parts: Sequence[ShownNode], makers: Collection[RecordedStep], statuses: Mapping[str, str]) -> None:
     """Set each part's state: what the store's own steps did to it, or else what `normalize` found."""
     scopes = {step.scope or "." for step in makers if step.effects}
     images = [part for part in parts if part.node.role == "image"]
@@ -82,11 +82,11 @@ def judge(parts: Sequence[Part], makers: Collection[RecordedStep], statuses: Map
         image.state = next((state for name, state in _STATES.items() if name in found), "unknown")
 
 
-def by_interest(parts: Sequence[Part]) -> list[Part]:
+def by_interest(parts: Sequence[ShownNode]) -> list[ShownNode]:
     """What can have a thumbnail: changed images first, then one field of each well before the next."""
     turns: dict[str, int] = defaultdict(int)
 
-    def rank(part: Part) -> tuple[bool, int, int]:
+    def rank(part: ShownNode) -> tuple[bool, int, int]:
         turns[well := part.node.path.rpartition("/")[0]] += 1
         return part.state not in ("changed", "geometry"), -part.changes, turns[well]
 

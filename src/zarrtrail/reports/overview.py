@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.reports.changes import CHANGES, OTHER_PIXELS, Jobs, fold, notable
+from zarrtrail.reports.effects import CHANGES, OTHER_PIXELS, Jobs, fold, notable
 from zarrtrail.reports.facts import StoreFacts
 
 _MOST_BARS = 24

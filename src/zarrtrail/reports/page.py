@@ -17,7 +17,7 @@ from zarrtrail.models.sizes import format_size
 from zarrtrail.provenance import history
 from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.reports import changes, details, drawing, overview, sources
+from zarrtrail.reports import details, drawing, effects, overview, sources
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.gallery import Gallery
 
@@ -25,7 +25,7 @@ _MOST_STEPS = 60
 _SCRIPTS = ("common.js", "address.js", "images.js", "details.js", "table.js", "graph.js")
 
 
-class Run(NamedTuple):
+class PageFacts(NamedTuple):
     """All that the page tells. `stores`, `problems` and the summary's artifacts are in the same order."""
 
     summary: Summary
@@ -65,7 +65,7 @@ def _environment(folder: Path) -> Environment:
     return environment
 
 
-def render_page(run: Run) -> str:
+def render_page(run: PageFacts) -> str:
     """The page's HTML."""
     summary, stores, gallery = run.summary, run.stores, run.gallery
     troubled = {number for number, found in enumerate(run.problems) if found}
@@ -93,7 +93,7 @@ def render_page(run: Run) -> str:
             listed=len(listed),
             bars=overview.bars([stores[number] for number in order]),
             graph=drawing.draw_lineage(run.lineage, stores, troubled),
-            changes=changes,
+            effects=effects,
             geometry=drawing,
             details=details.pack(stores, run.problems, listed, gallery, run.folder),
             style=_asset("page.css"),

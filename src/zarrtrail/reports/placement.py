@@ -5,19 +5,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from zarrtrail.files.documents import Json
 from zarrtrail.models.errors import UnsupportedError
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.documents import Json
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.ngff import Node
+from zarrtrail.ngff.attributes import ngff_in
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node
 
-Span = tuple[float, float]  # along one axis of an image or label, which runs from 0 to 1
+Extent = tuple[float, float]  # along one axis of an image or label, which runs from 0 to 1
 
 _INVALID = (LookupError, TypeError, ValueError, ArithmeticError)
 
 
 class Placement(NamedTuple):
-    spans: dict[str, Span]  # for each of T, Z, Y and X that both have: the part of the image under the label
+    spans: dict[
+        str, Extent
+    ]  # for each of T, Z, Y and X that both have: the part of the image under the label
     assumed: bool  # the label gives no pixel size, and is taken to cover the image as a pyramid level does
 
 
@@ -57,7 +59,7 @@ def _axes(store: Hierarchy, node: Node) -> dict[str, _Axis]:
     return found
 
 
-def _span(label: _Axis, image: _Axis) -> Span:
+def _span(label: _Axis, image: _Axis) -> Extent:
     if label.unit and image.unit and label.unit != image.unit:
         raise UnsupportedError(f"it is measured in {label.unit}, and its image in {image.unit}")
     # A translation places the centre of the first pixel.
@@ -72,7 +74,7 @@ def _span(label: _Axis, image: _Axis) -> Span:
     return (0, 1) if max(abs(start), abs(end - 1)) < 0.9 * pixel else (start, end)
 
 
-def _as_a_level(label: dict[str, _Axis], image: dict[str, _Axis]) -> dict[str, Span] | None:
+def _as_a_level(label: dict[str, _Axis], image: dict[str, _Axis]) -> dict[str, Extent] | None:
     """The spans of a label that has the image's height and width, halved any number of times."""
     shared = [letter for letter in "tzyx" if letter in label and letter in image]
     for level in range(12):

@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zarrtrail.files import limits
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import UnsupportedError
-from zarrtrail.reports.placement import Span, sizes
-from zarrtrail.store import limits
-from zarrtrail.store.array import StoredArray, list_array
-from zarrtrail.store.chunks import Box, ChunkReader
-from zarrtrail.store.codecs import Pixels
-from zarrtrail.store.hierarchy import Hierarchy
-from zarrtrail.store.layout import Layout
-from zarrtrail.store.ngff import Node
-from zarrtrail.store.recode import read_box
+from zarrtrail.ngff.array import StoredArray, list_array
+from zarrtrail.ngff.chunks import Box, ChunkReader
+from zarrtrail.ngff.codecs import Pixels
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.layout import Layout
+from zarrtrail.ngff.multiscales import Node
+from zarrtrail.ngff.recode import read_box
+from zarrtrail.reports.placement import Extent, sizes
 
 DECODED_BYTES = 48 * limits.MIB
 _SMALL_CHUNK = 48 * 1024
 
-View = Mapping[str, Span]  # by axis letter; along T and Z, both ends are the one position that is shown
+View = Mapping[str, Extent]  # by axis letter; along T and Z, both ends are the one position that is shown
 
 
 class Plane(NamedTuple):

@@ -11,12 +11,12 @@ from PIL import Image, ImageColor
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import UnsupportedError
+from zarrtrail.ngff.attributes import ngff_in
+from zarrtrail.ngff.codecs import Pixels
+from zarrtrail.ngff.multiscales import Node
 from zarrtrail.reports import planes
 from zarrtrail.reports.channels import Channel, default_index, shown_channels
-from zarrtrail.reports.placement import Placement, Span, pixel_aspect, place, sizes
-from zarrtrail.store.attributes import ngff_in
-from zarrtrail.store.codecs import Pixels
-from zarrtrail.store.ngff import Node
+from zarrtrail.reports.placement import Extent, Placement, pixel_aspect, place, sizes
 
 _OUTLINE_COLOURS = ("#ffd23f", "#38e1ff", "#ff6b4a", "#ffffff", "#b6ff5c", "#ff9de2")
 _POSITIONS = {"z": "plane", "t": "time point"}
@@ -96,7 +96,7 @@ class Painter:
                 placed[number] = place(hierarchy, label, image)
             except UnsupportedError as error:
                 remarks.append(f"{label_name(label)} is not drawn: {error}.")
-        view: dict[str, Span] = {}
+        view: dict[str, Extent] = {}
         caption = [] if image.path == "." else [f"Image {image.path}"]
         for letter, word in _POSITIONS.items():
             if count := size.get(letter):

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from zarrtrail.provenance.lineage import Lineage, Place
-from zarrtrail.reports.changes import OTHER_PIXELS
+from zarrtrail.provenance.lineage import Dataset, Lineage
+from zarrtrail.reports.effects import OTHER_PIXELS
 from zarrtrail.reports.facts import StoreFacts
 
 
@@ -24,7 +24,7 @@ class Vertex:
     only_pinned: bool = False  # results take its pixels from a pin, as it is gone or remote
 
 
-def _vertex(place: Place) -> Vertex:
+def _vertex(place: Dataset) -> Vertex:
     written = (output for step in place.steps[:1] for output in step.references("outputs"))
     if any(output.location == place.location and not output.has_pixels for output in written):
         kind = "file"
@@ -52,7 +52,7 @@ def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
         at[location].parents = [at[parent.location] for parent in place.parents]
 
     def find(location: str) -> Vertex:
-        place = lineage.find(location) or Place(location)
+        place = lineage.find(location) or Dataset(location)
         return at.get(place.location) or at.setdefault(place.location, _vertex(place))
 
     for number, facts in enumerate(stores):

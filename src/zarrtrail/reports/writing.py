@@ -8,6 +8,12 @@ from pathlib import Path
 
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
+from zarrtrail.files import names
+from zarrtrail.files.access import Permissions, Readers, readers_of
+from zarrtrail.files.documents import Json, write_model
+from zarrtrail.files.durable import write_atomic
+from zarrtrail.files.paths import real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.outcomes import shown
 from zarrtrail.forms.protecting import unprotected_message
 from zarrtrail.forms.summary import summarize, with_links_counted
@@ -15,13 +21,8 @@ from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports.facts import gather
 from zarrtrail.reports.gallery import draw_gallery
-from zarrtrail.reports.page import Run, render_page
+from zarrtrail.reports.page import PageFacts, render_page
 from zarrtrail.reports.sources import missing_sources
-from zarrtrail.store import names
-from zarrtrail.store.access import Permissions, Readers, readers_of
-from zarrtrail.store.documents import Json, write_model
-from zarrtrail.store.files import real, write_atomic
-from zarrtrail.store.workers import Workers
 
 
 def write_reports(
@@ -74,7 +75,7 @@ def write_reports(
     by_store = [messages[outcome.path] for outcome in totals.artifacts]
     places = dict.fromkeys(str(place) for place in (folder, home or folder) if place.is_dir())
     refresh = refresh or shlex.join(["zarrtrail", "report", *places, "-o", str(real(page))])
-    text = render_page(Run(totals, folder, facts, by_store, lineage, loose, gallery, refresh))
+    text = render_page(PageFacts(totals, folder, facts, by_store, lineage, loose, gallery, refresh))
     page.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(page, text.encode(errors="backslashreplace"))
     _close_to_other_readers(real(page), [store.root for store in facts])

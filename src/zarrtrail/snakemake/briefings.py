@@ -6,9 +6,9 @@ from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from zarrtrail.snakemake.facts import File, JobFacts, RulePaths
+from zarrtrail.snakemake.facts import JobFacts, JobFile, RulePaths
 from zarrtrail.snakemake.places import Places
-from zarrtrail.steps.ledger import Briefing, Demands
+from zarrtrail.steps.briefing import Briefing, Demands
 
 # A store with more last jobs downstream than this stays full until the run's end.
 _MOST_LAST_JOBS = 32
@@ -65,7 +65,7 @@ class Dag:
         if LAST_JOB.key in upstream:
             yield LAST_JOB, Briefing(kept_full=as_texts(upstream[LAST_JOB.key]))
 
-    def _only_signals(self, job: JobFacts, file: File) -> bool:
+    def _only_signals(self, job: JobFacts, file: JobFile) -> bool:
         """Whether an input is known to be empty, so that what the job waits for must lie elsewhere."""
         maker = self._makers.get(file.path)
         if not maker:
@@ -76,7 +76,7 @@ class Dag:
             return self._places.resolve(file.path).stat().st_size == 0
         return False
 
-    def _behind(self, job: JobFacts, file: File) -> set[Path]:
+    def _behind(self, job: JobFacts, file: JobFile) -> set[Path]:
         """The places of the job that made a plain input, unless this job names one of them itself."""
         maker = self._makers.get(file.path)
         if not maker or file.directory:

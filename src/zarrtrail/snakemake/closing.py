@@ -4,27 +4,27 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from zarrtrail.files.paths import is_in_any
 from zarrtrail.models.advice import format_advice
 from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.models.sizes import format_saving
+from zarrtrail.ngff.finder import is_linked
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.snakemake.upgrading import note_unprotected
 from zarrtrail.snakemake.workspace import Workspace
+from zarrtrail.steps.briefing import Closing
 from zarrtrail.steps.ending import end_run
 from zarrtrail.steps.job_notes import RULE, as_noted, job_notes, read_jobs
 from zarrtrail.steps.keeper import Keeper
-from zarrtrail.steps.ledger import Closing
-from zarrtrail.steps.scopes import lies_in
-from zarrtrail.store.finder import is_linked
 
 
 def _unnamed(keeper: Keeper, closing: Closing, stores: list[Path]) -> Iterator[Problem]:
     """The stores that appeared during this run, though no job named them."""
     project = keeper.project
-    unknown = (store for store in stores if project.is_foreign(store) and not project.notes.written(store))
+    unknown = (store for store in stores if project.is_foreign(store) and not project.ledger.written(store))
     new = list(filter(project.run.is_newer, unknown))
     if new and closing.rules_without_stores:
-        which = project.ledger.shown(new[0]) + (f" and {len(new) - 1} more" if new[1:] else "")
+        which = project.workdir.shown(new[0]) + (f" and {len(new) - 1} more" if new[1:] else "")
         yield Problem(
             path=RULE + " or ".join(closing.rules_without_stores),
             message=f"{which} was written without being named, so it is not tracked. Name the store in the "
@@ -49,7 +49,7 @@ def _stores(workspace: Workspace, closing: Closing) -> list[Path]:
 def _report(
     workspace: Workspace, keeper: Keeper, closing: Closing, stores: list[Path], **files: Path
 ) -> Summary:
-    steps, noted = read_jobs(workspace.notes.home)
+    steps, noted = read_jobs(workspace.ledger.home)
     totals = write_reports(
         stores,
         workspace.results,
@@ -60,7 +60,7 @@ def _report(
         image=workspace.settings.image,
         problems=[*closing.problems, *keeper.problems, *noted],
         steps=steps,
-        home=workspace.notes.home,
+        home=workspace.ledger.home,
     )
     note_unprotected(
         workspace, (workspace.results / found.path for found in totals.artifacts if found.unprotected)
@@ -99,7 +99,7 @@ def _last_line(totals: Summary, workspace: Workspace, page: Path) -> str:
 
 def report_failure(workspace: Workspace, keeper: Keeper, closing: Closing) -> None:
     """Write the page of a run in which a job failed. No store changes its form."""
-    page, summary = (workspace.notes.home / "zarrtrail" / name for name in ("report.html", "summary.json"))
+    page, summary = (workspace.ledger.home / "zarrtrail" / name for name in ("report.html", "summary.json"))
     with keeper.problems.guarded(page):
         stores = _stores(workspace, closing)
         keeper.project.roster.clear()
@@ -107,7 +107,7 @@ def report_failure(workspace: Workspace, keeper: Keeper, closing: Closing) -> No
             keeper.write_waiting_steps(store)
         _report(workspace, keeper, closing, stores, page=page, summary=summary)
     lines = [problem.message for problem in keeper.problems]
-    shown = f"the report shows how far this run got: {workspace.ledger.shown(page)}"
+    shown = f"the report shows how far this run got: {workspace.workdir.shown(page)}"
     sys.stderr.writelines(f"zarrtrail: {line}\n" for line in lines or [shown])
 
 
@@ -123,9 +123,9 @@ def close_run(
         stores, key=lambda store: store not in around and targets.isdisjoint((store, *store.parents))
     )
     end_run(
-        keeper, in_order, workspace.pool, vanishing=lambda store: lies_in(store, closing.deleted_afterwards)
+        keeper, in_order, workspace.pool, vanishing=lambda store: is_in_any(store, closing.deleted_afterwards)
     )
-    _forget_old_jobs(workspace.notes.home, closing)
+    _forget_old_jobs(workspace.ledger.home, closing)
     totals = _report(workspace, keeper, closing, stores, **files)
 
     # The run's output has each problem once, while the page and the rule's log have them all.

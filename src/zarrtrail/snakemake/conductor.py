@@ -4,23 +4,25 @@ import logging
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from zarrtrail.files.paths import is_in_any
+from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
-from zarrtrail.snakemake import internals
 from zarrtrail.snakemake.briefings import LAST_JOB, Dag, as_texts
 from zarrtrail.snakemake.facts import JobFacts
-from zarrtrail.snakemake.hooks import Hooks
-from zarrtrail.snakemake.internals import Job
 from zarrtrail.snakemake.places import Places
 from zarrtrail.snakemake.planning import restore_for_planning, stores_to_restore
+from zarrtrail.snakemake.private.hooks import Hooks
+from zarrtrail.snakemake.private.jobs import facts_of
+from zarrtrail.snakemake.private.rules import is_cached
+from zarrtrail.snakemake.private.versions import SnakemakeJob, unrecognised
 from zarrtrail.snakemake.upgrading import protect_dependents, survey_once, warn_of_unprotected
 from zarrtrail.snakemake.workspace import Workspace
+from zarrtrail.steps.briefing import Briefing, Closing
 from zarrtrail.steps.job_notes import RULE
 from zarrtrail.steps.keeper import Keeper
-from zarrtrail.steps.ledger import Briefing, Closing, Run
 from zarrtrail.steps.problems import Problems
-from zarrtrail.steps.scopes import lies_in
-from zarrtrail.store.workers import Workers
+from zarrtrail.steps.runs import Run
 
 logger = logging.getLogger(__name__)
 
@@ -48,15 +50,15 @@ class Conductor:
         self._tracked = tracked
         self._keeps_local_copies = keeps_local_copies
         self._run: Run | None = None
-        self._jobs: dict[Job, JobFacts] = {}
-        self._places = Places([], workspace.settings, workspace.ledger.workdir)
+        self._jobs: dict[SnakemakeJob, JobFacts] = {}
+        self._places = Places([], workspace.settings, workspace.workdir.path)
         self._briefed: dict[str, tuple[JobFacts, Briefing]] = {}
         self._reported: list[Problem] = []
         self._will_report = False
 
     def _keeper(self) -> Keeper:
         """A keeper for the main process. The first call starts the run."""
-        self._run = self._run or self._workspace.ledger.start_run()
+        self._run = self._run or self._workspace.runs.start()
         project = self._workspace.project(
             self._run, as_texts(self._places.made), as_texts(self._places.edited)
         )
@@ -64,7 +66,7 @@ class Conductor:
 
     def before_planning(self) -> None:
         problems = Problems()
-        with problems.guarded(self._workspace.notes.home):
+        with problems.guarded(self._workspace.ledger.home):
             warn_of_unprotected(self._workspace)
             stores = stores_to_restore(self._workspace)
             if stores:
@@ -72,16 +74,18 @@ class Conductor:
                 restore_for_planning(keeper, stores)
                 problems += keeper.problems
         for problem in problems:
-            logger.warning("%s: %s", self._workspace.ledger.shown(problem.path), problem.message)
+            logger.warning("%s: %s", self._workspace.workdir.shown(problem.path), problem.message)
 
-    def announce(self, jobs: list[Job], waiting: list[Job], *, undecided: bool, will_report: bool) -> None:
+    def announce(
+        self, jobs: list[SnakemakeJob], waiting: list[SnakemakeJob], *, undecided: bool, will_report: bool
+    ) -> None:
         """Brief the waiting jobs. Raises if the settings are wrong, or if no job can start safely."""
         workspace = self._workspace
         self._will_report = will_report
-        self._jobs = {job: self._jobs.get(job) or internals.facts(job, early=True) for job in jobs}
+        self._jobs = {job: self._jobs.get(job) or facts_of(job, early=True) for job in jobs}
         every_job = list(self._jobs.values())
         readers = [self._jobs[job] for job in waiting if job in self._jobs]
-        self._places = Places(every_job, workspace.settings, workspace.ledger.workdir)
+        self._places = Places(every_job, workspace.settings, workspace.workdir.path)
         self._refuse_writes_to_stable_places()
         try:
             keeper = self._keeper()
@@ -123,7 +127,7 @@ class Conductor:
         declared = (
             places.place_of(places.resolve(path)) for job in waiting for path in places.modified_by(job)
         )
-        raw = {place for place in declared if place and not lies_in(place, places.made)}
+        raw = {place for place in declared if place and not is_in_any(place, places.made)}
         raw = {place for place in raw if not self._workspace.made_earlier(place)}
         if raw and keeper.project.run.mark("protected", *sorted(raw)):
             protect_dependents(self._workspace, keeper, raw)
@@ -139,7 +143,7 @@ class Conductor:
                 run.brief(job, briefing)
         self._briefed = waiting
 
-    def _finished(self) -> list[tuple[Job, JobFacts]]:
+    def _finished(self) -> list[tuple[SnakemakeJob, JobFacts]]:
         return [(job, self._jobs[job]) for job in self._hooks.finished() if job in self._jobs]
 
     def _untracked(self, run: Run) -> list[Problem]:
@@ -148,9 +152,7 @@ class Conductor:
         late = (
             facts.rule for _, facts in self._finished() if facts.rule not in self._tracked and named(facts)
         )
-        missed = [
-            (internals.is_cached(job.rule), facts) for job, facts in self._finished() if facts.key in left
-        ]
+        missed = [(is_cached(job.rule), facts) for job, facts in self._finished() if facts.key in left]
         return [
             *_problems(late, _LATE),
             *_problems((facts.rule for is_cached, facts in missed if is_cached and named(facts)), _CACHED),
@@ -166,9 +168,9 @@ class Conductor:
             if not any(places.place_of(places.outputs[file.path]) for file in facts.outputs)
         )
         return Closing(
-            made=as_texts([*places.made, *map(workspace.ledger.resolve, uploaded)]),
+            made=as_texts([*places.made, *map(workspace.workdir.resolve, uploaded)]),
             edited=as_texts(places.edited),
-            targets=as_texts(map(workspace.ledger.resolve, self._hooks.targets())),
+            targets=as_texts(map(workspace.workdir.resolve, self._hooks.targets())),
             jobs=tuple(job.key for job in self._jobs.values()),
             deleted_afterwards=as_texts([] if self._keeps_local_copies else [workspace.copies]),
             rules_without_stores=tuple(sorted(set(without_store))),
@@ -194,13 +196,13 @@ class Conductor:
         if self._run and failed and self._will_report:
             closing = self._closing([*untracked, *_problems(failed, _FAILED)])
             report_failure(self._workspace, self._keeper(), closing)
-        self._workspace.ledger.end_run(jobs_are_left=self._hooks.submits_at_once())
+        self._workspace.runs.end(jobs_are_left=self._hooks.submits_at_once())
         if (
             success
             and self._hooks.jobs_are_local()
             and any(found.message == _BYPASSED for found in untracked)
         ):
-            internals.unrecognised(
+            unrecognised(
                 "it ran jobs without calling zarrtrail. Their outputs are intact, but have no history"
             )
 
@@ -209,7 +211,7 @@ def close(workspace: Workspace, files: dict[str, Path], log: Path, threads: int,
     """Do the work of the last job, in whichever process that runs."""
     from zarrtrail.snakemake.closing import close_run
 
-    run = workspace.ledger.run_of(LAST_JOB, is_last=True)
+    run = workspace.runs.of(LAST_JOB, is_last=True)
     closing = run.closing() or Closing()
     run.dismiss(LAST_JOB)
     project = workspace.project(run, closing.made, closing.edited)

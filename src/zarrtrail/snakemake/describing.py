@@ -11,10 +11,18 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from zarrtrail.models.provenance import DataReference, Software, Step
+from zarrtrail.files.documents import Json, serialize
+from zarrtrail.models.provenance import (
+    CONFIG,
+    CONFIG_FILE,
+    FORMAT,
+    STEP_FORMAT,
+    DataReference,
+    Software,
+    Step,
+)
 from zarrtrail.provenance import references, secrets
 from zarrtrail.provenance.jsonable import jsonable
-from zarrtrail.provenance.steps import CONFIG, CONFIG_FILE, FORMAT, NAMED_CONFIG_FORMAT
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
 from zarrtrail.snakemake.named_config.values import (
     command_without_config,
@@ -23,8 +31,9 @@ from zarrtrail.snakemake.named_config.values import (
 )
 from zarrtrail.snakemake.packages import environment_of, imported_packages
 from zarrtrail.snakemake.settings import StepSettings
-from zarrtrail.steps.notes import Notes
-from zarrtrail.store.documents import Json, serialize
+from zarrtrail.steps.cache import Cache
+from zarrtrail.steps.ledger import Ledger
+from zarrtrail.steps.project import Project
 
 logger = logging.getLogger(__name__)
 
@@ -54,14 +63,14 @@ def _reference(code: Code, name: str, workdir: Path) -> DataReference:
     return found.model_copy(update={"checksum": f"sha256:{hashlib.sha256(code.content).hexdigest()}"})
 
 
-def _environments(how: Execution, notes: Notes, workdir: Path) -> Iterator[DataReference]:
+def _environments(how: Execution, cache: Cache, workdir: Path) -> Iterator[DataReference]:
     if how.container:
         # The digest that the rule asks for, or else the checksum of the image file that really runs.
         pinned, image = (
             re.search(r"@(sha256:[0-9a-f]{64})$", how.container),
             workdir / (how.container_file or ""),
         )
-        digest = pinned[1] if pinned else notes.reference(image).checksum if image.is_file() else None
+        digest = pinned[1] if pinned else cache.reference(image).checksum if image.is_file() else None
         yield _reference(Code(how.container), "container", workdir).model_copy(update={"checksum": digest})
     if how.conda_address:
         yield _reference(how.conda_file or Code(how.conda_address), "conda environment", workdir)
@@ -90,28 +99,28 @@ def _git_state(snakefile: str) -> Json | None:
     return None
 
 
-def _config(job: JobFacts, how: Execution, notes: Notes) -> Json:
+def _config(job: JobFacts, how: Execution, ledger: Ledger) -> Json:
     """The keys of the step that hold the config values which its code names."""
     values = secrets.mask(named_values(how, job.params))
     if not values:
         return {}
     data = serialize(values)
     if len(data) <= _INLINE_CONFIG_BYTES:
-        return {CONFIG: values, FORMAT: NAMED_CONFIG_FORMAT}
-    return {CONFIG_FILE: notes.keep_config(data).to_dict(), FORMAT: NAMED_CONFIG_FORMAT}
+        return {CONFIG: values, FORMAT: STEP_FORMAT}
+    return {CONFIG_FILE: ledger.keep_config(data).to_dict(), FORMAT: STEP_FORMAT}
 
 
 def step_of(
-    job: JobFacts, how: Execution, settings: StepSettings, files: dict[Path, str | None], notes: Notes
+    job: JobFacts, how: Execution, settings: StepSettings, files: dict[Path, str | None], project: Project
 ) -> Step:
     """`files` are the inputs that are not stores, each with its URL if it is a storage plugin's copy."""
     secrets.learn_secrets(how.config, how.envvars)
-    workdir = notes.ledger.workdir
+    workdir, cache = project.workdir.path, project.cache
     files = files | {script: files.get(script) for script in _scripts_in(how.command, workdir)}
-    read = [notes.reference(path, remote) for path, remote in files.items()]
+    read = [cache.reference(path, remote) for path, remote in files.items()]
     read += [_reference(how.script, "script", workdir)] if how.script else []
     scripts = [Code(str(path), path.read_bytes()) for path in files if path.suffix.lower() in (".py", ".r")]
-    environments = list(_environments(how, notes, workdir))
+    environments = list(_environments(how, cache, workdir))
     extra = {
         "snakemake:rule": job.rule,
         "snakemake:wildcards": job.wildcards,
@@ -119,7 +128,7 @@ def step_of(
         "zarrtrail:command": command_without_config(how),
         "zarrtrail:workflow": _git_state(how.snakefile.location),
         "zarrtrail:packages": imported_packages(how, [*scripts, *filter(None, [how.script])]),
-        **_config(job, how, notes),
+        **_config(job, how, project.ledger),
     }
     return Step.model_validate(
         {

@@ -16,7 +16,7 @@ _TOUCH = re.compile(r"\btouch\s+([^;&|\n]*)")
 
 
 @dataclass(frozen=True)
-class File:
+class JobFile:
     """An input or output."""
 
     path: str
@@ -45,9 +45,9 @@ class JobFacts:
     rule: str
     wildcards: dict[str, str]
     params: dict[str, Any]
-    inputs: tuple[File, ...]
+    inputs: tuple[JobFile, ...]
     named_inputs: dict[str, tuple[str, ...]]
-    outputs: tuple[File, ...]
+    outputs: tuple[JobFile, ...]
     commands: tuple[str, ...] = ()  # its shell command, or the texts in its `run:` block
     fixed_params: frozenset[str] = frozenset()  # the texts among its params that all jobs of the rule have
     lacks_params: bool = False  # some cannot be computed before its inputs exist

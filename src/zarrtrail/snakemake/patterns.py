@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from zarrtrail.snakemake.facts import File, RulePaths
-from zarrtrail.store.files import real
+from zarrtrail.files.paths import real
+from zarrtrail.snakemake.facts import JobFile, RulePaths
 
-Expressions = Mapping[str, Sequence[tuple[File, re.Pattern[str]]]]
+Expressions = Mapping[str, Sequence[tuple[JobFile, re.Pattern[str]]]]
 Glob = tuple[str, ...]
 
 

@@ -8,16 +8,16 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
+from zarrtrail.files import names
+from zarrtrail.files.paths import real
 from zarrtrail.snakemake.facts import JobFacts
 from zarrtrail.snakemake.settings import Settings
 from zarrtrail.snakemake.words import is_glob
 from zarrtrail.steps.scopes import root_of
-from zarrtrail.store import names
-from zarrtrail.store.files import real
 
 
 class Places:
-    """Thousands of samples share their folders, so each path is looked at once."""
+    """The places of some jobs. Thousands of samples share their folders, so each path is looked at once."""
 
     def __init__(self, jobs: Sequence[JobFacts], settings: Settings, workdir: Path) -> None:
         self._jobs = jobs
@@ -32,12 +32,27 @@ class Places:
         self._children = cache(self._list_children)
         self._named: dict[str, set[Path]] = {}
 
-        files = [file for job in jobs for file in job.outputs]
-        self.outputs = {file.path: self._resolve(file.path, follow=False) for file in files}
-        self._folders = {self.outputs[file.path] for file in files if file.directory}
-        documents = {path.parent for path in self.outputs.values() if path.name in names.METADATA}
-        self.roots = {folder for folder in documents if documents.isdisjoint(folder.parents)}
-        self._holders = {folder for path in self.outputs.values() for folder in path.parents}
+    @cached_property
+    def outputs(self) -> dict[str, Path]:
+        """Where each output lies, by its spelling."""
+        files = (file for job in self._jobs for file in job.outputs)
+        return {file.path: self._resolve(file.path, follow=False) for file in files}
+
+    @cached_property
+    def roots(self) -> set[Path]:
+        """The stores whose root document is an output."""
+        nodes = {path.parent for path in self.outputs.values() if path.name in names.METADATA}
+        return {folder for folder in nodes if nodes.isdisjoint(folder.parents)}
+
+    @cached_property
+    def _folders(self) -> set[Path]:
+        """The `directory()` outputs."""
+        return {self.outputs[file.path] for job in self._jobs for file in job.outputs if file.directory}
+
+    @cached_property
+    def _holders(self) -> set[Path]:
+        """The folders that an output lies in."""
+        return {folder for path in self.outputs.values() for folder in path.parents}
 
     @cached_property
     def made(self) -> set[Path]:

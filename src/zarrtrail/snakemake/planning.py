@@ -3,11 +3,11 @@
 import fnmatch
 from pathlib import Path
 
+from zarrtrail.ngff.finder import is_shallow
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.snakemake.workspace import Workspace
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.opening import bring_into_use
-from zarrtrail.store.finder import is_shallow
-from zarrtrail.store.hierarchy import open_hierarchy
 
 
 def stores_to_restore(workspace: Workspace) -> list[Path]:
@@ -39,7 +39,7 @@ def _lacks_an_input(workspace: Workspace, root: Path) -> bool:
 
 def restore_for_planning(keeper: Keeper, stores: list[Path]) -> None:
     for store in stores:
-        with keeper.problems.guarded(store), keeper.project.ledger.lease("using", store):
+        with keeper.problems.guarded(store), keeper.project.workdir.lease("using", store):
             bring_into_use(
                 keeper.project, store, keeper.workers, private=keeper.request(store).mode == "full"
             )

@@ -6,19 +6,20 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from zarrtrail.files import names
+from zarrtrail.files.access import is_write_protected
+from zarrtrail.files.addresses import is_sealed
+from zarrtrail.files.paths import real, real_up_to_last_name
 from zarrtrail.models.errors import InputError
+from zarrtrail.ngff.finder import is_node
 from zarrtrail.provenance.references import is_uri, uri_reference
-from zarrtrail.snakemake.facts import File, JobFacts
+from zarrtrail.snakemake.facts import JobFacts, JobFile
 from zarrtrail.snakemake.words import is_glob
 from zarrtrail.snakemake.workspace import Workspace
+from zarrtrail.steps.briefing import Briefing
 from zarrtrail.steps.job import Use
-from zarrtrail.steps.ledger import Briefing
 from zarrtrail.steps.project import Project
-from zarrtrail.steps.scopes import Scope, deepest, place_of, root_of, scope_of, stores_in
-from zarrtrail.store import names
-from zarrtrail.store.access import is_write_protected
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import is_node, is_zipped
+from zarrtrail.steps.scopes import Scope, deepest, root_of, scope_of, stores_in
 
 # With more jobs of one rule on one store, they share one listing of what they only read.
 _CROWD = 3
@@ -35,15 +36,17 @@ class Scoping:
         self._workspace = workspace
         self._project = project
         self._settings = workspace.settings.step(job.rule)
-        self._resolve = workspace.ledger.resolve
+        self._resolve = workspace.workdir.resolve
         self._roots = roots
-        self._outputs = {file: place_of(workspace.ledger.workdir / file.path) for file in job.outputs}
+        self._outputs = {
+            file: real_up_to_last_name(workspace.workdir.path / file.path) for file in job.outputs
+        }
         self._named: dict[Path, list[Scope]] = defaultdict(list)
         self._written: set[Path] = set()  # the stores that it is declared to write to
         self._fetched: dict[Path, str] = {}  # the engine's copies of remote stores -> their URI
         self.spellings: dict[Path, str] = {}  # the stores among its inputs and params -> how it spells them
         self.files: dict[Path, str | None] = {}  # the inputs that are no stores -> their remote URI
-        self.folders: list[File] = []  # the outputs that are stores, or may hold some
+        self.folders: list[JobFile] = []  # the outputs that are stores, or may hold some
 
     def find_uses(self, awaited: set[Path]) -> list[Use]:
         """`awaited` are the stores behind its empty inputs. It may work on those if it names none."""
@@ -82,7 +85,7 @@ class Scoping:
                 differs_by_job = has_wildcards and len(path.relative_to(root).parts) >= len(
                     Path(file.fixed_tail).parts
                 )
-                is_new_or_its_own = not is_node(root) or self._project.notes.is_maker(self._job, root)
+                is_new_or_its_own = not is_node(root) or self._project.ledger.is_maker(self._job, root)
                 makes_it = is_new_or_its_own and not differs_by_job
                 self._name([Scope(root) if makes_it else scope_of(path, root, will_be_node=file.directory)])
                 self._written.add(root)
@@ -106,7 +109,7 @@ class Scoping:
     def _is_own_folder(self, path: Path, spelled: str) -> bool:
         """Whether a folder in the params is this job's alone, and so holds its inputs."""
         is_every_jobs = bool(self._job.wildcards) and spelled in self._job.fixed_params
-        is_in_the_project = self._workspace.ledger.workdir in path.parents
+        is_in_the_project = self._workspace.workdir.path in path.parents
         return is_in_the_project and not is_every_jobs and str(path) not in self._briefing.jobs_of_its_rule
 
     def _add_inputs(self) -> None:
@@ -114,7 +117,7 @@ class Scoping:
         for file in self._job.inputs:
             path = self._resolve(file.path)
             scopes = self._scopes_at(path)
-            is_plain = path.is_file() and not (path.name in names.METADATA or is_zipped(path))
+            is_plain = path.is_file() and not (path.name in names.METADATA or is_sealed(path))
             if (is_plain and path.stat().st_size) or (not scopes and path.is_dir()):
                 self.files[path] = remote_of(file, path, path)
             for scope in scopes:
@@ -166,7 +169,7 @@ class Scoping:
             return False
         if job.only_touches:
             return not self._project.is_foreign(root)
-        note = None if self._is_an_output(root) else self._project.notes.written(root)
+        note = None if self._is_an_output(root) else self._project.ledger.written(root)
         return bool(
             note and note.maker and (note.rule == job.rule or note.rule not in self._workspace.patterns.rules)
         )
@@ -183,7 +186,7 @@ class Scoping:
             if root in self._written:
                 return [Use(scope, writes=True) for scope in scopes]
             return [] if self._is_an_output(root) else [Use(Scope(root), writes=True)]
-        if not is_zipped(root) and (root in self._written or self._is_taken_to_write(root)):
+        if not is_sealed(root) and (root in self._written or self._is_taken_to_write(root)):
             return [Use(scope, writes=True) for scope in scopes]
         is_crowded = self._jobs_on(root) > _CROWD
         return [Use(scope, is_crowded=is_crowded, uri=self._fetched.get(root)) for scope in scopes]
@@ -193,7 +196,7 @@ def _is_pattern(path: Path) -> bool:
     return is_glob(str(path)) and not any(map(is_node, (path, *path.parents)))
 
 
-def remote_of(file: File, copy: Path, path: Path) -> str | None:
+def remote_of(file: JobFile, copy: Path, path: Path) -> str | None:
     """The URI of a path that is, holds or lies in a storage plugin's copy of a file."""
     if not file.remote:
         return None

@@ -11,10 +11,10 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from zarrtrail.files.paths import real
 from zarrtrail.models.base import Text, explain
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.outcome import Contract, Mode, default_mode
-from zarrtrail.store.files import real
 
 
 def _as_list(value: Any) -> Any:

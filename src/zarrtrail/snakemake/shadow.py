@@ -5,8 +5,7 @@ import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from zarrtrail.steps.scopes import lies_in
-from zarrtrail.store.files import real
+from zarrtrail.files.paths import is_in_any, real
 
 
 def refresh_shadow(depth: str | None, workdir: Path, inputs: Iterable[str], opened: Collection[Path]) -> None:
@@ -22,7 +21,7 @@ def refresh_shadow(depth: str | None, workdir: Path, inputs: Iterable[str], open
     elif depth == "copy-minimal":
         for spelled in inputs:
             original, copy = real(workdir / spelled), _in_shadow(spelled)
-            if copy and lies_in(original, opened):
+            if copy and is_in_any(original, opened):
                 copy.unlink()
                 shutil.copy(original, copy)
 

@@ -8,44 +8,46 @@ from functools import cache, cached_property
 from pathlib import Path
 from uuid import NAMESPACE_URL, uuid5
 
+from zarrtrail.files import names
+from zarrtrail.files.paths import real
 from zarrtrail.forms.ownership import Ownership, directory_outputs_around
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import DROPPING_MODES
+from zarrtrail.ngff.finder import find_stores, holds_zarr, is_store
+from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.pool.keeping import Keeping
 from zarrtrail.pool.pins import Pool
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.snakemake.briefings import read_while_planning
 from zarrtrail.snakemake.patterns import RulePatterns
 from zarrtrail.snakemake.settings import Settings
-from zarrtrail.steps.ledger import Ledger, Run
-from zarrtrail.steps.notes import Notes
+from zarrtrail.steps.ledger import Ledger
 from zarrtrail.steps.project import Project, Recording, Wish
 from zarrtrail.steps.roster import Roster
+from zarrtrail.steps.runs import Run, Runs
 from zarrtrail.steps.scopes import root_of, stores_in
-from zarrtrail.store import names
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import find_stores, is_node, is_store, is_zipped
-from zarrtrail.store.hierarchy import open_hierarchy
+from zarrtrail.steps.workdir import Workdir
 
 
 class Workspace:
     """What all jobs of a workflow share. `copies` is the folder of the storage plugins' local copies."""
 
     def __init__(
-        self, settings: Settings, ledger: Ledger, home: str, patterns: RulePatterns, copies: str
+        self, settings: Settings, workdir: Workdir, home: str, patterns: RulePatterns, copies: str
     ) -> None:
         self.settings = settings
-        self.ledger = ledger
+        self.workdir = workdir
+        self.runs = Runs(workdir)
         self.patterns = patterns
-        self.notes = Notes(ledger, ledger.resolve(home))
-        self.results = ledger.resolve(settings.results)
-        self.copies = ledger.resolve(copies)
-        self.pool = Pool(self.notes.home / names.DEFAULT_POOL)
+        self.ledger = Ledger(workdir, workdir.resolve(home))
+        self.results = workdir.resolve(settings.results)
+        self.copies = workdir.resolve(copies)
+        self.pool = Pool(self.ledger.home / names.DEFAULT_POOL)
         self.keeping = Keeping(
             self.pool.folder,
-            settings.stable_places(ledger.workdir),
+            settings.stable_places(workdir.path),
             volatile=(self.copies,),  # Snakemake deletes its local copies, wherever they lie
-            was_written=lambda store: self.notes.written(store) is not None,
+            was_written=lambda store: self.ledger.written(store) is not None,
         )
 
     def stores(self, elsewhere: Iterable[str] = ()) -> list[Path]:
@@ -55,16 +57,16 @@ class Workspace:
             *(path for path in map(Path, elsewhere) if not path.is_relative_to(self.results)),
         }
         found = {store for place in places if os.access(place, os.R_OK) for store in find_stores(place)}
-        found.update(store for store in self.notes.all_written() if is_node(store) or is_zipped(store))
+        found.update(store for store in self.ledger.all_written() if holds_zarr(store))
         return sorted(s for s in found if real(s) == s == root_of(s) and not s.is_relative_to(self.copies))
 
     @cached_property
     def noted_stores(self) -> list[Path]:
-        return self.notes.all_written()
+        return self.ledger.all_written()
 
     def made_earlier(self, store: Path) -> bool:
         """Whether a job's note, or Snakemake's timestamp, shows that this workflow has made a store."""
-        note = self.notes.written(store)
+        note = self.ledger.written(store)
         if note and (note.maker or note.is_begun):
             return True
         return any(map(self.patterns.is_an_output, directory_outputs_around(store)))
@@ -87,15 +89,16 @@ class Workspace:
             made_earlier=self.made_earlier,
             edited_earlier=cache(self.edited_earlier),
         )
-        workflow = uuid5(NAMESPACE_URL, self.ledger.workdir.as_uri())
+        workflow = uuid5(NAMESPACE_URL, self.workdir.path.as_uri())
         recording = Recording(
             workflow, settings.embed_iscc, settings.contract, settings.image, settings.task_id
         )
-        return Project(_Workflow(self, run, ownership), recording, self.notes, run, Roster(self.ledger, run))
+        engine = SnakemakeEngine(self, run, ownership)
+        return Project(engine, recording, self.workdir, self.ledger, self.runs, run, Roster(self.runs, run))
 
 
 @dataclass(frozen=True)
-class _Workflow:
+class SnakemakeEngine:
     """The `Engine` of a Snakemake workflow."""
 
     workspace: Workspace
@@ -104,7 +107,7 @@ class _Workflow:
 
     def wish(self, store: Path, rule: str | None) -> Wish:
         settings = self.workspace.settings
-        if settings.keeps_full(rule, store, self.workspace.ledger.workdir):
+        if settings.keeps_full(rule, store, self.workspace.workdir.path):
             return Wish("full", "the setting keep_full names it")
         mode = settings.mode_of(rule)
         if mode in DROPPING_MODES:
@@ -128,7 +131,7 @@ class _Workflow:
 
         def named(path: str) -> str | None:
             file = holders().get(store / path)
-            return self.workspace.ledger.shown(file) if file else None
+            return self.workspace.workdir.shown(file) if file else None
 
         return named
 
@@ -138,7 +141,7 @@ class _Workflow:
         if is_store(folder) or not folder.is_dir():
             return [folder]
         # A job that is given the pool may delete it, so no store anywhere must need it then.
-        if workspace.ledger.workdir.is_relative_to(folder) or workspace.pool.folder.is_relative_to(folder):
+        if workspace.workdir.path.is_relative_to(folder) or workspace.pool.folder.is_relative_to(folder):
             return workspace.stores(map(str, self.ownership.made))
         if folder.is_relative_to(workspace.results) or workspace.patterns.rules_near(folder):
             return list(map(real, stores_in(folder)))

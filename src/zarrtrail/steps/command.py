@@ -9,32 +9,34 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from zarrtrail.files.addresses import is_sealed
+from zarrtrail.files.paths import StrPath, real
 from zarrtrail.forms.outcomes import own_outcome
 from zarrtrail.forms.ownership import Ownership
 from zarrtrail.forms.sources import sources_of
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import RefusedError, ZarrtrailError
 from zarrtrail.models.outcome import Mode
-from zarrtrail.pool.keeping import Keeping, Places, keeping_for
+from zarrtrail.ngff.discovery import may_hold_images
+from zarrtrail.ngff.finder import enclosing_store, is_linked, is_node, is_pool, is_shallow
+from zarrtrail.pool.keeping import Folders, Keeping, keeping_for
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.ledger import Ledger
-from zarrtrail.steps.notes import Notes
 from zarrtrail.steps.project import Project, Recording, Wish
 from zarrtrail.steps.roster import RosterOfCommands
+from zarrtrail.steps.runs import Runs
 from zarrtrail.steps.scopes import Scope, scope_of, stores_in
-from zarrtrail.store.files import StrPath, real
-from zarrtrail.store.finder import enclosing_store, is_linked, is_node, is_pool, is_shallow, is_zipped
-from zarrtrail.store.ngff import may_hold_images
+from zarrtrail.steps.workdir import Workdir
 
 
 def is_image_store(path: Path) -> bool:
-    return is_zipped(path) or (is_node(path) and may_hold_images(path))
+    return is_sealed(path) or (is_node(path) and may_hold_images(path))
 
 
 def reading(given: Path) -> Use:
     """The use of an input that is a store, or a part of one."""
     path = real(given)
-    root = path if is_zipped(path) else enclosing_store(path) or path
+    root = path if is_sealed(path) else enclosing_store(path) or path
     name = Path(os.path.abspath(given)).name if root == path else None
     return Use(scope_of(path, root), name=name)
 
@@ -93,8 +95,8 @@ class CommandEngine:
     mode: Mode
     outputs: Sequence[Path]
     pool: StrPath | None
-    stable: Places
-    volatile: Places
+    stable: Folders
+    volatile: Folders
     earlier: dict[Path, EarlierForm] = field(default_factory=dict)
     modified_inputs: Callable[[], set[Path]] = set  # which are not stable, whatever was declared
 
@@ -137,9 +139,11 @@ class CommandEngine:
 def project_of_one_job(engine: CommandEngine, recording: Recording) -> Iterator[Project]:
     """A project whose notes last only as long as the command."""
     with TemporaryDirectory(prefix="zarrtrail-") as scratch:
-        ledger = Ledger(Path.cwd(), real(scratch))
-        run = ledger.start_run()
+        workdir = Workdir(real("."), real(scratch))
+        runs = Runs(workdir)
+        run = runs.start()
+        ledger = Ledger(workdir, workdir.folder)
         try:
-            yield Project(engine, recording, Notes(ledger, real(scratch)), run, RosterOfCommands(ledger, run))
+            yield Project(engine, recording, workdir, ledger, runs, run, RosterOfCommands(runs, run))
         finally:
-            ledger.end_run()
+            runs.end()

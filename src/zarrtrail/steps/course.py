@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
+from zarrtrail.files.workers import Workers
 from zarrtrail.provenance import history
 from zarrtrail.steps import entering, leaving
 from zarrtrail.steps.job import Job
@@ -10,7 +11,6 @@ from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.problems import Problems
 from zarrtrail.steps.project import Project
 from zarrtrail.steps.visit import Visit
-from zarrtrail.store.workers import Workers
 
 # What a front end sets up around the step itself, once the job's stores are in use.
 Stage = Callable[[Visit], AbstractContextManager[object]]
@@ -25,23 +25,32 @@ def carry_out(job: Job, project: Project, step: Callable[[], None], stage: Stage
     problems = Problems(f" in {job.title}")
     visit = Visit(job, Keeper(project, Workers(job.threads, job.memory), problems))
     freed = []
-    with ExitStack() as leases, ExitStack() as marks:
-        entering.announce(visit, marks)
-        marks.callback(leaving.write_waiting_steps, visit)
+    with ExitStack() as leases, ExitStack() as presence:
+        # 1. Tell other jobs where this one works, so that none edits the same documents meanwhile.
+        entering.announce(visit, presence)
+        presence.callback(leaving.write_steps_that_wait, visit)
+
+        # 2. Make each store that it names full, private and writable. The leases keep them so.
         entering.open_stores(visit, leases)
+
+        # 3. Note the files, identities and histories of its inputs.
         entering.watch_scopes(visit)
         if job.uses or visit.in_use:  # else its input files are hashed only if a store appears
             visit.describe_step()
 
+        # 4. Run the user's step.
         try:
             with stage(visit), _timed(visit):
                 step()
         finally:
             leaving.end_step(visit)
 
-        with problems.guarded(visit.subject), leases, marks:
+        # 5. Write the step into what it made or changed, and plan the form of each new store.
+        with problems.guarded(visit.subject), leases, presence:
             freed = project.run.dismiss(job)
             leaving.record_work(visit, freed, leases)
+
+    # 6. Link or drop the unchanged arrays of each store that no job needs any more.
     leaving.let_stores_rest(visit, freed)
     return visit
 

@@ -4,21 +4,21 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
+from zarrtrail.files import names
 from zarrtrail.forms.private import make_private
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.snapshot import StoreSnapshot
-from zarrtrail.provenance.inputs import StepInput, read_input
+from zarrtrail.ngff.finder import is_linked, is_node
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.provenance.step_input import StepInput, read_input
 from zarrtrail.provenance.waiting import waiting_histories
-from zarrtrail.steps.inputs import open_store, snapshot_scope, state_of
+from zarrtrail.steps.examining import open_store, snapshot_scope, state_of
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.opening import bring_into_use
 from zarrtrail.steps.roster import ONLY_NAMES, READS, WRITES, Presence
 from zarrtrail.steps.scopes import Scope
 from zarrtrail.steps.visit import Visit, Watch
-from zarrtrail.store import names
-from zarrtrail.store.finder import is_linked, is_node
-from zarrtrail.store.hierarchy import Hierarchy
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def open_stores(visit: Visit, leases: ExitStack) -> None:
 def hold_in_use(visit: Visit, store: Path, leases: ExitStack) -> None:
     """Bring a store into use. No other job lets it come to rest until `leases` is closed."""
     if store not in visit.in_use:
-        leases.enter_context(visit.project.ledger.lease("using", store))
+        leases.enter_context(visit.project.workdir.lease("using", store))
         visit.in_use.add(store)
     _open(visit, store)
 
@@ -67,7 +67,7 @@ def _open(visit: Visit, store: Path) -> None:
     try:
         bring_into_use(visit.project, store, keeper.workers, private=not links_will_do)
     except (ZarrtrailError, OSError) as error:
-        is_remade = any(use.makes for use in uses) or visit.project.notes.is_maker(job, store)
+        is_remade = any(use.makes for use in uses) or visit.project.ledger.is_maker(job, store)
         if not is_remade:
             raise RefusedError(f"{store} must be full for this step, but: {describe(error)}") from None
         if is_linked(store):
@@ -93,7 +93,7 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
     store = open_store(scope.root)
     was_blank = use.writes and not _holds_nodes(store, ".")
     if use.writes and scope.node == ".":
-        makes_store = use.makes or was_blank or project.notes.is_maker(visit.job, scope.root)
+        makes_store = use.makes or was_blank or project.ledger.is_maker(visit.job, scope.root)
         if makes_store or not is_node(scope.root):
             state = state_of(scope, store, without_flags=True)
             return Watch(
@@ -102,8 +102,8 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
 
     is_foreign = not use.writes and project.is_foreign(scope.root)
     # The jobs that read one scope wait for the first of them to hash it.
-    with project.ledger.lease("hashing", scope.path, alone=True):
-        known = project.notes.identities(scope)
+    with project.workdir.lease("hashing", scope.path, alone=True):
+        known = project.cache.identities(scope)
         seen = project.run.seen(scope) if use.is_crowded and known else None
         state = seen or state_of(scope, store, without_flags=not is_foreign)
         if seen:
@@ -146,5 +146,5 @@ def _snapshot(visit: Visit, store: Hierarchy, scope: Scope, known: StoreSnapshot
         logger.warning("%s. What %s makes from it stays full.", describe(error), visit.job.title)
         return StoreSnapshot(path=str(scope.root), name=scope.root.name, problem=describe(error))
     if snapshot != known:
-        visit.project.notes.set_identities(scope, snapshot)
+        visit.project.cache.set_identities(scope, snapshot)
     return snapshot

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from zarrtrail.models.provenance import Step
 from zarrtrail.steps.scopes import Scope
@@ -49,3 +50,13 @@ class Job:
     how_to_declare: str = ""  # what to tell the user if the job changes an input
     threads: int | None = None
     memory: int | None = None
+
+
+class NamedJob(Protocol):
+    """A rule with its wildcards filled in. Its key is the same in every process and run."""
+
+    @property
+    def rule(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...

@@ -1,28 +1,28 @@
-"""The notes on a pipeline's jobs and stores that the report reads."""
+"""The notes in the ledger that the report reads too: those on jobs, and on the stores that they wrote."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from zarrtrail.files.documents import Json, read_json, read_model
+from zarrtrail.files.paths import real
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import Problem
-from zarrtrail.store.documents import Json, read_model
-from zarrtrail.store.files import real
+from zarrtrail.older import format1
 
 LEDGER = "zarrtrail/ledger"
 RULE = "rule "  # starts the path of a problem that is a rule's, not a store's
 
 
 class Written(Model):
-    """A store that a rule made, or only changed. Format 1 lacks the keys after `modifier`."""
+    """A store that a rule made, or only changed."""
 
     schema_version: Literal[1, 2] = 2
     path: str
     rule: str  # the one that made it, or else the first to change it
     maker: str | None = None  # the key of the job that made it
-    modifier: str | None = None  # only in format 1
     is_begun: bool = False  # several jobs made it, part by part
     is_temporary: bool = False
     stays_private: str | None = None  # why it must keep files of its own
@@ -37,13 +37,16 @@ class JobNote(Model):
     problems: tuple[Problem, ...] = ()
 
 
+def read_written(file: Path) -> Written | None:
+    with suppress(ZarrtrailError, FileNotFoundError):  # missing, damaged, or just replaced
+        return Written.from_dict(format1.upgraded_store_note(read_json(file)))
+    return None
+
+
 def written_stores(results: Path) -> list[Path]:
     """The stores that jobs have made or changed, wherever they lie. They may be gone by now."""
-    found = []
-    for file in (results / LEDGER).glob("stores/[0-9a-f]*"):
-        with suppress(ZarrtrailError, FileNotFoundError):  # damaged, or just replaced
-            found.append(real(results / read_model(Written, file).path))
-    return found
+    notes = map(read_written, (results / LEDGER).glob("stores/[0-9a-f]*"))
+    return [real(results / note.path) for note in notes if note]
 
 
 def job_notes(results: Path) -> Iterator[tuple[Path, JobNote]]:

@@ -8,6 +8,10 @@ from pathlib import Path
 from uuid import UUID
 
 from zarrtrail.biomero.partner import Biomero
+from zarrtrail.files import journal
+from zarrtrail.files.access import is_write_protected
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.normalize import Normalizer
 from zarrtrail.forms.options import Goal, Normalized, Options, Request
@@ -20,17 +24,13 @@ from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.outcome import Outcome
 from zarrtrail.models.shallow import HeldPlan, Plan
 from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.ngff.finder import is_node, is_shallow
 from zarrtrail.pool.freeing import free_pins_of_full_stores
 from zarrtrail.pool.pins import Pool
 from zarrtrail.provenance.waiting import has_waiting_steps, write_waiting_steps
 from zarrtrail.steps.problems import Problems
 from zarrtrail.steps.project import Project
 from zarrtrail.steps.scopes import Scope
-from zarrtrail.store import journal
-from zarrtrail.store.access import is_write_protected
-from zarrtrail.store.files import keeping_times
-from zarrtrail.store.finder import is_node, is_shallow
-from zarrtrail.store.workers import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ class Keeper:
 
     def request(self, store: Path) -> Request:
         """What is asked for a store now."""
-        engine, notes = self.project.engine, self.project.notes
-        note = notes.written(store)
+        engine, ledger = self.project.engine, self.project.ledger
+        note = ledger.written(store)
         wish = engine.wish(store, note.rule if note else None)
         mode, reason = wish.mode, wish.reason
         if note and note.stays_private:
@@ -55,15 +55,15 @@ class Keeper:
         if mode != "full" and store.is_dir() and is_write_protected(store):
             mode, reason = "full", "its folder is write-protected"
         # A write through such a link would reach the pool, and a dropped chunk would read as zeros.
-        linker = notes.linker(store) if mode != "full" else None
+        linker = ledger.linker(store) if mode != "full" else None
         if linker:
-            mode, reason = "full", f"a symbolic link in {notes.ledger.shown(linker)} leads into it"
+            mode, reason = "full", f"a symbolic link in {self.project.workdir.shown(linker)} leads into it"
         return Request(
             mode,
             engine.keeping(store),
             reason,
             location=store,
-            wanted=notes.wanted(store),
+            wanted=ledger.wanted(store),
             knows_later_jobs=wish.knows_later_jobs,
             named_by_a_rule=engine.named_by_a_rule(store),
         )
@@ -74,7 +74,7 @@ class Keeper:
         partner = Biomero(
             given, contract=recording.contract, image=recording.image, task_id=recording.task_id
         )
-        held = {Path(item.path): self.project.notes.held(Path(item.path)) for item in inputs}
+        held = {Path(item.path): self.project.ledger.held(Path(item.path)) for item in inputs}
         plans = {store: plan.drops for store, plan in held.items() if plan and plan.drops}
         return Normalizer(given, Options(embed_iscc=recording.embed_iscc), self.identifier, plans, partner)
 
@@ -86,7 +86,7 @@ class Keeper:
             raise RefusedError(outcome.reason)
         problem = outcome.attention and self.project.run.mark(outcome.path, outcome.reason, "warned")
         if problem:
-            logger.warning("%s stays full: %s", self.project.ledger.shown(outcome.path), outcome.reason)
+            logger.warning("%s stays full: %s", self.project.workdir.shown(outcome.path), outcome.reason)
         return normalized
 
     def leave_full(self, store: Path, location: Path) -> Outcome:
@@ -109,7 +109,7 @@ class Keeper:
                 # Asked again under the claim, for which a job that starts now waits.
                 if has_waiting_steps(store) and not roster.running_scopes(store):
                     write_waiting_steps(store, self.workers)
-                    self.project.ledger.forget_seen(store)
+                    self.project.runs.forget_seen(store)
 
     def settle(self, store: Path, *, at_end: bool = False, may_stop_at_shared: bool = True) -> None:
         """Bring a store as far towards its rest as the jobs that are left allow.
@@ -117,11 +117,11 @@ class Keeper:
         `at_end` says that this run has no job left. Without `may_stop_at_shared`, the store goes all the
         way or stays in use.
         """
-        notes, ledger = self.project.notes, self.project.ledger
-        if not notes.is_unsettled(store) or ledger.has_users(store, certain=at_end):
+        ledger, runs, workdir = self.project.ledger, self.project.runs, self.project.workdir
+        if not ledger.is_unsettled(store) or runs.has_users(store, certain=at_end):
             return
-        with self.problems.guarded(store), ledger.lease("using", store, alone=True, wait=False) as is_unused:
-            if not (is_unused and notes.is_unsettled(store)):
+        with self.problems.guarded(store), workdir.lease("using", store, alone=True, wait=False) as is_unused:
+            if not (is_unused and ledger.is_unsettled(store)):
                 return
             if (
                 is_node(store)
@@ -132,38 +132,38 @@ class Keeper:
             else:
                 is_done = at_end  # under `shadow:` it may be on its way here
             if is_done:
-                notes.set_settled(store)
+                ledger.set_settled(store)
             if is_done and not is_node(store):
-                notes.set_held(store, None)
+                ledger.set_held(store, None)
 
     def _settle_full(self, store: Path, *, at_end: bool, may_stop_at_shared: bool) -> bool:
         """Returns whether the store is at rest."""
         request = self.request(store)
-        held = self.project.notes.held(store) or HeldPlan()
+        held = self.project.ledger.held(store) or HeldPlan()
         if request.mode == "full" and request.reason and not at_end:
             return False  # the reason may be a link in a temporary output
-        run_is_over = at_end and not self.project.ledger.has_jobs_downstream(store)
+        run_is_over = at_end and not self.project.runs.has_jobs_downstream(store)
         is_final = run_is_over or self._may_drop(store, held)
         if not (is_final or may_stop_at_shared):
             return False
         if not held.drops:
             if request.mode != "full":
                 share_store(store, request, held.sharing, self.identifier)
-            self.project.ledger.forget_seen(store)
+            self.project.runs.forget_seen(store)
             return True
         if is_final or not self.project.run.evidence(store):
             self._carry_out(store, held.drops, request, "at rest" if is_final else "shared")
         return is_final
 
     def _may_drop(self, store: Path, held: HeldPlan) -> bool:
-        notes = self.project.notes
-        note = notes.written(store)
-        if (note and note.is_temporary) or self.project.ledger.has_jobs_downstream(store):
+        ledger = self.project.ledger
+        note = ledger.written(store)
+        if (note and note.is_temporary) or self.project.runs.has_jobs_downstream(store):
             return False
         # An array that is encoded anew can rest on its input's pin, once the input has given that.
         arrays = held.drops.arrays.values() if held.drops else ()
         inputs = {Path(array.source.store) for array in arrays if array.values}
-        return not any(notes.wanted(found) for found in inputs)
+        return not any(ledger.wanted(found) for found in inputs)
 
     def _carry_out(self, store: Path, plan: Plan, request: Request, goal: Goal) -> None:
         """Carry out a held plan. The store is examined again, because jobs may have changed it."""
@@ -173,7 +173,7 @@ class Keeper:
             path: array.model_copy(update={"source": current(array.source)})
             for path, array in plan.arrays.items()
         }
-        known = project.notes.identities(Scope(store))
+        known = project.cache.identities(Scope(store))
         evidence = project.run.evidence(store)
         self.identifier.learn(plan.nodes)
         self.identifier.remember(known.nodes if known else ())
@@ -182,12 +182,12 @@ class Keeper:
         normalizer = self.normalizer(list(_held_inputs(plan, store)), plan.workflow_id)
         with keeping_engine_times(store, plan):
             normalized = self.normalize(store, normalizer, replace(request, goal=goal, earlier=earlier))
-        project.ledger.forget_seen(store)
+        project.runs.forget_seen(store)
         if goal == "shared":
             if normalized.evidence:
                 project.run.set_evidence(store, normalized.evidence)
             return
-        project.notes.set_held(store, None)
+        project.ledger.set_held(store, None)
         if request.keeping.pool:
             free_pins_of_full_stores(Pool(request.keeping.pool), {array.digest for array in earlier.values()})
 

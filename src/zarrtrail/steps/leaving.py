@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from zarrtrail.files import names
+from zarrtrail.files.paths import is_in_any
+from zarrtrail.ngff.finder import is_shallow
 from zarrtrail.provenance.references import file_reference
-from zarrtrail.steps.changes import after_change
+from zarrtrail.steps.edited import after_change
 from zarrtrail.steps.entering import hold_in_use
 from zarrtrail.steps.job import Output
 from zarrtrail.steps.products import Product, finish_product, new_stores
-from zarrtrail.steps.scopes import lies_in, stores_in
+from zarrtrail.steps.scopes import stores_in
 from zarrtrail.steps.visit import Visit, Watch
-from zarrtrail.store import names
-from zarrtrail.store.finder import is_shallow
 
 
 def end_step(visit: Visit) -> None:
@@ -23,8 +24,8 @@ def end_step(visit: Visit) -> None:
     # So that the next attempt knows a half-made store for its own.
     for root in (watch.use.scope.root for watch in visit.watches if watch.makes_store and watch.was_blank):
         with visit.keeper.problems.guarded(root):
-            if root.exists() and not visit.project.notes.written(root):
-                visit.project.notes.set_made(root, visit.job)
+            if root.exists() and not visit.project.ledger.written(root):
+                visit.project.ledger.set_made(root, visit.job)
 
 
 def record_work(visit: Visit, freed: list[Path], leases: ExitStack) -> None:
@@ -57,7 +58,7 @@ def _changed(visit: Visit, freed: list[Path]) -> Iterator[Watch]:
     for watch in visit.watches:
         root = watch.use.scope.root
         with visit.keeper.problems.guarded(root):
-            if (watch.is_listed or lies_in(root, freed)) and watch.has_changed():
+            if (watch.is_listed or is_in_any(root, freed)) and watch.has_changed():
                 yield watch
 
 
@@ -67,7 +68,7 @@ def _output_around(visit: Visit, store: Path) -> Output | None:
 
 def _keep_link_targets_full(visit: Visit, written: Path, leases: ExitStack) -> None:
     """A store that one of the job's symbolic links leads into is full from now on."""
-    for store in visit.project.notes.add_links(written):
+    for store in visit.project.ledger.add_links(written):
         if not visit.project.is_foreign(store):
             hold_in_use(visit, store, leases)
         elif is_shallow(store):
@@ -86,7 +87,7 @@ def _name_output(visit: Visit, output: Output) -> None:
         visit.step = visit.step.model_copy(update={"outputs": (*visit.step.outputs, reference)})
 
 
-def write_waiting_steps(visit: Visit) -> None:
+def write_steps_that_wait(visit: Visit) -> None:
     for store in sorted(
         {*visit.in_use, *(watch.use.scope.root for watch in visit.watches if watch.use.writes)}
     ):
@@ -95,11 +96,11 @@ def write_waiting_steps(visit: Visit) -> None:
 
 def let_stores_rest(visit: Visit, freed: list[Path]) -> None:
     """Let the stores rest that no job needs any more: first the job's inputs, then those that it made."""
-    keeper, notes = visit.keeper, visit.project.notes
+    keeper, ledger = visit.keeper, visit.project.ledger
     released = set()
     for place in freed:
         with keeper.problems.guarded(place):
-            released.update([place] if notes.is_unsettled(place) else _unsettled_in(visit, place))
+            released.update([place] if ledger.is_unsettled(place) else _unsettled_in(visit, place))
     # A store that the job was not known to name may have more such jobs, which would each copy it again.
     for store in sorted((released | visit.in_use) - visit.outcomes.keys()):
         keeper.settle(store, may_stop_at_shared=store in released)
@@ -108,6 +109,6 @@ def let_stores_rest(visit: Visit, freed: list[Path]) -> None:
 
 
 def _unsettled_in(visit: Visit, place: Path) -> list[Path]:
-    if visit.project.ledger.has_users(place):
+    if visit.project.runs.has_users(place):
         return []
-    return list(filter(visit.project.notes.is_unsettled, visit.project.engine.stores_in(place)))
+    return list(filter(visit.project.ledger.is_unsettled, visit.project.engine.stores_in(place)))

@@ -1,271 +1,166 @@
-"""What the jobs of a run tell each other, in a folder that may be deleted between runs.
-
-A job on a cluster does not see the whole DAG, so the main process briefs each job, and marks who has yet to
-use which store. A place is a store, or a folder that holds stores.
-"""
+"""The ledger, `results/zarrtrail/ledger/`: what jobs note about stores for later jobs and runs."""
 
 import hashlib
 import os
-import secrets
 import shutil
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import Literal
 
+from zarrtrail.files.documents import Json, write_model
+from zarrtrail.files.durable import write_atomic
+from zarrtrail.files.paths import real
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import ZarrtrailError
-from zarrtrail.models.evidence import Evidence
 from zarrtrail.models.outcome import Problem
-from zarrtrail.steps.scopes import Scope
-from zarrtrail.store import lock
-from zarrtrail.store.documents import read_model, serialize
-from zarrtrail.store.files import real
-
-M = TypeVar("M", bound=Model)
-
-
-class NamedJob(Protocol):
-    """A rule with its wildcards filled in. Its key is the same in every process and run."""
-
-    @property
-    def rule(self) -> str: ...
-
-    @property
-    def key(self) -> str: ...
+from zarrtrail.models.provenance import DataReference
+from zarrtrail.models.shallow import HeldPlan
+from zarrtrail.older import format1
+from zarrtrail.steps.job import NamedJob
+from zarrtrail.steps.job_notes import LEDGER, RULE, JobNote, Written, read_written, written_stores
+from zarrtrail.steps.marks import keep_note, key, recall
+from zarrtrail.steps.symlinks import linked_stores
+from zarrtrail.steps.workdir import Workdir
 
 
-class Briefing(Model):
-    """What one job needs to know of the DAG."""
-
-    schema_version: Literal[2] = 2
-    places: tuple[str, ...] = ()  # those that it names, and that are in use until it has ended
-    kept_full: tuple[str, ...] = ()  # those that stay full until it has ended, as the last job downstream
-    places_of_makers: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (an input -> the places of the job that made it)
-    roots: tuple[str, ...] = ()  # the stores among its places that may have no metadata yet
-    jobs_of_its_rule: dict[str, int] = {}  # noqa: RUF012 (how many name a place, where that is several)
-    own_inputs: tuple[str, ...] = ()  # its inputs in such a store that no other job of its rule has
-    made: tuple[str, ...] = ()  # the places near its own that an output is or holds
-    edited: tuple[str, ...] = ()  # those that an output lies in, or that a job is declared to modify
-    around_outputs: tuple[str, ...] = ()  # those of its own that an output lies in
-    is_complete: bool = False  # its params were known when it was briefed
-
-
-class Closing(Model):
-    """What the last job of a run needs to know."""
+class PathNote(Model):
+    """A note that holds one path."""
 
     schema_version: Literal[1] = 1
-    made: tuple[str, ...] = ()
-    edited: tuple[str, ...] = ()
-    targets: tuple[str, ...] = ()  # the files that the run was asked for
-    jobs: tuple[str, ...] = ()  # the keys of all jobs
-    deleted_afterwards: tuple[str, ...] = ()  # what the engine deletes afterwards
-    rules_without_stores: tuple[str, ...] = ()  # the rules that ran, and have no store as an output
-    problems: tuple[Problem, ...] = ()
+    path: str
 
 
-class Demands(Model):
-    """What the engine needs of one place outside any job."""
+class Wanted(Model):
+    """The arrays of an input that one result needs, by their digests."""
 
     schema_version: Literal[1] = 1
-    reason: str | None = None  # why the stores there must stay full
-    inner: tuple[str, ...] = ()  # the inputs and outputs that lie inside those stores
-
-
-def recall(model: type[M], path: Path) -> M | None:
-    """A note that is missing or damaged counts as none."""
-    with suppress(ZarrtrailError, FileNotFoundError):
-        return read_model(model, path)
-    return None
-
-
-def key(*parts: object) -> str:
-    return hashlib.sha256(ascii([str(part) for part in parts]).encode()).hexdigest()[:32]
-
-
-def write_mark(path: Path, data: bytes = b"", mode: str = "wb") -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open(mode) as file:
-        file.write(data)
-
-
-def names_in(folder: Path) -> list[str]:
-    with suppress(FileNotFoundError):
-        return os.listdir(folder)
-    return []
-
-
-class Run:
-    """The marks of one call of the engine."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def set_undecided(self, undecided: bool) -> None:
-        """While a run is undecided, any store may get another job."""
-        if undecided:
-            write_mark(self.folder / "undecided")
-        else:
-            (self.folder / "undecided").unlink(missing_ok=True)
-
-    def _marks_of(self, job: NamedJob, briefing: Briefing) -> dict[Path, Path]:
-        """Each mark that a waiting job has, with its place."""
-        kinds = (("users", briefing.places), ("downstream", briefing.kept_full))
-        return {
-            self.folder / kind / key(place) / job.rule / job.key: Path(place)
-            for kind, places in kinds
-            for place in places
-        }
-
-    def brief(self, job: NamedJob, briefing: Briefing) -> None:
-        write_mark(self.folder / "jobs" / job.key, serialize(briefing.to_dict()))
-        for mark in self._marks_of(job, briefing):
-            write_mark(mark)
-
-    def briefing(self, job: NamedJob) -> Briefing:
-        return recall(Briefing, self.folder / "jobs" / job.key) or Briefing()
-
-    def unfinished(self) -> set[str]:
-        """The keys of the jobs that were briefed, and have not been dismissed."""
-        return set(names_in(self.folder / "jobs"))
-
-    def dismiss(self, job: NamedJob) -> list[Path]:
-        """Remove a job's briefing and marks. Returns the places for which no job of its rule is left."""
-        freed = []
-        for mark, place in self._marks_of(job, self.briefing(job)).items():
-            mark.unlink(missing_ok=True)
-            with suppress(OSError):  # only an empty folder goes
-                mark.parent.rmdir()
-                freed.append(place)
-        (self.folder / "jobs" / job.key).unlink(missing_ok=True)
-        return freed
-
-    def set_closing(self, closing: Closing) -> None:
-        write_mark(self.folder / "closing", serialize(closing.to_dict()))
-
-    def closing(self) -> Closing | None:
-        return recall(Closing, self.folder / "closing")
-
-    def set_demands(self, place: Path, demands: Demands) -> None:
-        file = self.folder / "demands" / key(place)
-        write_mark(file.with_suffix(".new"), serialize(demands.to_dict()))
-        file.with_suffix(".new").replace(file)
-
-    def demands_on(self, store: Path) -> list[Demands]:
-        files = (self.folder / "demands" / key(place) for place in (store, *store.parents))
-        return [demands for demands in (recall(Demands, file) for file in files) if demands]
-
-    def set_evidence(self, store: Path, evidence: Evidence) -> None:
-        write_mark(self.folder / "evidence" / key(store), serialize(evidence.to_dict()))
-
-    def evidence(self, store: Path) -> Evidence | None:
-        """What was read when a store became shared in this run, unless it has been in use since."""
-        return recall(Evidence, self.folder / "evidence" / key(store))
-
-    def mark(self, *what: object) -> bool:
-        """Returns whether this is the first time in the run."""
-        with suppress(FileExistsError):
-            write_mark(self.folder / "marks" / key(*what), mode="xb")
-            return True
-        return False
-
-    def has_mark(self, *what: object) -> bool:
-        return (self.folder / "marks" / key(*what)).exists()
-
-    def is_news(self, problem: Problem) -> bool:
-        """Whether no job of this run has logged a problem yet."""
-        with suppress(OSError):
-            return self.mark(problem.path, problem.message)
-        return True
-
-    def is_newer(self, path: Path) -> bool:
-        """Whether a path was written since the run started, by the file system's own clock."""
-        with suppress(FileNotFoundError):
-            return path.stat().st_mtime_ns >= (self.folder / "marks" / key("started")).stat().st_mtime_ns
-        return False
-
-    def seen(self, scope: Scope) -> str | None:
-        """The scope's fingerprint, if a job has taken it and none has changed the store since."""
-        with suppress(FileNotFoundError):
-            return (self.folder / "seen" / key(scope.root) / key(scope.node)).read_text() or None
-        return None
-
-    def set_seen(self, scope: Scope, fingerprint: str) -> None:
-        with suppress(FileNotFoundError):  # a writer has just cleared the folder
-            write_mark(self.folder / "seen" / key(scope.root) / key(scope.node), fingerprint.encode())
+    digests: tuple[str, ...]
 
 
 class Ledger:
-    """All runs in one working directory, of which several may be alive."""
+    """The notes that decide each store's form. Their paths start from `home`, so the project can move."""
 
-    def __init__(self, workdir: Path, folder: Path | str) -> None:
-        self.workdir = real(workdir)
-        self.folder = self.workdir / folder
-        self._alive = ExitStack()
-        self._own: Run | None = None
+    def __init__(self, workdir: Workdir, home: Path) -> None:
+        self._workdir = workdir
+        self.home = home
+        self.folder = home / LEDGER
 
-    def resolve(self, path: str) -> Path:
-        return real(self.workdir / path)
+    def _relative(self, path: Path | str) -> str:
+        return os.path.relpath(self._workdir.path / path, self.home)
 
-    def shown(self, path: Path | str) -> str:
-        return os.path.relpath(path, self.workdir) if os.path.isabs(path) else str(path)
+    def _file(self, kind: str, store: Path) -> Path:
+        return self.folder / kind / key(self._relative(store))
 
-    def file(self, kind: str, path: Path) -> Path:
-        """Where something of this kind is kept about a path. It stays the same when the project moves."""
-        (self.folder / kind).mkdir(parents=True, exist_ok=True)
-        return self.folder / kind / key(os.path.relpath(path, self.workdir))
+    def written(self, store: Path) -> Written | None:
+        """The note on which rule has made or changed a store."""
+        return read_written(self._file("stores", store))
 
-    def lease(
-        self, kind: str, path: Path, *, alone: bool = False, wait: bool = True
-    ) -> AbstractContextManager[bool]:
-        return lock.lease(self.file(f"leases/{kind}", path), alone=alone, wait=wait)
+    def all_written(self) -> list[Path]:
+        return written_stores(self.home)
 
-    def runs(self) -> list[Run]:
-        return [Run(self.folder / "runs" / name) for name in names_in(self.folder / "runs")]
+    def is_maker(self, job: NamedJob, store: Path) -> bool:
+        note = self.written(store)
+        return bool(note and note.maker == job.key)
 
-    def start_run(self) -> Run:
-        """Also clears away the runs that have ended."""
-        for run in self.runs():
-            with self.lease("runs", run.folder, alone=True, wait=False) as has_ended:
-                if has_ended:
-                    shutil.rmtree(run.folder, ignore_errors=True)
-        run = Run(self.folder / "runs" / secrets.token_hex(8))
-        self._alive.enter_context(self.lease("runs", run.folder))
-        run.mark("started")
-        self._own = run
-        return run
+    def set_made(
+        self, store: Path, job: NamedJob, *, is_temporary: bool = False, stays_private: str | None = None
+    ) -> None:
+        """Note that a job has made a store anew, and forget what was planned for the old one."""
+        self.set_settled(store)
+        self.set_held(store, None)
+        note = Written(
+            path=self._relative(store),
+            rule=job.rule,
+            maker=job.key,
+            is_temporary=is_temporary,
+            stays_private=stays_private,
+        )
+        if note != self.written(store):
+            keep_note(self._file("stores", store), note)
 
-    def end_run(self, *, jobs_are_left: bool = False) -> None:
-        """`jobs_are_left` says that jobs were submitted and may still run, so that their marks must stay."""
-        if self._own and not jobs_are_left:
-            shutil.rmtree(self._own.folder, ignore_errors=True)
-        self._alive.close()
+    def set_changed(self, store: Path, job: NamedJob, *, began_it: bool) -> None:
+        """Note that a job has changed a store. It `began_it` if the store held no node before."""
+        earlier = self.written(store)
+        note = earlier or Written(path=self._relative(store), rule=job.rule)
+        note = note.model_copy(update={"is_begun": note.is_begun or began_it})
+        if note != earlier:
+            keep_note(self._file("stores", store), note)
 
-    def run_of(self, job: NamedJob, *, is_last: bool = False) -> Run:
-        """The run that briefed a job. A job without a briefing gets a run in which no store comes to rest."""
-        for run in [self._own] if self._own else self.runs():
-            # The last job has the same key in all runs, and must not take one whose other jobs are at work.
-            if (run.folder / "jobs" / job.key).exists() and (not is_last or run.closing()):
-                return run
-        run = Run(self.folder / "runs" / "unknown")
-        run.set_undecided(True)
-        return run
+    def held(self, store: Path) -> HeldPlan | None:
+        """The plan that waits for a store to come to rest."""
+        with suppress(ZarrtrailError, FileNotFoundError):
+            return format1.read_held_plan(self._file("plans", store))
+        return None
 
-    def _has_marks(self, kind: str, store: Path) -> bool:
-        places = [key(place) for place in (store, *store.parents)]
-        return any(names_in(run.folder / kind / place) for run in self.runs() for place in places)
+    def set_held(self, store: Path, plan: HeldPlan | None) -> None:
+        keep_note(self._file("plans", store), plan)
 
-    def has_users(self, store: Path, *, certain: bool = False) -> bool:
-        """Whether a job that names a store is left. Unless `certain`, also whether one may be added."""
-        may_be_added = not certain and any((run.folder / "undecided").exists() for run in self.runs())
-        return may_be_added or self._has_marks("users", store)
+    def is_unsettled(self, store: Path) -> bool:
+        """Whether a store has yet to come to rest."""
+        return self._file("unsettled", store).exists()
 
-    def has_jobs_downstream(self, store: Path) -> bool:
-        return self._has_marks("downstream", store)
+    def all_unsettled(self) -> list[Path]:
+        found = (recall(PathNote, file) for file in self.folder.glob("unsettled/[0-9a-f]*"))
+        return sorted(real(self.home / note.path) for note in found if note)
 
-    def forget_evidence(self, store: Path) -> None:
-        for run in self.runs():
-            (run.folder / "evidence" / key(store)).unlink(missing_ok=True)
+    def set_unsettled(self, store: Path) -> None:
+        if not self.is_unsettled(store):
+            keep_note(self._file("unsettled", store), PathNote(path=self._relative(store)))
 
-    def forget_seen(self, root: Path) -> None:
-        for run in self.runs():
-            shutil.rmtree(run.folder / "seen" / key(root), ignore_errors=True)
+    def set_settled(self, store: Path) -> None:
+        shutil.rmtree(self._file("wanted", store), ignore_errors=True)
+        keep_note(self._file("unsettled", store), None)
+
+    def want(self, store: Path, digests: Collection[str], *, for_result: Path) -> None:
+        """Ask a store to give these arrays to the pool when it comes to rest."""
+        note = Wanted(digests=tuple(sorted(digests)))
+        keep_note(self._file("wanted", store) / key(self._relative(for_result)), note)
+        self.set_unsettled(store)
+
+    def wanted(self, store: Path) -> set[str]:
+        found = (recall(Wanted, file) for file in self._file("wanted", store).glob("[0-9a-f]*"))
+        return {digest for note in found if note for digest in note.digests}
+
+    def add_links(self, output: Path) -> set[Path]:
+        """Note the symbolic links in an output. Returns the stores that they lead into."""
+        found = linked_stores(output)
+        for store, holder in found:
+            path = self._relative(holder)
+            keep_note(self._file("links", store) / key(path), PathNote(path=path))
+        return {store for store, _ in found}
+
+    def linker(self, store: Path) -> Path | None:
+        """An output that still holds a symbolic link into this store."""
+        for file in self._file("links", store).glob("[0-9a-f]*"):
+            note = recall(PathNote, file)
+            holder = Path(os.path.normpath(self.home / note.path)) if note else None
+            if holder and any(store == found for found, _ in linked_stores(holder)):
+                return holder
+        return None
+
+    def set_job(
+        self, job: NamedJob, outputs: Iterable[str], step: Json | None, problems: Iterable[Problem]
+    ) -> None:
+        placed = tuple(
+            found
+            if found.path.startswith(RULE)
+            else found.model_copy(update={"path": self._relative(found.path)})
+            for found in problems
+        )
+        file = self.folder / "jobs" / job.key
+        if step or placed:
+            write_model(
+                file, JobNote(outputs=tuple(map(self._relative, outputs)), step=step, problems=placed)
+            )
+        else:
+            file.unlink(missing_ok=True)
+
+    def keep_config(self, data: bytes) -> DataReference:
+        """One copy of a config that is too large for each step to hold."""
+        digest = hashlib.sha256(data).hexdigest()
+        file = self.folder.parent / "config" / f"{digest}.json"
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomic(file, data)
+        return DataReference(uri=file.as_uri(), name="config", checksum=f"sha256:{digest}")

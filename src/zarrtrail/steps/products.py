@@ -10,12 +10,12 @@ from zarrtrail.forms.normalize import Normalizer
 from zarrtrail.forms.options import Examination, Goal, Normalized, Request
 from zarrtrail.forms.private import make_private
 from zarrtrail.models.errors import DataError
+from zarrtrail.ngff.finder import is_linked, is_node
 from zarrtrail.provenance.writing import Observed, Target
-from zarrtrail.steps.inputs import is_ome_zarr, open_store, tallies_of
+from zarrtrail.steps.examining import is_ome_zarr, open_store, tallies_of
 from zarrtrail.steps.job import Output
 from zarrtrail.steps.scopes import Scope, stores_in
 from zarrtrail.steps.visit import Visit
-from zarrtrail.store.finder import is_linked, is_node
 
 
 class Product(NamedTuple):
@@ -65,19 +65,19 @@ def _uri(product: Product) -> str | None:
 
 def _request(visit: Visit, product: Product) -> Request:
     project, output = visit.project, product.output
-    project.ledger.forget_seen(product.final)
-    project.ledger.forget_evidence(product.final)
+    project.runs.forget_seen(product.final)
+    project.runs.forget_evidence(product.final)
     if output and _uri(product):  # it is only a local copy, of which nothing is noted
         return Request("full", reason=output.stays_private, location=product.final)
     is_temporary = bool(output and output.is_temporary)
     stays_private = output.stays_private if output else None
-    project.notes.set_made(product.final, visit.job, is_temporary=is_temporary, stays_private=stays_private)
+    project.ledger.set_made(product.final, visit.job, is_temporary=is_temporary, stays_private=stays_private)
     if project.engine.keeping(product.final).is_called_stable(product.final):
         visit.keeper.problems.add(product.final, "a job has written it, so it does not count as stable")
     # The pipeline's own inputs come to rest first, so that they can give the pool what this store needs.
     has_own_inputs = any(Path(item.snapshot.path) in visit.in_use for item in visit.inputs)
-    must_wait = is_temporary or has_own_inputs or project.ledger.has_jobs_downstream(product.final)
-    goal: Goal = "in use" if must_wait or project.ledger.has_users(product.final) else "at rest"
+    must_wait = is_temporary or has_own_inputs or project.runs.has_jobs_downstream(product.final)
+    goal: Goal = "in use" if must_wait or project.runs.has_users(product.final) else "at rest"
     return replace(visit.keeper.request(product.final), goal=goal)
 
 
@@ -103,13 +103,13 @@ def _record(visit: Visit, product: Product, normalizer: Normalizer) -> Examinati
 def _note_what_is_left(
     visit: Visit, store: Path, normalized: Normalized, examination: Examination | None
 ) -> None:
-    notes, held = visit.project.notes, normalized.held
-    if examination and visit.project.ledger.has_users(store):
-        notes.set_nodes(Scope(store), examination.comparison.findings)
+    ledger, held = visit.project.ledger, normalized.held
+    if examination and visit.project.runs.has_users(store):
+        visit.project.cache.set_nodes(Scope(store), examination.comparison.findings)
     if not held:
         return
-    notes.set_held(store, held)
-    notes.set_unsettled(store)
+    ledger.set_held(store, held)
+    ledger.set_unsettled(store)
     if held.wanted:
         for source in visit.in_use.intersection(map(Path, normalized.outcome.inputs)):
-            notes.want(source, held.wanted, for_result=store)
+            ledger.want(source, held.wanted, for_result=store)

@@ -1,4 +1,4 @@
-"""A pipeline as the life of a step sees it: what its engine says, and what its jobs note for each other."""
+"""A project: what a pipeline's engine says about its stores, and what its jobs note for each other."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ from uuid import UUID
 from zarrtrail.forms.ownership import Ownership
 from zarrtrail.models.outcome import Contract, Mode
 from zarrtrail.pool.keeping import Keeping
-from zarrtrail.steps.ledger import Ledger, Run
-from zarrtrail.steps.notes import Notes
+from zarrtrail.steps.cache import Cache
+from zarrtrail.steps.ledger import Ledger
 from zarrtrail.steps.roster import Roster
+from zarrtrail.steps.runs import Run, Runs
+from zarrtrail.steps.workdir import Workdir
 
 
 class Wish(NamedTuple):
@@ -53,15 +55,20 @@ class Recording(NamedTuple):
 
 @dataclass(frozen=True)
 class Project:
+    """A pipeline, as one job of one run knows it."""
+
     engine: Engine
     recording: Recording
-    notes: Notes
+    workdir: Workdir
+    ledger: Ledger
+    runs: Runs
     run: Run
     roster: Roster
 
     @property
-    def ledger(self) -> Ledger:
-        return self.notes.ledger
+    def cache(self) -> Cache:
+        return Cache(self.workdir)
 
     def is_foreign(self, store: Path) -> bool:
+        """Whether a store is not the pipeline's, and so is only ever read."""
         return self.engine.ownership.standing(store) == "foreign"

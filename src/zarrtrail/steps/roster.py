@@ -6,18 +6,20 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from zarrtrail.steps.ledger import Ledger, NamedJob, Run, key, names_in, write_mark
+from zarrtrail.files import lock, names
+from zarrtrail.files.claims import LostClaimError
+from zarrtrail.files.durable import keeping_times
+from zarrtrail.ngff.finder import is_node
+from zarrtrail.steps.job import NamedJob
+from zarrtrail.steps.marks import key, names_in, write_mark
+from zarrtrail.steps.runs import Run, Runs
 from zarrtrail.steps.scopes import Scope
-from zarrtrail.store import lock, names
-from zarrtrail.store.claims import LostClaimError
-from zarrtrail.store.files import keeping_times
-from zarrtrail.store.finder import is_node
 
 # A job that is taken to write, one that is not, and one that only names the place without being watched.
-Role = Literal["w", "r", "n"]
-WRITES: Role = "w"
-READS: Role = "r"
-ONLY_NAMES: Role = "n"
+Access = Literal["w", "r", "n"]
+WRITES: Access = "w"
+READS: Access = "r"
+ONLY_NAMES: Access = "n"
 
 
 class Presence(NamedTuple):
@@ -36,14 +38,14 @@ class Presence(NamedTuple):
 
 
 class Roster:
-    """The roster of an engine's jobs, which lies in its ledger."""
+    """The roster of an engine's jobs, which lies in the folders of its runs."""
 
-    def __init__(self, ledger: Ledger, run: Run) -> None:
-        self._ledger = ledger
+    def __init__(self, runs: Runs, run: Run) -> None:
+        self._runs = runs
         self._run = run
 
     def _marks(self, place: Path) -> Iterator[tuple[Path, Scope]]:
-        for run in self._ledger.runs():
+        for run in self._runs.all():
             folder = run.folder / "working" / key(place)
             for mark in (folder / name for name in names_in(folder) if "." not in name):
                 with suppress(FileNotFoundError):
@@ -69,19 +71,19 @@ class Roster:
                 (self._run.folder / "working" / place / name).unlink(missing_ok=True)
 
     @contextmanager
-    def at_work(self, job: NamedJob, scope: Scope, role: Role) -> Iterator[Presence]:
+    def at_work(self, job: NamedJob, scope: Scope, access: Access) -> Iterator[Presence]:
         """Mark a job as at work, and tell it and the jobs whose scopes overlap of each other."""
-        own = self._run.folder / "working" / key(scope.root) / f"{role}{job.key}{key(scope.node)[:8]}"
+        own = self._run.folder / "working" / key(scope.root) / f"{access}{job.key}{key(scope.node)[:8]}"
         write_mark(own, os.fsencode(scope.node))
         own.with_suffix(".ended").unlink(missing_ok=True)  # of an attempt that was killed
         try:
             with ExitStack() as until_the_step_ends:
                 until_the_step_ends.callback(write_mark, own.with_suffix(".ended"))
-                others = [] if role == ONLY_NAMES else self._marks(scope.root)
+                others = [] if access == ONLY_NAMES else self._marks(scope.root)
                 for mark, theirs in others:
                     overlaps = scope.holds(theirs) or theirs.holds(scope)
                     if overlaps and job.key not in mark.name and mark.name[0] != ONLY_NAMES:
-                        write_mark(mark.with_suffix(f".{role}"))
+                        write_mark(mark.with_suffix(f".{access}"))
                         write_mark(own.with_suffix(f".{mark.name[0]}"))
                 yield Presence(own, until_the_step_ends)
         finally:
@@ -90,7 +92,7 @@ class Roster:
 
 
 class RosterOfCommands(Roster):
-    """Commands have no ledger in common, so those that write into a store share a claim in that store."""
+    """Commands have no folder in common, so those that write into a store share a claim in that store."""
 
     def running_scopes(self, store: Path) -> list[str]:
         if not (store / f"{names.WRITERS}-claims").exists():
@@ -99,9 +101,9 @@ class RosterOfCommands(Roster):
             return [] if is_alone else ["."]
 
     @contextmanager
-    def at_work(self, job: NamedJob, scope: Scope, role: Role) -> Iterator[Presence]:
-        with super().at_work(job, scope, role) as presence:
-            if role == WRITES and scope.node != "." and is_node(scope.root):
+    def at_work(self, job: NamedJob, scope: Scope, access: Access) -> Iterator[Presence]:
+        with super().at_work(job, scope, access) as presence:
+            if access == WRITES and scope.node != "." and is_node(scope.root):
                 presence.until_the_step_ends.enter_context(_writing_into(scope.root))
             yield presence
 

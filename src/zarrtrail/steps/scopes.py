@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.files import names
+from zarrtrail.files.addresses import is_named_as_sealed, is_sealed
 from zarrtrail.models.errors import ZarrtrailError
-from zarrtrail.store import names
-from zarrtrail.store.files import real
-from zarrtrail.store.finder import enclosing_store, find_stores, is_node, is_zipped
-from zarrtrail.store.tree import Tree
+from zarrtrail.ngff.finder import enclosing_store, find_stores, holds_zarr, is_node
+from zarrtrail.ngff.tree import Tree
 
 
 class Scope(NamedTuple):
@@ -27,18 +27,9 @@ class Scope(NamedTuple):
         return other.path.is_relative_to(self.path)
 
 
-def lies_in(path: Path, folders: Iterable[Path | str]) -> bool:
-    return not {*map(str, (path, *path.parents))}.isdisjoint(map(str, folders))
-
-
-def place_of(path: Path) -> Path:
-    """Absolute, without following the path itself if it is a link."""
-    return real(path.parent) / path.name if os.path.islink(path) else real(path)
-
-
 def root_of(path: Path, known: Container[Path] = ()) -> Path | None:
     """The store that a path names or lies in. `known` holds roots that may have no metadata yet."""
-    if path.name.lower().endswith((".zarr.zip", ".ozx")) or is_zipped(path):
+    if is_named_as_sealed(path) or is_sealed(path):
         return path
     found = enclosing_store(path)
     # Some pipelines write a plate's fields before its root, so a name counts for more than metadata.
@@ -74,4 +65,4 @@ def deepest(scopes: Iterable[Scope]) -> list[Scope]:
 def stores_in(path: Path) -> list[Path]:
     """The readable stores at or below a path, links to stores included."""
     found = find_stores(path) if os.access(path, os.R_OK) else []
-    return [store for store in found if is_node(store) or is_zipped(store)]
+    return [store for store in found if holds_zarr(store)]

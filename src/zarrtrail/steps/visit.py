@@ -8,15 +8,15 @@ from pathlib import Path
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.outcome import Outcome
 from zarrtrail.models.provenance import Step
-from zarrtrail.provenance.inputs import StepInput
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.writing import StepWriter
-from zarrtrail.steps.inputs import state_of
+from zarrtrail.steps.examining import state_of
 from zarrtrail.steps.job import Job, Use
 from zarrtrail.steps.job_notes import RULE
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.project import Project
 from zarrtrail.steps.roster import Presence
-from zarrtrail.store.hierarchy import Hierarchy
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""A store seen full and read-only, without copying the arrays that it has dropped."""
+"""A store seen full and read-only, and the writer of its full copies."""

@@ -11,10 +11,10 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Protocol
 from urllib.parse import quote, unquote
 
+from zarrtrail.files import limits, names
 from zarrtrail.models.base import stays_inside
 from zarrtrail.models.errors import describe
-from zarrtrail.store import limits, names
-from zarrtrail.view.dropped import File
+from zarrtrail.view.dropped import FullFile
 from zarrtrail.view.served import Served
 
 _PIECE = limits.MIB
@@ -111,14 +111,14 @@ class Handler(BaseHTTPRequestHandler):
             self._text(HTTPStatus.NOT_FOUND, "There is no such store.")
         elif (found := self._site.stores[name].find(os.path.normpath(inner.lstrip("/")))) is None:
             self._text(HTTPStatus.NOT_FOUND, "There is no such file.")
-        elif isinstance(found, File):
+        elif isinstance(found, FullFile):
             self._file(found, names.split(path)[1] in names.METADATA)
         else:
             folder = f"/{self._site.token}/{path}/"
             links = (f'<li><a href="{quote(os.fsencode(folder + e))}">{html.escape(e)}</a>\n' for e in found)
             self._text(HTTPStatus.OK, page(path, f"<ul>\n{''.join(links)}</ul>"), _HTML)
 
-    def _file(self, file: File, is_json: bool) -> None:
+    def _file(self, file: FullFile, is_json: bool) -> None:
         tag = f'"{hashlib.blake2b(ascii(file.version).encode(), digest_size=16).hexdigest()}"'
         headers = {"ETag": tag, "Accept-Ranges": "bytes"}
 

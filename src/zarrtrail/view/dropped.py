@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from zarrtrail.files.digests import blake3
+from zarrtrail.files.limits import MIB
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.models.errors import DataError
-from zarrtrail.store.array import StoredArray, blake3
-from zarrtrail.store.chunks import Box, cells, overlap
-from zarrtrail.store.layout import Layout
-from zarrtrail.store.limits import MIB
+from zarrtrail.ngff.array import StoredArray
+from zarrtrail.ngff.chunks import Box, cells, overlap
+from zarrtrail.ngff.layout import Layout
 from zarrtrail.view.transcoding import RecentShards, encode_file
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ _TURNS = 8
 _SMALL = 4 * MIB
 
 
-class File(NamedTuple):
+class FullFile(NamedTuple):
     """One file of the full store. `read` fails rather than give bytes of another version."""
 
     size: int
@@ -63,7 +64,7 @@ class Checked:
             return False
 
 
-class Turns:
+class FileLocks:
     """A few locks for any number of files: no file is worked on twice, and only a few are at once."""
 
     def __init__(self) -> None:
@@ -77,7 +78,12 @@ class DroppedChunks:
     """One dropped array. `check` finds its source, and is told how often that went stale during a read."""
 
     def __init__(
-        self, where: str, layout: Layout, check: Callable[[int], Checked], shards: RecentShards, turns: Turns
+        self,
+        where: str,
+        layout: Layout,
+        check: Callable[[int], Checked],
+        shards: RecentShards,
+        turns: FileLocks,
     ) -> None:
         self._where, self._layout, self._check, self._shards = where, layout, check, shards
         self._extent: Box = tuple(map(range, layout.shape))
@@ -101,7 +107,7 @@ class DroppedChunks:
             return source.array.chunks
         return map(self._layout.key, cells(self._extent, self._layout.file_shape))
 
-    def open(self, key: str, version: object) -> File | None:
+    def open(self, key: str, version: object) -> FullFile | None:
         """A chunk, or None if the full store did not have it either."""
 
         def copied(source: Checked, part: slice) -> bytes:
@@ -109,17 +115,17 @@ class DroppedChunks:
                 raise SourceError(f"{self._where}: its source was replaced while it was being read")
             return source.array.read_part(key, part)
 
-        def opened(source: Checked) -> File | None:
+        def opened(source: Checked) -> FullFile | None:
             if not source.same_bytes:
                 return self._transcoded(source, key, version)
             if not (info := source.array.chunks.get(key)):
                 return None
-            return File(info.size, version, lambda part: self._using(key, lambda now: copied(now, part)))
+            return FullFile(info.size, version, lambda part: self._using(key, lambda now: copied(now, part)))
 
         if not self._layout.reads(key):
             return None
         if data := self._source().read_and_check(key):
-            return File(len(data), version, data.__getitem__)
+            return FullFile(len(data), version, data.__getitem__)
         return self._using(key, opened)
 
     def _box(self, key: str) -> Box:
@@ -148,11 +154,11 @@ class DroppedChunks:
                     return result
         raise SourceError(f"{self._where}: its source keeps changing while it is being read")
 
-    def _transcoded(self, source: Checked, key: str, version: object) -> File:
+    def _transcoded(self, source: Checked, key: str, version: object) -> FullFile:
         with self._turns.at(self._where + key):
             # By source, so that what was encoded from one that changed meanwhile is never used again.
             if (content := self._shards.get((source, key))) is None:
                 content = encode_file(source.array, self._layout, self._box(key))
                 if self._layout.file_shape != self._layout.chunk_shape:
                     self._shards.add((source, key), content)
-        return File(content.size, (version, "encoded"), content.part)
+        return FullFile(content.size, (version, "encoded"), content.part)

@@ -8,18 +8,18 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from zarrtrail.biomero.adoption import adopt
+from zarrtrail.files import names
+from zarrtrail.files.documents import serialize
+from zarrtrail.files.names import join, split
+from zarrtrail.files.paths import real
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError
-from zarrtrail.store import names
-from zarrtrail.store.arguments import Roots
-from zarrtrail.store.attributes import attributes_in, is_shallow_image
-from zarrtrail.store.documents import serialize
-from zarrtrail.store.files import real
-from zarrtrail.store.layout import in_standard_spelling
-from zarrtrail.store.names import join, split
-from zarrtrail.store.workers import Workers
-from zarrtrail.view.dropped import Checked, DroppedChunks, File, Turns
+from zarrtrail.models.snapshot import Roots
+from zarrtrail.ngff.attributes import attributes_in, is_shallow_image
+from zarrtrail.ngff.layout import in_standard_spelling
+from zarrtrail.view.dropped import Checked, DroppedChunks, FileLocks, FullFile
 from zarrtrail.view.transcoding import RecentShards
 
 
@@ -38,7 +38,7 @@ class FullFiles:
         self._identifier, self._search, self._roots = Identifier(Workers(1)), search, roots
         self._shallow = ShallowStore.open(root, self._identifier, search, roots, adopt)
         self.store, self.warnings = self._shallow.hierarchy, self._shallow.warnings
-        self._shards, self._turns = RecentShards(), Turns()
+        self._shards, self._turns = RecentShards(), FileLocks()
         self._dropped: dict[str, DroppedChunks] = {}
         self._strays = set(self.store.sidecar.strays if self.store.sidecar else ())
 
@@ -90,13 +90,13 @@ class FullFiles:
             kept if path in self._strays and self.store.tree.has_file(kept) else path
         )
 
-    def open(self, path: str) -> File | None:
+    def open(self, path: str) -> FullFile | None:
         """A file, or None where the full store has none."""
         if _is_hidden(path):
             return None
         if split(path)[1] in names.METADATA:
             data = self._document(path) if self.store.has(path) else None
-            return None if data is None else File(len(data), data, data.__getitem__)
+            return None if data is None else FullFile(len(data), data, data.__getitem__)
         if array := self._dropped_around(path):
             return self._chunks_of(array).open(
                 path[len(array) + 1 :], (self.store.dropped[array].digest, path)
@@ -114,7 +114,7 @@ class FullFiles:
                 raise RefusedError(f"{where} changed while it was being read")
             return data
 
-        return File(info.size, info[:3], read)
+        return FullFile(info.size, info[:3], read)
 
     def read(self, path: str, part: slice) -> bytes | None:
         return file.read(part) if (file := self.open(path)) else None
@@ -217,5 +217,5 @@ class FullFiles:
         for path in (join(folder, name) for name in self._stored_entries(folder)):
             if not (path in self._recorded or tree.has_folder(path)):
                 yield path
-            elif not (tree.is_linked(path) and tree.leads_back(path)):
+            elif not (tree.is_behind_link(path) and tree.leads_back(path)):
                 yield from self._walk(path)

@@ -6,13 +6,13 @@ import threading
 from collections.abc import Container, Sequence
 from pathlib import Path
 
+from zarrtrail.files.names import join
+from zarrtrail.files.paths import real
+from zarrtrail.files.volumes import FileInfo
 from zarrtrail.models.errors import RefusedError
-from zarrtrail.store.arguments import Roots
-from zarrtrail.store.files import real
-from zarrtrail.store.names import join
-from zarrtrail.store.nodes import require_node, root_and_node
-from zarrtrail.store.volumes import FileInfo
-from zarrtrail.view.dropped import File
+from zarrtrail.models.snapshot import Roots
+from zarrtrail.ngff.nodes import require_node, root_and_node
+from zarrtrail.view.dropped import FullFile
 from zarrtrail.view.files import FullFiles
 
 
@@ -34,7 +34,7 @@ class Served:
                 self._opened = state, FullFiles(self._root, self._search, self._roots)
             return self._opened[1]
 
-    def find(self, path: str) -> File | list[str] | None:
+    def find(self, path: str) -> FullFile | list[str] | None:
         """A file, or the entries of a folder. Those that are folders end in a slash."""
         files, inner = self.files(), self._top if path == "." else join(self._top, path)
         if files.leads_outside(inner):

@@ -1,52 +1,74 @@
 """A store, or some of its wells or images, as the files of a valid full store."""
 
-import glob
-import os
 import posixpath
-import secrets
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
+from zarrtrail.files import limits, names, progress
+from zarrtrail.files.documents import Json, parse, serialize_readable
+from zarrtrail.files.durable import write_new
+from zarrtrail.files.names import join, split
+from zarrtrail.files.own_entry import read_own_entry
+from zarrtrail.files.workers import Workers
 from zarrtrail.forms.metadata import changed_tallies, with_rewriting_step
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError, RefusedError
+from zarrtrail.ngff import consolidated
+from zarrtrail.ngff.array import open_array
+from zarrtrail.ngff.attributes import attributes_in, ngff_in, with_attributes
+from zarrtrail.ngff.multiscales import read_node
 from zarrtrail.provenance.reading import with_ancestors
 from zarrtrail.provenance.references import lies_in, relative
 from zarrtrail.provenance.tallies import Level, Tally
-from zarrtrail.store import consolidated, journal, limits, lock, names, progress
-from zarrtrail.store.array import open_array
-from zarrtrail.store.attributes import attributes_in, ngff_in, with_attributes
-from zarrtrail.store.documents import Json, parse, serialize_readable
-from zarrtrail.store.files import real, sync, write_new
-from zarrtrail.store.finder import enclosing_store
-from zarrtrail.store.names import join, split
-from zarrtrail.store.ngff import read_node
-from zarrtrail.store.own_entry import read_own_entry
-from zarrtrail.store.workers import Workers
+from zarrtrail.view.copies import new_copy
 from zarrtrail.view.files import FullFiles
 
 _BLOCK = 8 * limits.MIB
 
 
+def _checked_node(files: FullFiles, given: str) -> str:
+    node = posixpath.normpath(given)
+    is_inside = bool(given) and not (posixpath.isabs(node) or node.startswith(".."))
+    if not (is_inside and files.entries(node)):
+        raise InputError(f"{files.store.root} has no well or image {given!r}; give a path in it, such as A/1")
+    if any(map(files.store.is_array, with_ancestors([node]))):
+        raise InputError(f"{given} is an array or lies in one; name the image that holds it")
+    return node
+
+
 class Subset:
-    """The nodes in `only`, all below them and the groups above them; or with no `only`, the whole store.
+    """The files of the nodes `tops`, of all below them, and of the groups above them.
 
     Nothing else is read. `added` holds the files that are not read from the store as they are.
     `root` is the group that becomes the root of the copy.
     """
 
-    def __init__(self, files: FullFiles, only: Sequence[str] = (), root: str = ".") -> None:
-        self.files, self.store, self.root = files, files.store, root
-        chosen = [posixpath.join(root, node) if node else node for node in only] or [root]
-        self._tops = {self._chosen(node) for node in chosen if node != "."} or {"."}
-        self._on_the_way = set(with_ancestors(self._tops))
+    def __init__(self, files: FullFiles, tops: set[str], root: str) -> None:
+        self.files = files
+        self.store = files.store
+        self.root = root
+        self.paths: dict[str, None] = {}  # of its files, in order
         self.added: dict[str, bytes] = {}
-        self.paths = dict.fromkeys(self._walk("."))
+        self._tops = tops
+        self._on_the_way = set(with_ancestors(tops))
         self._encoded: dict[str, Path] = {}
-        for name, data in read_own_entry(self.store.tree)._replace(outcome=None).files().items():
+
+    @classmethod
+    def choose(cls, files: FullFiles, only: Sequence[str] = (), root: str = ".") -> Self:
+        """The files of the nodes `only`, whose paths start from `root`; or else of all below `root`."""
+        given = [posixpath.join(root, node) if node else node for node in only] or [root]
+        tops = {_checked_node(files, node) for node in given if node != "."}
+        subset = cls(files, tops or {"."}, root)
+        subset._gather()
+        return subset
+
+    def _gather(self) -> None:
+        """List the files, and take the other nodes off the lists of plates, wells and labels."""
+        self.paths = dict.fromkeys(self._walk("."))
+        without_outcome = read_own_entry(self.store.tree)._replace(outcome=None)
+        for name, data in without_outcome.files().items():
             self.add(name, data)
         for group in self._on_the_way:
             if not self._is_whole(group):
@@ -55,17 +77,6 @@ class Subset:
             # Its XML describes every image in order, so only the list of images stays.
             self.paths |= dict.fromkeys(self.store.tree.metadata_files("OME"))
             self.edit("OME", self._listing_what_is_left)
-
-    def _chosen(self, given: str) -> str:
-        node = posixpath.normpath(given)
-        is_inside = bool(given) and not (posixpath.isabs(node) or node.startswith(".."))
-        if not (is_inside and self.files.entries(node)):
-            raise InputError(
-                f"{self.store.root} has no well or image {given!r}; give a path in it, such as A/1"
-            )
-        if any(map(self.store.is_array, with_ancestors([node]))):
-            raise InputError(f"{given} is an array or lies in one; name the image that holds it")
-        return node
 
     def _is_whole(self, node: str) -> bool:
         return not self._tops.isdisjoint(with_ancestors([node]))
@@ -188,47 +199,10 @@ class Subset:
             workers.wait_on(write, list(paths))
 
 
-class Staged(NamedTuple):
-    partial: Path  # it becomes the new path once it is complete
-    scratch: Path  # it is removed
-
-
-@contextmanager
-def staged(given: Path, copied: Path) -> Iterator[Staged]:
-    """The temporary paths for a copy of a store, which is to be at the new path `given`."""
-    destination = real(given)
-    prefix = f".{destination.name}.zarrtrail-partial"
-    partial = destination.with_name(f"{prefix}-{secrets.token_hex(4)}")
-    scratch = partial.with_name(f"{partial.name}-scratch")
-    around = enclosing_store(destination.parent)
-    if around:
-        raise RefusedError(f"{given} lies in the store {around}; choose a path outside any store")
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")) as claim:
-        if os.path.lexists(given):
-            raise InputError(f"{given} exists already; choose a new path")
-        for left in destination.parent.glob(f"{glob.escape(prefix)}*"):  # by a run that was killed
-            _remove(left)
-        try:
-            yield Staged(partial, scratch)
-            journal.refuse_if_interrupted(copied)
-            sync(partial)
-            claim.check()
-            os.rename(partial, destination)
-            sync(destination.parent)
-        finally:
-            _remove(partial)
-            _remove(scratch)
-
-
-def _remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-
-
-def write_part(files: FullFiles, only: Sequence[str], destination: Path, workers: Workers) -> None:
-    """Write some wells or images as a full store of their own. It appears complete, or not at all."""
-    with staged(destination, files.store.root) as (partial, scratch):
-        subset = Subset(files, only)
+def copy_part(files: FullFiles, only: Sequence[str], destination: Path, workers: Workers) -> None:
+    """Write some wells or images as a full store of their own."""
+    with new_copy(files.store, destination) as (partial, scratch):
+        subset = Subset.choose(files, only)
         tallies = subset.encode_ahead(scratch, workers)
         subset.edit(".", lambda _, attributes: with_rewriting_step(attributes, tallies, files.store.root))
         subset.consolidate()

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from zarrtrail.store.array import StoredArray
-from zarrtrail.store.chunks import ABSENT, Box, ChunkReader, cells, overlap, slices
-from zarrtrail.store.codecs import Pixels
-from zarrtrail.store.documents import Json, serialize
-from zarrtrail.store.layout import Layout, Shape, named, read_layout
-from zarrtrail.store.memory import memory_budget
-from zarrtrail.store.recode import covering_block, read_box
-from zarrtrail.store.volumes import Spool
+from zarrtrail.files.documents import Json, serialize
+from zarrtrail.files.memory import memory_budget
+from zarrtrail.files.spool import Spool
+from zarrtrail.ngff.array import StoredArray
+from zarrtrail.ngff.chunks import ABSENT, Box, ChunkReader, cells, overlap, slices
+from zarrtrail.ngff.codecs import Pixels
+from zarrtrail.ngff.layout import Layout, Shape, named, read_layout
+from zarrtrail.ngff.recode import covering_block, read_box
 
 
 def _encode(metadata: Json, values: Pixels) -> bytes:
     """The first file of an array that begins with these values."""
     from zarr.storage import MemoryStore
 
-    from zarrtrail.store.through_zarr import zarr_array
+    from zarrtrail.ngff.through_zarr import zarr_array
 
     files: dict[str, Any] = {}
     layout = read_layout(serialize(metadata), "the metadata")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 from zarrtrail.models.errors import DataError, RefusedError, describe
-from zarrtrail.store.through_zarr import ReadOnlyStore
+from zarrtrail.ngff.through_zarr import ReadOnlyStore
 from zarrtrail.view.files import FullFiles
 
 T = TypeVar("T")

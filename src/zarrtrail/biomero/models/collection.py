@@ -6,7 +6,13 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from zarrtrail.biomero.models.inputs import CanonicalZarrSource, Name, NodePath, SubPath, ZarrLabelComponent
+from zarrtrail.biomero.models.canonical import (
+    CanonicalZarrSource,
+    Name,
+    NodePath,
+    SubPath,
+    ZarrLabelComponent,
+)
 from zarrtrail.models.base import Model, Text, require, require_unique
 from zarrtrail.models.identity import PixelIdentity
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from zarrtrail.biomero.models.inputs import CanonicalInputManifest, Name
+from zarrtrail.biomero.models.canonical import CanonicalInputManifest, Name
 from zarrtrail.biomero.models.reports import RemoteShallowReceipt
 from zarrtrail.models.base import Model, require, require_unique
 

@@ -5,8 +5,8 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
+from zarrtrail.biomero.models.canonical import CanonicalInputManifest, SubPath
 from zarrtrail.biomero.models.collection import ShallowCollection, ShallowManifest
-from zarrtrail.biomero.models.inputs import CanonicalInputManifest, SubPath
 from zarrtrail.models.base import Count, Model, Text, require
 from zarrtrail.models.outcome import Decision, Result
 from zarrtrail.models.snapshot import Profile

@@ -22,7 +22,7 @@ class Getter:
 
 
 @dataclass(frozen=True)
-class Holder:
+class Carrier:
     """An object through which code reaches the config, such as `snakemake`."""
 
     members: tuple[tuple[str, "Thing"], ...]
@@ -38,7 +38,7 @@ class Function:
     code: CodeType
 
 
-Thing = Part | Getter | Holder | Literal | Function
+Thing = Part | Getter | Carrier | Literal | Function
 Things = frozenset[Thing]  # empty for anything else
 
 NOTHING: Things = frozenset()
@@ -71,7 +71,7 @@ def item(uses: Uses, things: Iterable[Thing], key: Things) -> Things:
         return NOTHING
     found: set[Thing] = set()
     for thing in things:
-        if isinstance(thing, Holder):
+        if isinstance(thing, Carrier):
             found.update(member for name, member in thing.members if name in literals)
         elif isinstance(thing, Part):
             below = (uses.below(thing.keys, literal) for literal in literals)
@@ -87,7 +87,7 @@ def attribute(uses: Uses, things: Iterable[Thing], name: str) -> Things:
     """What `things.name` stands for."""
     found: set[Thing] = set()
     for thing in things:
-        if isinstance(thing, Holder):
+        if isinstance(thing, Carrier):
             found |= item(uses, [thing], frozenset([Literal(name)]))
         elif isinstance(thing, Part) and name in _GETTERS:
             found.add(Getter(thing))

@@ -15,7 +15,7 @@ from zarrtrail.snakemake.facts import Code, Execution
 from zarrtrail.snakemake.named_config import things
 from zarrtrail.snakemake.named_config.bytecode import PythonReader
 from zarrtrail.snakemake.named_config.spellings import read_spellings
-from zarrtrail.snakemake.named_config.things import CONFIG, Holder, Thing
+from zarrtrail.snakemake.named_config.things import CONFIG, Carrier, Thing
 from zarrtrail.snakemake.named_config.uses import NOT_RECORDED, Uses, placeholders
 
 
@@ -57,7 +57,7 @@ def _compile(source: str) -> CodeType | None:
     return code
 
 
-def _read_python(uses: Uses, sources: Iterable[str], snakemake: Holder) -> None:
+def _read_python(uses: Uses, sources: Iterable[str], snakemake: Carrier) -> None:
     codes = []
     for source in sources:
         code = _compile(source)
@@ -68,7 +68,7 @@ def _read_python(uses: Uses, sources: Iterable[str], snakemake: Holder) -> None:
     PythonReader(uses, {"snakemake": snakemake}, {}).read(codes)
 
 
-def _read_script(uses: Uses, script: Code, snakemake: Holder) -> None:
+def _read_script(uses: Uses, script: Code, snakemake: Carrier) -> None:
     text = (script.content or b"").decode("utf-8-sig", errors="replace")
     name = script.location.lower()
     if name.endswith(".ipynb") and "snakemake@" in text:
@@ -86,7 +86,7 @@ def named_values(how: Execution, params: Mapping[str, Any]) -> dict[str, Any]:
     if not how.config:
         return {}
     uses = Uses(how.config)
-    handed_on = Holder(tuple((name, CONFIG) for name in params if _is_config(params[name], how.config)))
+    handed_on = Carrier(tuple((name, CONFIG) for name in params if _is_config(params[name], how.config)))
     variables: dict[str, Thing] = {"config": CONFIG, "params": handed_on}
     for variable, keys in placeholders(how.unfilled_command or ""):
         if variable in variables:
@@ -95,6 +95,6 @@ def named_values(how: Execution, params: Mapping[str, Any]) -> dict[str, Any]:
         action = inspect.unwrap(how.action)
         PythonReader(uses, {"params": handed_on}, action.__globals__).read([action.__code__])
     if how.script:
-        _read_script(uses, how.script, Holder(tuple(variables.items())))
+        _read_script(uses, how.script, Carrier(tuple(variables.items())))
     values: dict[str, Any] = jsonable(uses.values())
     return values

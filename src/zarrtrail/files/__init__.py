@@ -1,0 +1,1 @@
+"""Files, wherever they lie: volumes, durable writes, the journal, claims and threads."""

@@ -1,0 +1,67 @@
+"""Durable writes."""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from zarrtrail.files.paths import StrPath
+
+
+def write_new(path: StrPath, blocks: Iterable[bytes], *, durable: bool = True) -> None:
+    """Create a file. It must not exist, so nothing is ever written through a link."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        for block in blocks:
+            rest = memoryview(block)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        if durable:
+            os.fsync(descriptor)
+    except OSError as error:
+        error.filename = error.filename or os.fspath(path)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def sync(path: StrPath) -> None:
+    """Flush a file, or a folder's entries."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some CIFS and FUSE mounts cannot flush a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP) or not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def write_atomic(path: Path, data: bytes, *, staging: Path | None = None) -> None:
+    """Replace a file so that a crash leaves either the old or the new one."""
+    temporary = (staging or path.parent) / f".zarrtrail-{secrets.token_hex(8)}.tmp"
+    try:
+        write_new(temporary, [data])
+        os.replace(temporary, path)
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+@contextmanager
+def keeping_times(paths: Iterable[Path]) -> Iterator[None]:
+    """Put the times of these paths back afterwards, as an engine takes a newer path for a changed input."""
+    before = {path: path.stat() for path in paths if path.exists()}
+    try:
+        yield
+    finally:
+        for path, status in before.items():
+            with suppress(OSError):  # gone, or another user's
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -1,0 +1,207 @@
+"""Volumes, through which every store is listed and read, and the volume of the local disk."""
+
+import errno
+import os
+import re
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from zarrtrail.files import limits, names
+from zarrtrail.models.errors import DataError
+
+ReadRange = Callable[[int, int], bytes]  # length, offset
+
+BLOCK = 8 * limits.MIB
+# What zarrtrail keeps in a store for a moment, perhaps for another job.
+_TRANSIENT_FOLDERS = (names.LOCK, names.WORK, names.RESTORING, names.WAITING, f"{names.WRITERS}-claims")
+TRANSIENT = re.compile("|".join([*map(re.escape, _TRANSIENT_FOLDERS), r"\.zarrtrail-.*\.tmp"]))
+
+
+class FileInfo(NamedTuple):
+    """What a stat says of a file."""
+
+    size: int
+    mtime: int
+    inode: int
+    ctime: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "FileInfo":
+        return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
+
+    def same_content(self, other: "FileInfo") -> bool:
+        """Whether a stat shows the same unchanged file. A new hard link changes the ctime alone."""
+        return self[:3] == other[:3]
+
+
+class VanishedError(DataError, KeyError):
+    """A file was listed, and was gone when it was looked at. `Files.get` gives None for it."""
+
+    __str__ = DataError.__str__
+
+
+class Files(Mapping[str, FileInfo]):
+    """A folder's regular files. Each is asked for its size and times once, and only if they are needed."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, os.DirEntry[str] | FileInfo] = {}
+
+    def __getitem__(self, name: str) -> FileInfo:
+        found = self.entries[name]
+        if not isinstance(found, FileInfo):
+            try:
+                status = found.stat()
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ESTALE):
+                    raise
+                raise VanishedError(f"{found.path} was removed while its folder was being read") from None
+            found = self.entries[name] = FileInfo.of(status)
+        return found
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+class Folder(NamedTuple):
+    """The entries of one folder."""
+
+    files: Files
+    folders: set[str]
+    links: set[str]  # also among the files or folders, if they lead to one
+    others: set[str]  # dangling links, pipes and devices
+
+    @classmethod
+    def empty(cls) -> "Folder":
+        return cls(Files(), set(), set(), set())
+
+
+def read_blocks(path: str, size: int) -> Iterator[bytes]:
+    """A file of known size, in pieces that bound memory."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        # Asking for one byte more shows a file that has grown, with no further call.
+        while block := os.read(descriptor, min(size + 1, BLOCK)):
+            size -= len(block)
+            if size < 0:
+                break
+            yield block
+            if size == 0:
+                break
+    finally:
+        os.close(descriptor)
+    if size:
+        raise DataError(f"{path} changed while it was being read")
+
+
+class Volume(ABC):
+    """Files that can be listed and read by their whole paths. Nothing is written through a volume.
+
+    A volume other than the disk, such as a zip, is sealed: it holds one store, which is never changed.
+    """
+
+    sealed_root: Path | None = None  # the address of that store
+
+    @abstractmethod
+    def listing(self, path: str) -> Folder:
+        """A folder's entries. They are empty if there is no such folder."""
+
+    @abstractmethod
+    def has_file(self, path: str) -> bool:
+        """Whether there is such a file. It is cheaper than a listing."""
+
+    @abstractmethod
+    def stat(self, path: str) -> FileInfo:
+        """The size and times that a file has now."""
+
+    @abstractmethod
+    def blocks(self, path: str, size: int) -> Iterator[bytes]:
+        """The bytes of a file of known size, in pieces that bound memory."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes:
+        """All the bytes of a file."""
+
+    @abstractmethod
+    def ranges(self, path: str) -> AbstractContextManager[ReadRange]:
+        """Open a file, to read ranges of it."""
+
+    def part(self, path: str, size: int, part: slice) -> bytes:
+        start, stop, _ = part.indices(size)
+        with self.ranges(path) as read:
+            return read(max(0, stop - start), start)
+
+
+class Disk(Volume):
+    """The files of the mounted file systems."""
+
+    def blocks(self, path: str, size: int) -> Iterator[bytes]:
+        return read_blocks(path, size)
+
+    def listing(self, path: str) -> Folder:
+        found = Folder.empty()
+        try:
+            entries = list(os.scandir(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return found
+        except PermissionError:
+            if os.path.basename(path) != "lost+found":  # any other folder may hold pixels
+                raise
+            return found
+        for entry in entries:
+            if entry.name[0] == "." and TRANSIENT.fullmatch(entry.name):
+                continue
+            if entry.is_symlink():
+                found.links.add(entry.name)
+                if not os.path.exists(entry):
+                    found.others.add(entry.name)
+                    continue
+            if entry.is_dir():
+                found.folders.add(entry.name)
+            elif entry.is_file():
+                found.files.entries[entry.name] = entry
+            else:
+                found.others.add(entry.name)
+        return found
+
+    def has_file(self, path: str) -> bool:
+        return Path(path).is_file()
+
+    def stat(self, path: str) -> FileInfo:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise IsADirectoryError(errno.EISDIR, "Not a regular file", path)
+        return FileInfo.of(status)
+
+    def read(self, path: str) -> bytes:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+
+    @contextmanager
+    def ranges(self, path: str) -> Iterator[ReadRange]:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            yield partial(read_range, descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def read_range(descriptor: int, length: int, offset: int) -> bytes:
+    """A range of a file, cut short only by its end. One call of the system reads at most 2 GiB."""
+    data = os.pread(descriptor, length, offset)
+    while len(data) < length:
+        more = os.pread(descriptor, length - len(data), offset + len(data))
+        if not more:
+            break
+        data += more
+    return data

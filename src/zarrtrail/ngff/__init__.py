@@ -1,0 +1,1 @@
+"""Zarr and NGFF: a store's groups, arrays and chunks, and the images and labels among them."""

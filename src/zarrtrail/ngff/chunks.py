@@ -1,0 +1,122 @@
+"""Reading a box of an array's values from its chunks."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from zarrtrail.files import limits, progress
+from zarrtrail.models.errors import DataError, UnsupportedError, ZarrtrailError
+from zarrtrail.ngff.array import StoredArray
+from zarrtrail.ngff.codecs import Decoding, Pixels, codecs_of, native_decoding
+from zarrtrail.ngff.formats import refuse_unknown_fields
+from zarrtrail.ngff.layout import Shape
+
+Box = tuple[range, ...]
+
+ABSENT = 2**64 - 1  # in the index of a shard
+
+
+def cells(box: Box, cell_shape: Shape) -> Iterator[Shape]:
+    """The positions of the grid cells that a box touches."""
+    spans = zip(box, cell_shape, strict=True)
+    return itertools.product(*(range(span.start // n, (span.stop - 1) // n + 1) for span, n in spans))
+
+
+def overlap(box: Box, position: Shape, cell_shape: Shape) -> Box:
+    spans = zip(box, position, cell_shape, strict=True)
+    return tuple(range(max(span.start, i * n), min(span.stop, (i + 1) * n)) for span, i, n in spans)
+
+
+def slices(part: Box, origin: Shape | None = None) -> tuple[slice, ...]:
+    starts = origin or (0,) * len(part)
+    return tuple(slice(span.start - at, span.stop - at) for span, at in zip(part, starts, strict=True))
+
+
+class ChunkReader:
+    """Decodes the chunks of one array."""
+
+    def __init__(self, array: StoredArray) -> None:
+        self.array, self.layout = array, array.layout
+        self._document = f"{array.folder}/{self.layout.document_name}"
+        try:
+            self._decoding = native_decoding(self.layout)
+            unsafe = any(name == "pickle" for name, _ in codecs_of(self.layout))
+        except (LookupError, TypeError, AttributeError):
+            raise DataError(f"{self._document} declares codecs that are incomplete or not valid") from None
+        refuse_unknown_fields(self.layout.metadata, self._document)
+        if unsafe:
+            raise UnsupportedError(f"{array.folder} uses the pickle codec, which runs code when read")
+
+    def refuse_if_hollow(self) -> None:
+        """Refuse a huge array that stores almost nothing, because walking it costs time all the same."""
+        layout, stored = self.layout, self.array.size
+        count = math.prod(-(-size // n) for size, n in zip(layout.shape, layout.chunk_shape, strict=True))
+        too_large = layout.nbytes > max(limits.SPARSE_BYTES, stored * limits.SPARSE_RATIO)
+        if too_large or count > max(limits.SPARSE_CHUNKS, stored):
+            raise UnsupportedError(
+                f"{self.array.folder} declares {layout.nbytes:,} bytes in {count:,} chunks but stores "
+                f"{stored:,} bytes, which is past the limit for sparse arrays"
+            )
+
+    def read_file(self, position: Shape, box: Box, out: Pixels) -> None:
+        """Put what the file at `position` holds of `box` into `out`, which has the box's shape."""
+        key = self.layout.key(position)
+        part = overlap(box, position, self.layout.file_shape)
+        target = out[slices(part, tuple(span.start for span in box))]
+        try:
+            if key not in self.array.chunks:
+                target[...] = self.layout.fill
+            elif not self._decoding:
+                target[...] = self._through_zarr[slices(part)]
+            elif self._decoding.index:
+                self._read_shard(self._decoding, key, part, target)
+            else:
+                self._check_stored_size(self.array.chunks[key].size, self._decoding)
+                self._place(self._decoding.chunk(self.array.read(key)), position, part, target)
+        except (OSError, ZarrtrailError):
+            raise
+        except Exception as error:  # each codec fails in a way of its own
+            raise DataError(f"{self.array.folder}/{key} cannot be decoded: {error}") from None
+
+    @staticmethod
+    def _check_stored_size(size: int, decoding: Decoding) -> None:
+        if size > 2 * decoding.chunk.nbytes + limits.MIB:
+            raise ValueError("it is far larger than a chunk")
+
+    def _place(self, chunk: Pixels, position: Shape, part: Box, target: Pixels) -> None:
+        origin = tuple(i * n for i, n in zip(position, self.layout.chunk_shape, strict=True))
+        target[...] = chunk[slices(part, origin)]
+
+    def _read_shard(self, decoding: Decoding, key: str, box: Box, out: Pixels) -> None:
+        assert decoding.index
+        size, index_size = self.array.chunks[key].size, decoding.index.nbytes + 4 * decoding.index.checksum
+        if size < index_size:
+            raise ValueError("it is truncated")
+        with self.array.ranges(key) as read:
+            start = 0 if decoding.index_first else size - index_size
+            index = decoding.index(read(index_size, start))
+            for position in cells(box, self.layout.chunk_shape):
+                part = overlap(box, position, self.layout.chunk_shape)
+                target = out[slices(part, tuple(span.start for span in box))]
+                offset, length = index[
+                    tuple(i % n for i, n in zip(position, index.shape, strict=False))
+                ].tolist()
+                if offset == length == ABSENT:
+                    target[...] = self.layout.fill
+                    continue
+                self._check_stored_size(length, decoding)
+                self._place(decoding.chunk(read(length, offset)), position, part, target)
+                progress.count_read(length)
+
+    @cached_property
+    def _through_zarr(self) -> Any:
+        from zarrtrail.ngff.through_zarr import ChunkStore, zarr_array  # 0.4 s, so only rare codecs pay
+
+        try:
+            return zarr_array(ChunkStore(self.array), self.layout)
+        except Exception as error:  # each codec fails in a way of its own
+            raise UnsupportedError(
+                f"{self._document} declares an encoding that cannot be read: {error}"
+            ) from None

@@ -1,0 +1,161 @@
+"""Discovery of the images and labels in an OME-Zarr, NGFF 0.1 to 0.6."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from zarrtrail.files import names
+from zarrtrail.files.documents import Json
+from zarrtrail.files.names import join
+from zarrtrail.models.errors import DataError, InputError, RefusedError, UnsupportedError, ZarrtrailError
+from zarrtrail.models.snapshot import Profile, StoreKind
+from zarrtrail.ngff.attributes import is_shallow_image, ngff_in
+from zarrtrail.ngff.finder import is_shallow
+from zarrtrail.ngff.formats import refuse_unknown_fields
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.multiscales import Node, child_path, read_node
+from zarrtrail.ngff.tree import Tree
+
+
+def _listed(store: Hierarchy, group: str, entries: Any) -> list[str]:
+    """The listed children that were really written."""
+    if not isinstance(entries, list):
+        raise DataError(f"{store.root / store.attributes_path(group)} is not valid NGFF: a list is missing")
+    paths = (child_path(store, group, e.get("path") if isinstance(e, dict) else e) for e in entries)
+    return [path for path in dict.fromkeys(paths) if store.is_node(path)]
+
+
+def _children(store: Hierarchy, group: str, ngff: Json) -> list[str]:
+    for kind, key in (("plate", "wells"), ("well", "images")):
+        if isinstance(ngff.get(kind), dict):
+            return _listed(store, group, ngff[kind].get(key))
+    folder = store.tree.folder(group)
+    found = [join(group, name) for name in sorted(folder.folders, key=lambda name: (len(name), name))]
+    return [
+        path for path in found if (store.is_node(path) or _is_plain(store, path)) and not store.is_array(path)
+    ]
+
+
+def _is_plain(store: Hierarchy, folder: str) -> bool:
+    """Whether a folder without metadata may hold images. Some writers leave such folders between groups."""
+    return not (names.split(folder)[1].startswith((".", "__MACOSX")) or store.tree.is_behind_link(folder))
+
+
+def _labels(store: Hierarchy, image: str) -> Iterator[Node]:
+    group = join(image, "labels")
+    if store.tree.has_folder(group):
+        for path in _listed(store, group, ngff_in(store.attributes(group)).get("labels") or []):
+            if "multiscales" in ngff_in(store.attributes(path)):
+                yield read_node(store, path, image)
+
+
+def has_pixels(store: Hierarchy, node: Node) -> bool:
+    """Whether a node has any values. One of length 0 has no identity, and is left alone."""
+    return store.layout(node.arrays[0]).nbytes > 0
+
+
+def check_group(store: Hierarchy, group: str) -> None:
+    """Refuse a group whose images would be overlooked or misread."""
+    attributes = store.attributes(group)
+    if group != "." and store.tree.has_file(join(group, names.SHALLOW)):
+        raise RefusedError(f"{store.root / group} is a shallow store inside another store; restore it first")
+    if is_shallow_image(attributes):
+        raise RefusedError(
+            f"{store.root / group} is a shallow image, but {store.root} has no {names.SHALLOW}. Name the "
+            "root of its store, or for a store that BIOMERO made shallow, restore it with --root NAME=PATH"
+        )
+    # A store that is shallow already must come back, whatever its fields.
+    if not store.sidecar and store.zarr_format(group) == 3 and not store.is_array(group):
+        refuse_unknown_fields(store.document(path := join(group, names.V3)), store.tree.locate(path))
+
+
+def _search(store: Hierarchy, group: str) -> Iterator[Node]:
+    check_group(store, group)
+    if store.is_array(group):
+        return
+    if "multiscales" in (ngff := ngff_in(store.attributes(group))):
+        if has_pixels(store, node := read_node(store, group)):
+            yield node
+            if node.role == "image":
+                yield from (label for label in _labels(store, group) if has_pixels(store, label))
+        return
+    for child in _children(store, group, ngff):
+        if not (store.tree.is_behind_link(child) and store.tree.leads_back(child)):
+            yield from _search(store, child)
+
+
+def node_above(store: Hierarchy, path: str) -> str | None:
+    """The nearest image or label that a path lies in."""
+    while path != ".":
+        if "multiscales" in ngff_in(store.attributes(path := names.split(path)[0])):
+            return path
+    return None
+
+
+def _search_from(store: Hierarchy, scope: str) -> list[Node]:
+    """The nodes of a scope, even if the group above does not list it yet."""
+    if (above := node_above(store, scope)) is None:
+        return list(_search(store, scope))
+    in_labels = f"{scope}/".startswith(join(above, "labels/"))
+    if "multiscales" in ngff_in(store.attributes(scope)):
+        found = [read_node(store, scope, above)] if in_labels else list(_search(store, scope))
+    elif in_labels:
+        found = [label for label in _labels(store, above) if label.path.startswith(f"{scope}/")]
+    else:
+        owner = _search_from(store, above)[:1]
+        found = [node for node in owner if any(f"{scope}/".startswith(f"{a}/") for a in node.arrays)]
+    return [node for node in found if has_pixels(store, node)]
+
+
+def discover(store: Hierarchy, scope: str = ".") -> list[Node]:
+    """Each image at or below `scope`, followed by its listed labels. Anything else is left alone.
+
+    Only the scope and the groups above it are read. A scope in a level stands for that level's node.
+    """
+    nodes = _search_from(store, scope)
+    owned = [array for node in nodes for array in node.arrays]
+    distinct = set(owned)
+    overlap = len(distinct) < len(owned)
+    for path in (*owned, *(node.path for node in nodes)):
+        while path != "." and not overlap:
+            overlap = (path := names.split(path)[0]) in distinct
+    if overlap:
+        raise UnsupportedError(f"{store.root} lists an array twice, or a node inside an array")
+    return nodes
+
+
+def lost_sidecar(store: Hierarchy) -> str | None:
+    """The problem of a store that looks shallow, and has no sidecar of ours."""
+    try:
+        discover(store)
+    except RefusedError as error:
+        return str(error)
+    except ZarrtrailError:
+        return None
+    return None
+
+
+def may_hold_images(path: Path) -> bool:
+    """Whether a store holds an image, or is too damaged to tell. A table, for one, does not."""
+    if is_shallow(path):
+        return True
+    try:
+        return next(_search(Hierarchy(Tree(path), None), "."), None) is not None
+    except (ZarrtrailError, OSError):
+        return True
+
+
+def store_kind(store: Hierarchy) -> StoreKind:
+    ngff = ngff_in(store.attributes("."))
+    return "image" if "multiscales" in ngff else "plate" if "plate" in ngff else "other"
+
+
+def store_profile(nodes: list[Node]) -> Profile | None:
+    profiles = {node.profile for node in nodes}
+    return profiles.pop() if len(profiles) == 1 else None
+
+
+def images_and_labels(store: Hierarchy) -> list[Node]:
+    if nodes := discover(store):
+        return nodes
+    raise InputError(f"{store.root} is Zarr, but not OME-Zarr: no group in it has multiscales with pixels")

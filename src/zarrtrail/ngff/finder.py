@@ -1,0 +1,92 @@
+"""Finding stores among files and folders."""
+
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from zarrtrail.files import names
+from zarrtrail.files.addresses import is_sealed, volume_of
+from zarrtrail.models.errors import InputError
+
+# What another job has just removed, what is not ours to list (`lost+found`), and a link to itself.
+_PASSED_OVER = (errno.ENOENT, errno.ESTALE, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP)
+
+
+def is_node(path: Path) -> bool:
+    """Whether a folder on the disk is a Zarr group or array."""
+    return any(os.path.isfile(path / name) for name in names.NODE_FILES)
+
+
+def holds_zarr(path: Path) -> bool:
+    """Whether a path is a Zarr folder or a sealed store."""
+    return is_node(path) or is_sealed(path)
+
+
+def is_shallow(root: Path) -> bool:
+    """Whether a folder on the disk is a shallow store, of ours or of BIOMERO's."""
+    return (root / names.SHALLOW).exists() or (root / names.BIOMERO_SHALLOW).exists()
+
+
+def is_linked(root: Path) -> bool:
+    """Whether zarrtrail has made some of a store's chunks read-only, or shares them with a pool."""
+    return (root / names.LINKED).exists()
+
+
+def is_pool(path: Path) -> bool:
+    return os.path.exists(path / names.POOL)
+
+
+def is_store(path: Path) -> bool:
+    """Whether a path is a store or is named like one, so that a damaged store is not overlooked."""
+    return holds_zarr(path) or (path.suffix.lower() == ".zarr" and path.is_dir())
+
+
+def enclosing_store(path: Path) -> Path | None:
+    """The root of the hierarchy that a path lies in or is. The path itself need not exist."""
+    found = None
+    for folder in (path, *path.parents):
+        if is_node(folder):
+            found = folder
+        elif (found and found.suffix.lower() == ".zarr") or (
+            found and not is_node(folder.parent) and ".zarr/" not in str(folder).lower()
+        ):
+            break
+    return found
+
+
+def _below(folder: Path, passed_over: tuple[str, ...]) -> Iterator[Path]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = Path(entry.path)
+        if entry.name.startswith(passed_over) or ".zarrtrail-" in entry.name:
+            continue
+        try:
+            if not entry.is_dir():
+                if is_sealed(path):
+                    yield path
+            elif is_store(path):
+                yield path
+            elif not entry.is_symlink() and not is_pool(path):
+                yield from _below(path, passed_over)
+        except OSError as error:
+            if error.errno not in _PASSED_OVER:
+                raise
+
+
+def find_stores(path: Path, *, hidden: bool = True) -> list[Path]:
+    """The store at `path`, or those below it that this user can see.
+
+    Links to stores are listed, and no other link is followed. Without `hidden`, no hidden folder is searched.
+    """
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if is_store(path):
+        return [path]
+    passed_over = (".snakemake", ".nextflow", ".git") if hidden else (".",)
+    return list(_below(path, passed_over)) if path.is_dir() else []
+
+
+def has_shallow_sidecar(address: Path) -> bool:
+    """As `is_shallow`, for a sealed store too. Raises if that cannot be opened."""
+    at_its_root = volume_of(address).listing(str(address)).files
+    return names.SHALLOW in at_its_root or names.BIOMERO_SHALLOW in at_its_root

@@ -1,0 +1,30 @@
+"""From a path to the node that it names, which a shallow store may have dropped."""
+
+from pathlib import Path
+
+from zarrtrail.files.addresses import volume_of
+from zarrtrail.files.journal import refuse_if_interrupted
+from zarrtrail.files.paths import StrPath, real
+from zarrtrail.models.errors import InputError
+from zarrtrail.ngff.finder import enclosing_store, is_shallow
+from zarrtrail.ngff.hierarchy import Hierarchy
+
+
+def root_and_node(path: StrPath) -> tuple[Path, str]:
+    """The shallow or sealed store around a path and the path in it. Elsewhere a node is its own root."""
+    target = real(path)
+    sealed = volume_of(target).sealed_root
+    if sealed:
+        return sealed, target.relative_to(sealed).as_posix()
+    outermost = enclosing_store(target)
+    if outermost:
+        refuse_if_interrupted(outermost)
+        for folder in (target, *target.parents):
+            if folder.is_relative_to(outermost) and is_shallow(folder):
+                return folder, target.relative_to(folder).as_posix()
+    return Path(path), "."
+
+
+def require_node(store: Hierarchy, node: str) -> None:
+    if not store.is_node(node):
+        raise InputError(f"{store.root} has no group or array {node}")

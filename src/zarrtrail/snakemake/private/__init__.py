@@ -1,0 +1,1 @@
+"""All that touches Snakemake's private API, for versions 8.30 to 9."""

@@ -1,0 +1,76 @@
+"""How a job is really run: its Snakefile, script, environment and container."""
+
+import inspect
+from contextlib import suppress
+from typing import Any
+
+import snakemake
+from snakemake.exceptions import WorkflowError
+
+from zarrtrail.snakemake.facts import Code, Execution
+from zarrtrail.snakemake.private.versions import Rule, SnakemakeJob, Workflow
+from zarrtrail.snakemake.run_blocks import modules_used
+
+
+def _read(workflow: Workflow, file: Any) -> Code:
+    secret_free = "secret_free" in inspect.signature(file.get_path_or_uri).parameters
+    with workflow.sourcecache.open(file, "rb") as source:
+        return Code(
+            str(file.get_path_or_uri(**({"secret_free": True} if secret_free else {}))), source.read()
+        )
+
+
+def snakefile_of(rule: Rule) -> str:
+    """The file that holds the rule's action, also where `use rule` took it from a module."""
+    return str(inspect.unwrap(rule.run_func).__code__.co_filename)
+
+
+def read_snakefile(workflow: Workflow, location: str) -> Code:
+    from snakemake.sourcecache import infer_source_file
+
+    with suppress(OSError, WorkflowError):
+        return _read(workflow, infer_source_file(location))
+    return Code(location)
+
+
+def _script(job: SnakemakeJob) -> Code | None:
+    from snakemake import wrapper
+    from snakemake.sourcecache import infer_source_file
+
+    rule, workflow = job.rule, job.rule.workflow
+    if not (named := rule.script or rule.notebook or rule.wrapper):
+        return None
+    with suppress(OSError, WorkflowError):  # Snakemake itself reports a script that it cannot load
+        if rule.wrapper:
+            prefix = workflow.workflow_settings.wrapper_prefix
+            file = wrapper.get_script(named, workflow.sourcecache, prefix=prefix)
+        else:
+            file = infer_source_file(job.format_wildcards(str(named)), rule.basedir)
+        return _read(workflow, file) if file else Code(str(named))
+    return Code(str(named))
+
+
+def execution_of(job: SnakemakeJob, arguments: dict[str, Any], snakefile: Code) -> Execution:
+    """From the arguments, because the job also names containers and environments that are not used."""
+    rule, action = job.rule, inspect.unwrap(job.rule.run_func)
+    conda, conda_file, modules = arguments["conda_env"], None, arguments["env_modules"]
+    if conda and job.conda_env.file:
+        spec = rule.expand_conda_env(job.wildcards_dict, job.params, job.input)
+        conda_file = Code(str(spec.file), job.conda_env.content)
+    image = arguments["container_img"] if arguments["use_singularity"] else None
+    return Execution(
+        snakemake_version=snakemake.__version__,
+        snakefile=snakefile,
+        command=job.shellcmd,
+        script=_script(job),
+        config=action.__globals__.get("config", {}),
+        action=action if rule.is_run else None,
+        unfilled_command=rule.shellcmd,
+        envvars=tuple(rule.workflow.envvars),
+        modules=tuple(modules_used(action.__code__, action.__globals__, set())) if rule.is_run else (),
+        conda_address=str(conda) if conda else None,
+        conda_file=conda_file,
+        container=job.container_img_url if image else None,
+        container_file=str(image) if image else None,
+        env_modules=tuple(modules.names) if modules else (),
+    )

@@ -1,0 +1,173 @@
+"""One job of a user's rule, put into the terms that `steps` works with."""
+
+import logging
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from zarrtrail.files.paths import real_up_to_last_name
+from zarrtrail.models.errors import RefusedError, ZarrtrailError
+from zarrtrail.models.provenance import Step
+from zarrtrail.ngff.finder import is_shallow, is_store
+from zarrtrail.snakemake.describing import step_of
+from zarrtrail.snakemake.facts import Execution, JobFacts, JobFile
+from zarrtrail.snakemake.places import Places
+from zarrtrail.snakemake.scoping import Scoping, remote_of
+from zarrtrail.snakemake.shadow import refresh_shadow
+from zarrtrail.snakemake.workspace import Workspace
+from zarrtrail.steps.briefing import Briefing
+from zarrtrail.steps.course import carry_out
+from zarrtrail.steps.job import Job, Output
+from zarrtrail.steps.project import Project
+from zarrtrail.steps.visit import Visit
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a rule's action."""
+
+    facts: JobFacts
+    action: Callable[[], None]
+    execution: Callable[[], Execution] | None  # None if the job is not to be recorded
+    threads: int
+    memory: int | None
+    shadow_depth: str | None
+    will_repeat: bool
+
+
+class _Repeating(BaseException):
+    """Leaves a job's course after its step, because `benchmark: repeat()` will run that again."""
+
+
+def run_tracked(call: Call, workspace: Workspace, stop: Callable[[Exception], NoReturn]) -> None:
+    """Run a job. `stop` gets the error if the job cannot start safely."""
+    has_started = False
+
+    @contextmanager
+    def stage(visit: Visit) -> Iterator[None]:
+        nonlocal has_started
+        if call.shadow_depth:
+            inputs = [file.path for file in call.facts.inputs]
+            refresh_shadow(call.shadow_depth, workspace.workdir.path, inputs, _opened_stores(visit))
+        has_started = True
+        yield
+        if call.will_repeat:
+            raise _Repeating
+
+    try:
+        job, project = _as_job(call, workspace)
+        with suppress(_Repeating):
+            _leave_notes(carry_out(job, project, call.action, stage), call.facts)
+    except (ZarrtrailError, OSError) as error:
+        if has_started:
+            raise
+        stop(error)
+
+
+def _opened_stores(visit: Visit) -> list[Path]:
+    """The job's stores that were shallow or linked at some time in this run."""
+    project = visit.project
+    in_folders = (store for folder in visit.job.folders for store in project.engine.stores_in(folder))
+    return [store for store in {*visit.in_use, *in_folders} if project.run.has_mark("opened", store)]
+
+
+def _as_job(call: Call, workspace: Workspace) -> tuple[Job, Project]:
+    run = workspace.runs.of(call.facts)
+    briefing = run.briefing(call.facts)
+    own = Places([call.facts], workspace.settings, workspace.workdir.path)
+    made, edited = [*briefing.made, *map(str, own.made)], [*briefing.edited, *map(str, own.edited)]
+    project = workspace.project(run, made, edited)
+    return _job(call, briefing, own, workspace, project), project
+
+
+def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, project: Project) -> Job:
+    facts, engine = call.facts, project.engine
+    settings = workspace.settings.step(facts.rule)
+    briefed = set(map(Path, briefing.places))
+    behind = _behind_empty_inputs(briefing, workspace)
+    # No mark keeps these in use, so the job holds each of their stores itself.
+    unbriefed = (behind if briefing.is_complete else behind | own.named(facts)) - briefed
+    awaited = {store for place in behind for store in engine.stores_in(place) if store.is_dir()}
+
+    scoping = Scoping(facts, briefing, workspace, project, {*own.roots, *map(Path, briefing.roots)})
+    uses = scoping.find_uses(awaited)
+    _refuse_foreign_shallow_inputs(scoping, project)
+    existing = {place for place in briefed if place.is_dir() and not scoping.is_own(place)}
+    folders = {place for place in existing if not is_store(place)}
+    stores = {use.scope.root for use in uses} | (existing - folders)
+    stores.update(store for place in unbriefed for store in engine.stores_in(place))
+    if not (uses or facts.only_touches):
+        # It may measure the stores that only a glob or its empty inputs point to.
+        scoping.files |= {
+            store: None for store in sorted(stores) if store.is_dir() and not project.is_foreign(store)
+        }
+
+    def describe(execution: Callable[[], Execution]) -> Step:
+        return step_of(facts, execution(), settings, scoping.files, project)
+
+    return Job(
+        rule=facts.rule,
+        key=facts.key,
+        title=f"rule {facts.rule}",
+        uses=uses,
+        stores=stores,
+        folders=folders,
+        outputs=[_output(file, file in scoping.folders, workspace) for file in facts.outputs],
+        describe=partial(describe, call.execution) if call.execution else None,
+        reads_only=settings.reads_only,
+        how_to_declare=". If the rule is meant to modify it, name it in the setting "
+        f"zarrtrail.steps.{facts.rule}.in_place",
+        threads=max(1, call.threads),
+        memory=call.memory,
+    )
+
+
+def _behind_empty_inputs(briefing: Briefing, workspace: Workspace) -> set[Path]:
+    """An empty input carries no data, so the job is taken to name the places of the job that made it."""
+    found: set[Path] = set()
+    for spelled, places in briefing.places_of_makers.items():
+        with suppress(OSError):
+            if workspace.workdir.resolve(spelled).stat().st_size == 0:
+                found.update(map(Path, places))
+    return found
+
+
+def _refuse_foreign_shallow_inputs(scoping: Scoping, project: Project) -> None:
+    for store, spelled in scoping.spellings.items():
+        if is_shallow(store) and project.is_foreign(store):
+            quoted, full = shlex.quote(str(store)), shlex.quote(store.with_suffix(".full.zarr").name)
+            raise RefusedError(
+                f"the input {spelled} is shallow, and is not this workflow's to change. "
+                f"Run `zarrtrail restore {quoted}`, or add `-o {full}` and use that copy"
+            )
+
+
+def _output(file: JobFile, may_hold_stores: bool, workspace: Workspace) -> Output:
+    written = real_up_to_last_name(Path(file.path).absolute())
+    return Output(
+        written,
+        final=real_up_to_last_name(workspace.workdir.path / file.path),
+        may_hold_stores=may_hold_stores,
+        is_temporary=file.temporary,
+        stays_private=file.stays_private,
+        uri_of=partial(remote_of, file, written),
+    )
+
+
+def _leave_notes(visit: Visit, facts: JobFacts) -> None:
+    """Keep for the report the job's problems, and its step if it read stores and no store holds that step."""
+    project, problems = visit.project, visit.keeper.problems
+    with problems.guarded(visit.subject):
+        reads_stores = bool(visit.inputs or visit.in_use)
+        has_measured = visit.step and visit.step.outputs and reads_stores and not visit.is_in_a_history
+        step = visit.writer.standalone() if has_measured else None
+        project.ledger.set_job(facts, [file.path for file in facts.outputs], step, problems)
+    for problem in problems:
+        if project.run.is_news(problem):
+            logger.warning("%s: %s", project.workdir.shown(problem.path), problem.message)

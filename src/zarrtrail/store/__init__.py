@@ -1,1 +1,0 @@
-"""Zarr and NGFF on disk: reading without zarr-python where that is faster, and writing safely."""
