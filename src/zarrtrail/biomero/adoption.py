@@ -42,7 +42,9 @@ def _multiscales(source: Hierarchy, levels: dict[str, str]) -> list[Json]:
 
 class _Adopter:
     def __init__(self, root: Path, roots: Roots, identifier: Identifier) -> None:
-        self._root, self._roots, self._identifier = root, roots, identifier
+        self._root = root
+        self._roots = roots
+        self._identifier = identifier
         self._open = cache(open_hierarchy)
         self.hidden: dict[str, str] = {}
         self.documents: dict[str, str] = {}
@@ -104,7 +106,9 @@ class _Adopter:
 
 
 def _adopt(root: Path, roots: Roots, identifier: Identifier) -> ShallowSidecar:
-    shallow, adopter, nodes = read_shallow(root), _Adopter(root, roots, identifier), []
+    shallow = read_shallow(root)
+    adopter = _Adopter(root, roots, identifier)
+    nodes = []
     for image in shallow.references():
         path = image.image_node_path
         nodes.append(adopter.dropped(image.returned_pixel_identity, image.source, None))

@@ -29,7 +29,8 @@ def _is_inherited(label: ZarrLabelComponent, among: Sequence[ZarrLabelComponent]
 
 def snapshot_problems(references: References, manifest: CanonicalInputManifest) -> Iterator[str]:
     """Every dropped node must be one that the snapshot vouches for."""
-    if len(found := authorities(references, manifest)) != 1:
+    found = authorities(references, manifest)
+    if len(found) != 1:
         yield f"its images' sources are those of {len(found)} inputs of the snapshot, not of exactly one"
         return
     input_labels = {source.node_path: labels for source, labels in found[0].images()}
@@ -37,7 +38,8 @@ def snapshot_problems(references: References, manifest: CanonicalInputManifest) 
         path, source = image.image_node_path, image.source
         if not source.canonical_pixel_verified:
             yield f"the pixels of the source of image {path} were never verified"
-        if keys := image.returned_pixel_identity.differences(source.pixel_identity):
+        keys = image.returned_pixel_identity.differences(source.pixel_identity)
+        if keys:
             yield f"image {path} differs from its source in {', '.join(keys)}"
         if len(image.label_components) != len(image.label_node_paths):
             yield f"the labels of image {path} have no identities"
@@ -68,5 +70,6 @@ def plan_problems(references: References, plan: Plan) -> Iterator[str]:
         for label in image.label_components
     }
     planned = {node.path: (node.identity, bool(node.arrays)) for node in plan.nodes}
-    if differing := [path for path in listed | planned if listed.get(path) != planned.get(path)]:
+    differing = [path for path in listed | planned if listed.get(path) != planned.get(path)]
+    if differing:
         yield f"{names.SHALLOW} and {names.BIOMERO_SHALLOW} disagree about the node {differing[0]}"

@@ -39,7 +39,9 @@ class Biomero:
         task_id: UUID | str | None = None,
     ) -> None:
         check_contract(contract)
-        self._inputs, self.contract, self._image = inputs, contract, image or OWN_IMAGE
+        self._inputs = inputs
+        self.contract = contract
+        self._image = image or OWN_IMAGE
         self._given = inputs if isinstance(inputs, ManifestInputs) else None
         self.is_wanted = bool(contract or image or task_id or self._given)
         self._job = slurm_job_id()

@@ -55,7 +55,8 @@ def manifest_of(workflow: UUID, stores: Sequence[StoreSnapshot], roots: Roots) -
     by_source: dict[int, CanonicalInput] = {}
     for store in sorted(stores, key=lambda store: len(store.nodes)):
         try:
-            if item := as_canonical(store, 0, roots):
+            item = as_canonical(store, 0, roots)
+            if item:
                 by_source[item.selected_object_id] = item
         except ValueError:  # a name that the contracts forbid
             continue
@@ -104,9 +105,13 @@ def _references(plan: Plan, item: CanonicalInput) -> list[wire.ShallowImageRefer
 
 
 def _as_graph(collection: wire.ShallowCollection) -> wire.ShallowManifest:
-    images, labels, image_bindings, label_bindings = [], [], [], []
+    images = []
+    labels = []
+    image_bindings = []
+    label_bindings = []
     for index, image in enumerate(collection.images):
-        image_id, path = f"i{index}", image.image_node_path
+        image_id = f"i{index}"
+        path = image.image_node_path
         images.append(wire.ShallowImageNode(id=image_id, name=path, node_path=path))
         image_bindings.append(
             wire.ShallowImageBinding(
@@ -114,7 +119,8 @@ def _as_graph(collection: wire.ShallowCollection) -> wire.ShallowManifest:
             )
         )
         for number, label in enumerate(image.label_components):
-            label_id, path = f"{image_id}.l{number}", label.logical_node_path
+            label_id = f"{image_id}.l{number}"
+            path = label.logical_node_path
             labels.append(
                 wire.ShallowLabelNode(id=label_id, name=path, node_path=path, source_image_id=image_id)
             )
@@ -143,8 +149,10 @@ def project(
         if item.images()[0][0].interchange_profile != profile:
             continue
         try:
-            if references := _references(plan, item):
-                if (count := len(authorities(references, inputs))) > 1:
+            references = _references(plan, item)
+            if references:
+                count = len(authorities(references, inputs))
+                if count > 1:
                     raise Doubt(f"it is ambiguous to BIOMERO: {count} inputs have the same source")
                 collection = wire.ShallowCollection(
                     workflow_id=inputs.workflow_id,

@@ -32,10 +32,12 @@ class Handoff:
         listed: Sequence[RemoteShallowReceipt] = ()
         if "receipts" in value:
             self._batch = validate(ShallowBatchReport, value, file)
-            self._snapshot, listed = self._batch.canonical_inputs, self._batch.receipts
+            self._snapshot = self._batch.canonical_inputs
+            listed = self._batch.receipts
         elif "operations" in value:
             for operation in validate(ImportOptionsEnvelope, value, file).operations:
-                self._snapshot, listed = operation.canonical_inputs, operation.remote_receipts
+                self._snapshot = operation.canonical_inputs
+                listed = operation.remote_receipts
         else:
             raise DataError(f"{file} is neither a batch report nor an import envelope")
         self._receipts = _by_store(listed, results, file.parent)
@@ -86,7 +88,8 @@ class Handoff:
     def _shallow_problems(self, store: Hierarchy, receipt: RemoteShallowReceipt) -> Iterator[str]:
         root, tree = store.root, store.tree
         links = (names.join(parent, min(folder.links)) for parent, folder in tree.walk() if folder.links)
-        if link := next(links, None):
+        link = next(links, None)
+        if link:
             yield f"{link} is a symbolic link, which a receipt cannot vouch for"
         elif not tree.has_file(names.BIOMERO_REPORT):
             yield f"its {names.BIOMERO_REPORT} is missing"
@@ -127,7 +130,8 @@ class Handoff:
 
 
 def _collection_problems(store: Hierarchy, report: Report) -> Iterator[str]:
-    if not (shallow := report.shallow):
+    shallow = report.shallow
+    if not shallow:
         yield f"it is shallow, but its report's result is {report.result}"
         return
     if read_shallow(store.root) != shallow:

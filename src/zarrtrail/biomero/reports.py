@@ -27,7 +27,8 @@ Report = ShallowOperationReport | ShallowOperationReportV2
 
 def read_report(root: Path) -> Report:
     """Of either contract."""
-    value = read_json(path := root / names.BIOMERO_REPORT)
+    path = root / names.BIOMERO_REPORT
+    value = read_json(path)
     if value.get("schema") == 2:
         return validate(ShallowOperationReportV2, value, path)
     return validate(ShallowOperationReport, value, path)
@@ -35,7 +36,8 @@ def read_report(root: Path) -> Report:
 
 def read_shallow(root: Path) -> Shallow:
     """Of either contract."""
-    value = read_json(path := root / names.BIOMERO_SHALLOW)
+    path = root / names.BIOMERO_SHALLOW
+    value = read_json(path)
     if value.get("schema") == 2:
         return validate(ShallowManifest, value, path)
     return validate(ShallowCollection, value, path)
@@ -87,7 +89,8 @@ def batch_report(
             continue
         report = read_report(store)
         workflow = workflow or report.canonical_inputs.workflow_id
-        if receipt := _receipt(folder, store, report):
+        receipt = _receipt(folder, store, report)
+        if receipt:
             receipts.append(receipt)
         if manifest and report.shallow and not (receipt and report.canonical_inputs == manifest):
             cause = "was made shallow with another snapshot" if receipt else "has no receipt of a Slurm job"

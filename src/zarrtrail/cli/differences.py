@@ -45,7 +45,8 @@ def _parting_lines(parting: "Parting") -> Iterator[str]:
         for number, step in enumerate(steps, parting.shared + 1):
             yield f"  {side}  {number}. {title(step)}"
     if parting.only_a and parting.only_b:
-        ours, theirs = parting.only_a[0], parting.only_b[0]
+        ours = parting.only_a[0]
+        theirs = parting.only_b[0]
         if title(ours) == title(theirs):
             keys = ", ".join(key for key in ours | theirs if ours.get(key) != theirs.get(key))
             yield f"  Step {parting.shared + 1} differs in: {keys}"
@@ -68,7 +69,8 @@ def difference_lines(difference: "Difference") -> Iterator[str]:
             yield from _pair_lines(pair)
     for parting in difference.histories[:_HISTORIES]:
         yield from _parting_lines(parting)
-    if (more := len(difference.histories) - _HISTORIES) > 0:
+    more = len(difference.histories) - _HISTORIES
+    if more > 0:
         yield f"The histories of {more:,} more node(s) part; --json lists them."
     if "coordinateTransformations" not in difference.compared:
         yield "Pixel size and position are not compared with a microscope file."

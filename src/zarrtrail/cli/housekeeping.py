@@ -72,7 +72,8 @@ def gc(results: Path, delete: bool, forget: tuple[Path, ...]) -> None:
         say(str(pin))
     for doubt in garbage.doubts:
         tell(doubt)
-    count, size = f"{len(garbage.pins)} unreferenced pin(s)", format_size(garbage.size)
+    count = f"{len(garbage.pins)} unreferenced pin(s)"
+    size = format_size(garbage.size)
     if garbage.pins:
         tell(
             f"removed {count}, freeing {size}"

@@ -59,7 +59,8 @@ def normalize(path: Path, as_json: bool, **settings: Any) -> None:
     if as_json:
         print_json(summary.to_dict())
     print_summary(summary, err=as_json)
-    if failed := sum(artifact.failed for artifact in summary.artifacts):
+    failed = sum(artifact.failed for artifact in summary.artifacts)
+    if failed:
         tell(f"{failed} store(s) could not be handled; remove the cause and run the same command again")
         sys.exit(1)
 

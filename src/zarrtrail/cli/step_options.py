@@ -23,7 +23,8 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
 
 
 def _json_object(_context: click.Context, _option: click.Parameter, given: str | None) -> dict[str, Any]:
-    if not isinstance(value := _typed(given or "{}"), dict):
+    value = _typed(given or "{}")
+    if not isinstance(value, dict):
         raise click.BadParameter("it must be a JSON object")
     return value
 

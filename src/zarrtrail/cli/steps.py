@@ -28,7 +28,8 @@ def record(store: Path, **settings: Any) -> None:
       zarrtrail record nuclei.zarr --software cellpose --software-version 4.0.1 \\
           --input raw.zarr --param diameter=30
     """
-    if written := zarrtrail.record(store, **settings):
+    written = zarrtrail.record(store, **settings)
+    if written:
         tell(f"recorded the step on {len(written)} node(s) of {store}")
 
 

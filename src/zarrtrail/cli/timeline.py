@@ -33,7 +33,8 @@ def title(stored: dict[str, Any]) -> str:
 
 def _times(step: RecordedStep) -> Iterator[tuple[str, list[str]]]:
     shown = {key: step.time(key) for key in ("started", "ended", history.RECORDED)}
-    if (seconds := step.seconds) is not None:
+    seconds = step.seconds
+    if seconds is not None:
         took = f"{seconds:.1f} s" if seconds < 60 else timedelta(seconds=round(seconds))
         shown |= {"started": f"{shown['started']}, took {took}", "ended": ""}
     for key, text in shown.items():

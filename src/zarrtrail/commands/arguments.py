@@ -28,6 +28,7 @@ def as_roots(roots: Mapping[str, StrPath] | None) -> Roots:
 
 def stores_at(path: StrPath) -> list[Path]:
     """The store at a path, or the stores in a folder; at least one."""
-    if stores := find_stores(Path(path)):
+    stores = find_stores(Path(path))
+    if stores:
         return stores
     raise InputError(f"{path} is not a Zarr store, and holds none")

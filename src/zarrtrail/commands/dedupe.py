@@ -53,7 +53,9 @@ def _groups(duplicates: Duplicates, folder: Path) -> list[EqualNodes]:
 
 def _normalize(member: Member, duplicates: Duplicates, request: Request, identifier: Identifier) -> Outcome:
     """Identities only choose the sources. The proof is that of any normalization."""
-    store, equal, findings = open_hierarchy(member.root), duplicates.get(member, {}), []
+    store = open_hierarchy(member.root)
+    equal = duplicates.get(member, {})
+    findings = []
     nodes = discover(store)
     identifier.remember(member.identified.values())
     for node in ShallowStore(store, identifier).identify(nodes):
@@ -149,7 +151,8 @@ def dedupe(
             with suppress(ZarrtrailError, OSError):  # `gather` names one that stays so
                 journal.undo_interrupted(store)
 
-    identifier, problems = Identifier(Workers(threads)), list[Problem]()
+    identifier = Identifier(Workers(threads))
+    problems = list[Problem]()
     sources = {store for place in request.keeping.stable for store in _stores_in(place)}
     members = gather([*sorted(sources), *changeable], sources, identifier, problems)
     by_mode = {other: find_duplicates(members, other) for other in {*SAVING_MODES, mode}}

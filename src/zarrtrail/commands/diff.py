@@ -48,7 +48,8 @@ def _read_side(path: StrPath, identifier: Identifier, search: Sequence[Path], ro
     root, top = root_and_node(path)
     shallow = ShallowStore.open(root, identifier, search, roots, adopt)
     store = shallow.hierarchy
-    if not (nodes := list(every_node(store, top))):
+    nodes = list(every_node(store, top))
+    if not nodes:
         cause = "is Zarr, but not OME-Zarr" if top == "." else f"has no image or label at or below {top}"
         raise InputError(f"{store.root} {cause}")
     # The codes in a shallow store's sidecar are claims, so they are computed again.
@@ -79,7 +80,8 @@ def diff(
     threads: int | None = None,
 ) -> Difference:
     """Which images and labels differ between two stores or microscope files, and where histories part."""
-    identifier, search = Identifier(Workers(threads)), search_places(source)
+    identifier = Identifier(Workers(threads))
+    search = search_places(source)
     ours, theirs = (_read_side(path, identifier, search, as_roots(roots)) for path in (a, b))
     two_stores = bool(ours.store and theirs.store)
     pairs = (pair_by_path if two_stores else pair_by_content)(ours.items, theirs.items)

@@ -17,7 +17,8 @@ def envelope(batch: StrPath, output: StrPath | None = None) -> ImportOptionsEnve
     )
     wrapped = ImportOptionsEnvelope(operations=(operation,))
     if output is not None:
-        if (target := real(output)) == real(batch) or target.is_dir():
+        target = real(output)
+        if target == real(batch) or target.is_dir():
             raise InputError(f"{output} is a folder or the batch report itself; name the file to write")
         write_model(target, wrapped)
     return wrapped

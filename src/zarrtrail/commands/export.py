@@ -42,7 +42,8 @@ def export(
     `only` names the wells or images to take. `license` and `authors` go into the crate. Moved sources are
     looked for by content under `source`. Returns the path written.
     """
-    destination, workers = Path(output), Workers(threads)
+    destination = Path(output)
+    workers = Workers(threads)
     root, node = _store_and_part(store)
     files = FullFiles(root, search_places(source), as_roots(roots))
     for warning in files.warnings:

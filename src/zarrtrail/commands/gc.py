@@ -66,7 +66,9 @@ def gc(results: StrPath, *, delete: bool = False, forget: StrPath | Iterable[Str
     folder = existing_folder(results)
     gone = as_paths(forget)
     pools = [Pool(path) for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)]
-    unneeded, doubts, size = list[Path](), list[str](), 0
+    unneeded = list[Path]()
+    doubts = list[str]()
+    size = 0
     for pool in pools:
         census = _census(pool, folder, gone)
         pins = _unneeded(pool, census)

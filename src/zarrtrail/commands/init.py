@@ -41,10 +41,12 @@ def _site_profile() -> Path | None:
 def _copy_profile(target: Path) -> list[Path]:
     if os.path.lexists(target) and not target.is_dir():
         raise InputError(f"{target} is in the way of the profile's folder; move it away")
-    if own := _profile_in(target):
+    own = _profile_in(target)
+    if own:
         logger.info("%s exists, and is left as it is", own)
         return []
-    if hidden := _site_profile():
+    hidden = _site_profile()
+    if hidden:
         logger.warning(
             "here `--profile slurm` no longer finds %s; remove %s to use that again", hidden, target
         )

@@ -51,7 +51,9 @@ def protect(
     for own_pool in _own_pools(unprotected, real(path)):
         protecting.adopt_pins(own_pool, results)
 
-    workers, protected, problems = Workers(threads), [], []
+    workers = Workers(threads)
+    protected = []
+    problems = []
     with progress.task("Protecting", len(unprotected), "stores") as task:
         for store in unprotected:
             try:

@@ -27,7 +27,8 @@ def _relink(path: Path, named: Path, identifier: Identifier, search: Search) -> 
             found, problems = find_moved(store, ShallowStore(hierarchy, identifier, search))
             sources = take_sources(store, found, Keeping(pool_for(root, named))) if found else []
     except (ZarrtrailError, OSError) as error:
-        sources, problems = [], [describe(error)]
+        sources = []
+        problems = [describe(error)]
     return Relinked(path=str(path), sources=tuple(sources), problems=tuple(problems))
 
 
@@ -43,7 +44,8 @@ def relink(path: StrPath, source: StrPath | Iterable[StrPath], *, threads: int |
     stores = [
         store for store in stores_at(path) if (store / names.SHALLOW).exists() or journal.has_leftovers(store)
     ]
-    identifier, found = Identifier(Workers(threads)), []
+    identifier = Identifier(Workers(threads))
+    found = []
     with progress.task("Relinking", len(stores), "stores") as task:
         for store in stores:
             found.append(_relink(store, real(path), identifier, search))

@@ -182,13 +182,16 @@ def restore(
 
     Moved sources are looked for by content under `source`. Returns the path written.
     """
-    workers, known_roots = Workers(threads), as_roots(roots)
+    workers = Workers(threads)
+    known_roots = as_roots(roots)
     search = Search(search_places(source))
-    path, target = Path(store), None if output is None else Path(output)
+    path = Path(store)
+    target = None if output is None else Path(output)
     if target and target.suffix.lower() in (".ozx", ".zip"):
         command = shlex.join(["zarrtrail", "export", str(path), "-o", str(target)])
         raise InputError(f"restore writes folders; for a zipped store, run: {command}")
-    if parts := [only] if isinstance(only, str) else list(only):
+    parts = [only] if isinstance(only, str) else list(only)
+    if parts:
         if not target or link:
             raise InputError("--only writes a copy of its own: give -o DEST, and leave out --link")
         _restore_part(path, parts, target, search, known_roots, workers)
@@ -197,7 +200,8 @@ def restore(
     def opened(path: Path) -> ShallowStore:
         return ShallowStore.open(path, Identifier(workers), search, known_roots, adopt)
 
-    if outer := next(filter(is_shallow, real(path).parents), None):
+    outer = next(filter(is_shallow, real(path).parents), None)
+    if outer:
         raise InputError(f"{path} is part of the shallow store {outer}; restore that, or use --only with it")
     is_folder = path.is_dir() and not (is_store(path) or (path / names.SHALLOW).exists())
     (_restore_folder if is_folder else _restore_store)(path, target, opened, link)

@@ -168,7 +168,8 @@ def _run_job(
     recording: Recording,
     threads: int | None,
 ) -> RunResult:
-    results, supervisor = list(engine.outputs), Supervisor()
+    results = list(engine.outputs)
+    supervisor = Supervisor()
     with (
         supervisor.watching() as signal_handlers,
         suppress(_CommandFailedError),

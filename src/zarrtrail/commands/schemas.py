@@ -59,7 +59,8 @@ def schemas(output: StrPath | None = None) -> dict[str, dict[str, Any]]:
     """Each format's JSON Schema by name, also written as NAME.schema.json into the folder `output`."""
     found = {name: _schema_of(model) for name, model in _MODELS.items()}
     if output is not None:
-        if (folder := Path(output)).is_file():
+        folder = Path(output)
+        if folder.is_file():
             raise InputError(f"{output} is a file; name the folder to write into")
         folder.mkdir(parents=True, exist_ok=True)
         for name, schema in found.items():

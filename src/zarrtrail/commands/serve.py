@@ -28,7 +28,9 @@ def serve(
     """
     if not 0 <= port < 2**16:
         raise InputError(f"the port must be between 0 and 65535, not {port}")
-    search, storage, stores = search_places(source), as_roots(roots), dict[str, Served]()
+    search = search_places(source)
+    storage = as_roots(roots)
+    stores = dict[str, Served]()
     found = [
         p for path in as_paths(paths) for p in ([path] if root_and_node(path)[1] != "." else stores_at(path))
     ]

@@ -21,11 +21,13 @@ def snapshot(stores: StrPath | Iterable[StrPath], output: StrPath, *, threads: i
     """Write the identities of a step's inputs to `output`, before the step runs."""
     paths = {real(path): path for path in as_paths(stores)}
     target = real(output)
-    if inside := next((folder for folder in target.parents if folder in paths), None):
+    inside = next((folder for folder in target.parents if folder in paths), None)
+    if inside:
         raise RefusedError(f"{output} lies inside the input {inside}, and inputs are never changed")
     if target.is_dir():
         raise InputError(f"{output} is a folder; name the snapshot file to write")
-    identifier, found = Identifier(Workers(threads)), []
+    identifier = Identifier(Workers(threads))
+    found = []
     with progress.task("Snapshot", len(paths), "stores") as task:
         for path in paths.values():
             try:

@@ -146,7 +146,8 @@ def verify(
     else:
         stores = stores_at(path)
     search = Search(search_places(source))
-    verifier, verdicts = _Verifier(Workers(threads), search, as_roots(roots), deep, recorded, handoff), []
+    verifier = _Verifier(Workers(threads), search, as_roots(roots), deep, recorded, handoff)
+    verdicts = []
     with progress.task("Verifying", len(stores), "stores") as task:
         for store in stores:
             verdicts.append(verifier.verdict(store))

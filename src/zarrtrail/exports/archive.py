@@ -13,7 +13,8 @@ from zarrtrail.view.subset import Subset
 
 def _order(path: str) -> tuple[bool, int, bool, str]:
     """Metadata first, breadth-first, so that a reader need not list the chunks."""
-    is_metadata = (name := names.split(path)[1]) in names.METADATA
+    name = names.split(path)[1]
+    is_metadata = name in names.METADATA
     return not is_metadata, path.count("/") * is_metadata, name != names.V3, path
 
 

@@ -34,7 +34,8 @@ class _Crate:
         return self.add(identifier, "CreativeWork", name=found.place, identifier=found.code, url=url)
 
     def add_action(self, number: int, step: RecordedStep) -> Any:
-        name, version = step.software or "unknown", step.version
+        name = step.software or "unknown"
+        version = step.version
         tool = self.add(
             f"#software/{quote(name)}/{quote(version)}",
             "SoftwareApplication",

@@ -89,7 +89,8 @@ class Relocation:
             else self._reference(value)
             for key, value in step.items()
         }
-        if isinstance(software := step.get("software"), dict):
+        software = step.get("software")
+        if isinstance(software, dict):
             moved["software"] = {
                 k: v for k, v in software.items() if k != "uri" or not str(v).startswith("file:")
             }

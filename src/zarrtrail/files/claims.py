@@ -37,8 +37,10 @@ class Claim:
     """One holder's claim on a path."""
 
     def __init__(self, path: Path, *, shared: bool = False) -> None:
-        self.path, self._shared = real(path.parent) / path.name, shared
-        self._holder, self._held = Holder.new(self.path.parent), self.path / "held"
+        self.path = real(path.parent) / path.name
+        self._shared = shared
+        self._holder = Holder.new(self.path.parent)
+        self._held = self.path / "held"
         self._inner = Path("shared" if shared else "", self._holder.name)
         self._token = self._held / self._inner
         self.confirmed = 0.0  # when `check` last succeeded
@@ -67,7 +69,9 @@ class Claim:
 
     def acquire(self, *, wait: bool) -> bool:
         """Take the claim. Returns False if a living rival is in the way and we are not to `wait`."""
-        pause, waited, watched = 0.002, 0.0, 0.0
+        pause = 0.002
+        waited = 0.0
+        watched = 0.0
         while not (self._shared and self._join()):
             rivals = self._living_rivals(watched)
             # NFS may report the failure of a rename that it has made.
@@ -76,7 +80,8 @@ class Claim:
             if not wait and not all(rivals.values()):
                 return self._shared and self._join()
             # Only pauses count as silence, because a file server that stands still also holds up the beats.
-            time.sleep(watched := pause * random.uniform(0.5, 1))
+            watched = pause * random.uniform(0.5, 1)
+            time.sleep(watched)
             if waited <= _PATIENCE_SECONDS < (waited := waited + watched):
                 logger.warning(
                     "waiting for %s, which is held by %s", self.path, min(rivals, default="others")

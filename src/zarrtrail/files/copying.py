@@ -16,12 +16,14 @@ def copy_tree(tree: FileTree, target: Path, workers: Workers) -> None:
     """Write real, writable copies of a tree's files, also of those that it holds as symbolic links."""
 
     def copy(parent: str) -> None:
-        folder, made = tree.folder(parent), os.path.normpath(f"{target}/{parent}")
+        folder = tree.folder(parent)
+        made = os.path.normpath(f"{target}/{parent}")
         os.makedirs(made, exist_ok=True)
         for name in folder.links & folder.others:
             raise DataError(f"{tree.locate(join(parent, name))} is a dangling link; mend or remove it")
         for name in folder.links & folder.folders:
-            if tree.leads_back(link := join(parent, name)):
+            link = join(parent, name)
+            if tree.leads_back(link):
                 _copy_loop(tree, link, f"{made}/{name}")
         for name in folder.files:
             write_new(f"{made}/{name}", tree.blocks(join(parent, name)), durable=False)

@@ -22,7 +22,8 @@ def _status(pid: int | str) -> list[str]:
 def _own_process() -> tuple[str, str]:
     """What a PID is valid in (one boot of one kernel, one container), and when this process started."""
     try:
-        status, boot = _status("self"), Path("/proc/sys/kernel/random/boot_id").read_text()
+        status = _status("self")
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         if status[0] == str(os.getpid()):  # else this /proc is another container's
             return _short(socket.gethostname() + boot + os.readlink("/proc/self/ns/pid")), status[20]
     except OSError:

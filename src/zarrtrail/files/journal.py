@@ -48,10 +48,12 @@ def _fenced(claim: Claim) -> Iterator[Path]:
 
 def recover(root: Path) -> None:
     """Undo or complete an interrupted change, and clear away what it left. Only the claim's holder can."""
-    if not (claim := _claim_on(root)):
+    claim = _claim_on(root)
+    if not claim:
         return
     with _fenced(claim) as fenced:
-        if os.path.lexists(work := fenced / names.WORK):
+        work = fenced / names.WORK
+        if os.path.lexists(work):
             if not work.is_symlink() and (journal := fenced / names.JOURNAL).exists():
                 change = read_model(Journal, root / names.JOURNAL)
                 if not (change.stands_once_placed and complete(root, fenced, change.moves)):
@@ -65,7 +67,8 @@ def recover(root: Path) -> None:
 
 def _prune_strays(root: Path) -> None:
     """Remove the empty folders of strays, and a file manager's litter unless a restore may need it."""
-    if (strays := root / names.STRAYS).is_dir() and not strays.is_symlink():
+    strays = root / names.STRAYS
+    if strays.is_dir() and not strays.is_symlink():
         litter = set() if (root / names.SHALLOW).exists() else _LITTER
         for folder, _, files in os.walk(strays, topdown=False):
             with suppress(OSError):  # it is not empty
@@ -137,11 +140,15 @@ class Transaction:
         self, tree: FileTree, workers: Workers, *, durable: bool = True, stands_once_placed: bool = False
     ) -> None:
         self._stands = stands_once_placed
-        self._tree, self._root, self._workers, self._durable = tree, tree.root, workers, durable
+        self._tree = tree
+        self._root = tree.root
+        self._workers = workers
+        self._durable = durable
         self._moves: list[Move] = []
         self._staged: dict[str, bytes] = {}
         self._replaced: dict[str, Permissions] = {}
-        self._prefix, self._count = f"{names.WORK}/{secrets.token_hex(4)}", 0
+        self._prefix = f"{names.WORK}/{secrets.token_hex(4)}"
+        self._count = 0
 
     def scratch(self) -> str:
         """A path in the work folder that no other change uses, not even one that has lost its claim."""
@@ -153,7 +160,8 @@ class Transaction:
 
     def remove(self, path: str) -> str:
         """Remove a file or folder. Returns where it lies until the commit."""
-        self.move(path, parked := self.scratch())
+        parked = self.scratch()
+        self.move(path, parked)
         return parked
 
     def write(self, path: str, data: bytes) -> None:
@@ -178,10 +186,12 @@ class Transaction:
         """Make the changes. `last_check` runs when all are in place and can still be undone."""
         if not self._moves:
             return
-        if not (claim := _claim_on(self._root)) and self._durable:
+        claim = _claim_on(self._root)
+        if not claim and self._durable:
             raise RuntimeError(f"{self._root} is being changed outside `changing`")
         with _fenced(claim) if claim else nullcontext(self._root) as root:
-            (work := root / names.WORK).mkdir(exist_ok=True)
+            work = root / names.WORK
+            work.mkdir(exist_ok=True)
             self._stage(root)
             if self._durable:
                 self._rename_under_journal(root, last_check)
@@ -212,7 +222,8 @@ class Transaction:
         """Make the moves, and return the folders that changed."""
         folders = {names.WORK, "."}
         for move in self._moves:
-            if (parent := names.split(move.target)[0]) not in folders:
+            parent = names.split(move.target)[0]
+            if parent not in folders:
                 make_folder(Path(self._tree.locate(parent)))  # from `root`, it would remake a lost claim
             folders |= {parent, names.split(move.source)[0]}
             os.replace(f"{root}/{move.source}", f"{root}/{move.target}")

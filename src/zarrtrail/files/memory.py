@@ -22,7 +22,8 @@ def cgroup_limits(membership: str, mount: Path) -> Iterator[int]:
         if not controllers:
             top, name = mount, "memory.max"
         elif "memory" in controllers.split(","):
-            top, name = mount / "memory", "memory.limit_in_bytes"
+            top = mount / "memory"
+            name = "memory.limit_in_bytes"
         else:
             continue
         own = Path(group.lstrip("/"))

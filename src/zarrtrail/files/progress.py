@@ -37,7 +37,8 @@ _board: ContextVar[Board] = ContextVar("board")
 
 @contextmanager
 def task(description: str, total: int, unit: Unit = "bytes") -> Iterator[Task]:
-    started, board = Task(description, total, unit), _board.get(Board())
+    started = Task(description, total, unit)
+    board = _board.get(Board())
     board.tasks.append(started)
     try:
         yield started
@@ -46,7 +47,8 @@ def task(description: str, total: int, unit: Unit = "bytes") -> Iterator[Task]:
 
 
 def count_read(size: int) -> None:
-    if board := _board.get(None):
+    board = _board.get(None)
+    if board:
         for current in board.tasks[-1:]:
             if current.unit == "bytes":
                 current.done += size
@@ -70,7 +72,8 @@ def watched_by(watch: Callable[[Board], None]) -> Iterator[None]:
 def as_lines(write: Callable[[str], None]) -> AbstractContextManager[None]:
     def watch(board: Board) -> None:
         while not board.finished.wait(LINE_SECONDS):
-            if tasks := board.worth_showing():
+            tasks = board.worth_showing()
+            if tasks:
                 write("; ".join(f"{t.description}: {min(100, 100 * t.done // t.total)}%" for t in tasks))
 
     return watched_by(watch)

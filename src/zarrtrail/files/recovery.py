@@ -35,7 +35,8 @@ def checksum(data: bytes) -> str:
 
 
 def _ends(root: Path, fenced: Path, move: Move) -> tuple[Path, Path]:
-    source, target = fenced / move.source, fenced / move.target
+    source = fenced / move.source
+    target = fenced / move.target
     if not all(real(path.parent).is_relative_to(real(root)) for path in (source, target)):
         raise RefusedError(f"{root / names.JOURNAL} names a path outside the store: {move.target}")
     return source, target

@@ -11,7 +11,8 @@ class Spool:
     """Bytes that are written once and read by any thread. Past a few MiB they lie in a temporary file."""
 
     def __init__(self) -> None:
-        self.size, self._data = 0, bytearray()
+        self.size = 0
+        self._data = bytearray()
         self._file: IO[bytes] | None = None
 
     def append(self, data: bytes) -> None:

@@ -50,7 +50,8 @@ class ArrayBuilder:
 
     def _build_from(self, source: Source, target: str) -> bool:
         array, expected, way = source
-        workers, layout = self._identifier.workers, self._store.hierarchy.layout(expected.path)
+        workers = self._identifier.workers
+        layout = self._store.hierarchy.layout(expected.path)
         are_files = array.is_on_disk and not array.has_links
         clones = are_files and self._can_clone(array, way[-1])
         is_first = self._first_with_digest.get(expected.digest) == expected.path
@@ -79,7 +80,8 @@ class ArrayBuilder:
         """Reflink, link or copy each chunk. Returns False if the source has changed since it was hashed."""
         array.make_folders(target)
         for key in array.chunks:
-            chunk, new = Chunk.of(array, key), f"{target}/{key}"
+            chunk = Chunk.of(array, key)
+            new = f"{target}/{key}"
             is_shared = clones and reflinks.clone(chunk.path, new)
             is_shared = is_shared or (links and self._is_first_use(chunk) and link_read_only(chunk.path, new))
             if not is_shared:

@@ -48,7 +48,8 @@ def preview(plan: ProvenPlan, context: Context, watch: Stopwatch) -> Normalized:
 
 
 def changes_for(plan: ProvenPlan, context: Context, watch: Stopwatch, bytes_linked: int) -> Changes:
-    tree, edits = plan.store.tree, Edits(plan.store.tree)
+    tree = plan.store.tree
+    edits = Edits(plan.store.tree)
     if context.options.embed_iscc:
         embed_codes(edits, codes_of(produced_nodes(tree, plan.examination.comparison.findings)))
     outcome = outcome_of(plan, bytes_linked)
@@ -124,7 +125,8 @@ def outcome_of(plan: ProvenPlan, bytes_linked: int) -> Outcome:
 
 
 def _add_check(edits: Edits, plan: ProvenPlan, drops: Plan, started: datetime) -> None:
-    root, attributes = plan.store.root, edits.attributes(".")
+    root = plan.store.root
+    attributes = edits.attributes(".")
     images, labels = (sum(node.status == s for node in drops.nodes) for s in ("unchanged", "inherited"))
     total = sum(node.identity.role == "image" for node in drops.nodes)
     trusted = any(array.kept_by == "trusted" for array in plan.proven)
@@ -148,7 +150,8 @@ def _metadata(tree: Tree, changes: Changes) -> list[str]:
 
 def _take_out(plan: ProvenPlan, drops: Plan, edits: Edits, changes: Changes) -> bytes:
     """Hide what readers would misread, and return the sidecar that says how to bring it all back."""
-    tree, dropped = plan.store.tree, [node for node in drops.nodes if node.arrays]
+    tree = plan.store.tree
+    dropped = [node for node in drops.nodes if node.arrays]
     for node in dropped:
         arrays = [array.path for array in node.arrays]
         changes.leaving |= {node.path: arrays} if node.image else {path: [path] for path in arrays}
@@ -202,7 +205,8 @@ def _companions(plan: ProvenPlan, outcome: Outcome, context: Context) -> dict[st
 
 def pool_note(location: Path, sources: dict[str, str]) -> bytes | None:
     """The note on a store's pins, if it has any. `sources` maps each source array to its store or pool."""
-    if not (pools := {store for store in set(sources.values()) if is_pool(Path(store))}):
+    pools = {store for store in set(sources.values()) if is_pool(Path(store))}
+    if not pools:
         return None
     note = PoolNote(
         store=str(location),

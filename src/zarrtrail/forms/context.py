@@ -46,7 +46,9 @@ class Stopwatch:
     """When a normalization began, and how long its stages took."""
 
     def __init__(self) -> None:
-        self.started, self._clock, self.timings = now(), time.monotonic(), dict[str, float]()
+        self.started = now()
+        self._clock = time.monotonic()
+        self.timings = dict[str, float]()
 
     def lap(self, stage: str) -> None:
         before, self._clock = self._clock, time.monotonic()

@@ -51,7 +51,8 @@ Duplicates = dict[Member, dict[str, tuple[Member, str]]]  # a store's node -> it
 
 def _survey(root: Path, is_stable: bool) -> Member:
     store = open_hierarchy(root)
-    nodes, steps = discover(store), store.attributes(".").get(STEPS)
+    nodes = discover(store)
+    steps = store.attributes(".").get(STEPS)
     layouts = (store.layout(node.arrays[0]) for node in nodes)
     geometry: list[Hashable] = [
         (

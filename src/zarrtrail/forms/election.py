@@ -55,7 +55,8 @@ class Election:
         device = store.root.stat().st_dev
         rescued = copied = 0
         for path, source in store.sources(False).items():
-            node, dropped = sidecar.plan.by_array[path], store.hierarchy.dropped[path]
+            node = sidecar.plan.by_array[path]
+            dropped = store.hierarchy.dropped[path]
             if not (isinstance(source, Source) and _can_link(source, device)):
                 copied += dropped.size
             elif node.identity.role == "image" and not _is_shared(source):

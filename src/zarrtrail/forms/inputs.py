@@ -17,7 +17,9 @@ class Inputs:
     def __init__(
         self, stores: Sequence[StoreSnapshot], workflow_id: UUID, roots: Roots | None = None
     ) -> None:
-        self.stores, self.workflow_id, self.roots = stores, workflow_id, roots or {}
+        self.stores = stores
+        self.workflow_id = workflow_id
+        self.roots = roots or {}
 
     @staticmethod
     def of_snapshot(snapshot: Snapshot, folder: Path, roots: Roots) -> "Inputs":

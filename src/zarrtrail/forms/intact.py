@@ -39,7 +39,8 @@ def inspect_chunks(
     problems = list(missing_nodes(store, statements, set(tallies)))
     checked = False
     for node in nodes:
-        tally, statement = tallies[node.path], statements.last(node.path)
+        tally = tallies[node.path]
+        statement = statements.last(node.path)
         # A later step on this node that recorded no identity may have changed it.
         if tally and statement and not statements.silent_since(statement, node.path):
             problems += _differences(store, node, tally, statement.step.title, identifier)

@@ -68,7 +68,9 @@ def restored_documents(
     `lacking` are the pyramid levels that do not come back, and `tallies` are those that change.
     """
     assert store.sidecar
-    edits, rewritten, plan = Edits(tree), {}, store.sidecar.plan
+    edits = Edits(tree)
+    rewritten = {}
+    plan = store.sidecar.plan
     for group, taken in store.hidden.items():
         if group in plan.by_path and "multiscales" not in ngff_in(store.attributes(group)):
             raise RefusedError(f"{store.root / names.SHALLOW} lacks the multiscales of the image {group}")
@@ -78,7 +80,8 @@ def restored_documents(
         if names.split(path)[0] not in lacking and path not in store.sidecar.unreadable:
             returning[path] = parse(data, f"{path} in {store.root / names.SHALLOW}")
     for node in plan.nodes if lacking else ():
-        if gone := {os.path.relpath(array.path, node.path) for array in node.arrays if array.path in lacking}:
+        gone = {os.path.relpath(array.path, node.path) for array in node.arrays if array.path in lacking}
+        if gone:
             if node.path in store.hidden:
                 edits.set_attributes(node.path, without_levels(edits.attributes(node.path), gone))
             else:

@@ -59,7 +59,9 @@ class Normalizer:
         return Examination(nodes, compare(identified, name, candidates, self._context.origins.origin))
 
     def _normalize_full(self, root: Path, request: Request) -> Normalized:
-        context, watch, store = self._context, Stopwatch(), Hierarchy(Tree(root), None)
+        context = self._context
+        watch = Stopwatch()
+        store = Hierarchy(Tree(root), None)
         carry_out = preview if self._dry_run else apply
         examination = Examination([], Comparison([], None))
         try:
@@ -76,13 +78,15 @@ class Normalizer:
         """Raises only for a shallow store. Any other that fails stays full, and its outcome says why."""
         root = real(path)
         try:
-            if untouched := screen(path, self.inputs):
+            untouched = screen(path, self.inputs)
+            if untouched:
                 return Normalized(untouched)
             with nullcontext() if self._dry_run else journal.changing(root):
                 journal.refuse_if_interrupted(root)
                 if is_shallow(root):
                     store = ShallowStore(open_hierarchy(root), self.identifier, roots=self.inputs.roots)
-                    if outcome := outcome_if_still_shallow(store, self._context, request):
+                    outcome = outcome_if_still_shallow(store, self._context, request)
+                    if outcome:
                         return Normalized(outcome)
                     if self._dry_run:
                         return Normalized(full_outcome(root, OUT_OF_DATE, attention=True).as_shallow())

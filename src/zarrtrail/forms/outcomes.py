@@ -106,7 +106,9 @@ def pass_through(path: Path) -> Outcome | None:
 
 
 def _as_it_stands(store: ShallowStore) -> Outcome:
-    root, tree, shallow = store.root, store.hierarchy.tree, is_shallow(store.root)
+    root = store.root
+    tree = store.hierarchy.tree
+    shallow = is_shallow(store.root)
     noted = read_outcome(root) if tree.has_file(names.OUTCOME) else None
     if shallow and not noted:
         return full_outcome(root, "it is shallow, and its size before is not recorded").as_shallow()
@@ -145,7 +147,8 @@ def standing_outcome(path: Path, store: ShallowStore | None = None) -> Outcome:
     `store` saves opening and listing it again.
     """
     try:
-        if other := pass_through(path):
+        other = pass_through(path)
+        if other:
             return other
         outcome = _as_it_stands(store or ShallowStore.for_listing(path))
         if has_foreign_links(real(path)):

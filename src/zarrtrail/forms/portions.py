@@ -33,7 +33,8 @@ def in_portions(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[lis
         size += size_of(item)
         if size >= _PORTION_BYTES or len(portion) == _PORTION_ITEMS:
             yield portion
-            portion, size = [], 0
+            portion = []
+            size = 0
     if portion:
         yield portion
 

@@ -139,7 +139,8 @@ class Prover:
     ) -> tuple[DroppedArray, StoredArray]:
         """Find the array among `places`: by its bytes if possible, else by its values."""
         identifier = self._identifier
-        alike, doubt = [], None
+        alike = []
+        doubt = None
         for place in places:
             try:
                 theirs = self.array_at(place)

@@ -90,7 +90,8 @@ def adopt_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path] = ())
 
 def _proven_source(store: ShallowStore, path: str, keeping: Keeping) -> Source:
     """A stable source comes first, because it needs no copy."""
-    dropped, locator = store.hierarchy.dropped[path], store.locator
+    dropped = store.hierarchy.dropped[path]
+    locator = store.locator
     with suppress(SourceError):
         return locator.find(dropped, lambda found: keeping.is_stable(found.way[-1]) and locator.holds(found))
     return locator.find(dropped)

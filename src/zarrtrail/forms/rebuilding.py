@@ -146,7 +146,8 @@ class Rebuilding:
 
     def _looks_like_the_store(self, partial: Path) -> bool:
         """Whether this user's umask and group give new files the permissions that the store has."""
-        made, root = Permissions.of(partial), self._tree.root
+        made = Permissions.of(partial)
+        root = self._tree.root
         new_file = made._replace(mode=made.mode & 0o666)
         return made == folder_permissions(root) and new_file == file_permissions(root)
 

@@ -30,7 +30,8 @@ def pool_for(store: Path, named: Path) -> Path:
 
 
 def _place_of(found: Source) -> Place:
-    array, top = Path(found.array.folder), found.way[-1]
+    array = Path(found.array.folder)
+    top = found.way[-1]
     if is_sealed(top):
         store = top
     else:
@@ -55,7 +56,8 @@ def find_moved(store: ShallowStore, searching: ShallowStore) -> tuple[dict[str, 
         recorded = current(dropped.source)
         return not recorded.root and real(held.way[0]) != real(recorded.store)
 
-    found, problems = {}, []
+    found = {}
+    problems = []
     for path, held in store.sources(True).items():
         dropped = store.hierarchy.dropped[path]
         if dropped.source_digest and is_lost(dropped, held):

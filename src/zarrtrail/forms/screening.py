@@ -24,12 +24,15 @@ def screen(path: Path, inputs: Inputs) -> Outcome | None:
     root = real(path)
     if path.is_symlink():
         return link_outcome(path)
-    if other := pass_through(path):
+    other = pass_through(path)
+    if other:
         return other
-    if overlap := inputs.overlapping(root):
+    overlap = inputs.overlapping(root)
+    if overlap:
         relation = "is" if overlap == root else "overlaps"
         return full_outcome(root, f"it {relation} the input {overlap}, and inputs are never changed")
-    if (outer := enclosing_store(root)) != root:
+    outer = enclosing_store(root)
+    if outer != root:
         return full_outcome(root, f"it is part of the store {outer}; normalize that instead", attention=True)
     return None
 
@@ -42,7 +45,8 @@ def _is_as_planned(shallow: ShallowStore) -> bool:
     elsewhere = Path(plan.store)
     if elsewhere.name != store.root.name or (elsewhere != store.root and elsewhere.exists()):
         return False
-    nodes, on_disk = discover(store), Hierarchy(store.tree, None)
+    nodes = discover(store)
+    on_disk = Hierarchy(store.tree, None)
     if [node.path for node in nodes] != list(plan.by_path) or store.dropped.keys() != plan.arrays.keys():
         return False
     kept = (node for node in nodes if node.arrays[0] not in store.dropped)
@@ -54,7 +58,8 @@ def _is_as_planned(shallow: ShallowStore) -> bool:
 
 def outcome_if_still_shallow(store: ShallowStore, context: Context, request: Request) -> Outcome | None:
     """The outcome of a store that is shallow already. None if it must be restored and decided again."""
-    if not (sidecar := store.hierarchy.sidecar):
+    sidecar = store.hierarchy.sidecar
+    if not sidecar:
         raise RefusedError(
             f"{store.root} was made shallow by another program; restore it with --root NAME=PATH first"
         )

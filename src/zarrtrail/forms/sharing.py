@@ -131,7 +131,8 @@ class _Linker:
         if near_pin:
             array = self._link(array, near_pin, self._equal_chunks(array, near_pin))
         if is_offered or pool.has(digest):
-            readers, linkable = readers_of_array(array, pool.folder), own_chunks(array, near_pin)
+            readers = readers_of_array(array, pool.folder)
+            linkable = own_chunks(array, near_pin)
             if pool.take(array, digest, identifier, readers, linkable=linkable, may_copy=False):
                 self.has_linked = True
         return array
@@ -145,7 +146,8 @@ class _Linker:
         chunks = dict(array.chunks)
         self._staged.parent.mkdir(exist_ok=True)
         for key in keys:
-            chunk, pinned = Chunk.of(array, key), Chunk.of(pin, key)
+            chunk = Chunk.of(array, key)
+            pinned = Chunk.of(pin, key)
             is_linked_already = chunk.info.inode == pinned.info.inode
             if is_linked_already or (pinned.info.inode not in self._inodes and self._replace(chunk, pinned)):
                 chunks[key] = pinned.info
@@ -170,7 +172,8 @@ class _Linker:
 
 
 def _have_same_readers(first: Chunk, second: Chunk) -> bool:
-    ours, theirs = Permissions.of(first.path), Permissions.of(second.path)
+    ours = Permissions.of(first.path)
+    theirs = Permissions.of(second.path)
     return ours.mode & ~WRITABLE == theirs.mode & ~WRITABLE and ours.group == theirs.group
 
 

@@ -20,7 +20,8 @@ def _places_of_pixels(store: ShallowStore) -> set[str]:
 
 
 def snapshot_store(path: StrPath, identifier: Identifier) -> StoreSnapshot:
-    store = ShallowStore(hierarchy := open_hierarchy(path), identifier)
+    hierarchy = open_hierarchy(path)
+    store = ShallowStore(hierarchy, identifier)
     nodes = images_and_labels(hierarchy)
     if hierarchy.sidecar:
         identifier.learn(hierarchy.sidecar.plan.nodes)

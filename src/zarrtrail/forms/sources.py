@@ -100,7 +100,10 @@ class Locator:
     def __init__(
         self, store: Hierarchy, identifier: Identifier, search: Sequence[Path], roots: Roots
     ) -> None:
-        self._store, self._identifier, self._search, self._roots = store, identifier, search, roots
+        self._store = store
+        self._identifier = identifier
+        self._search = search
+        self._roots = roots
         self._plan_of = cache(self._read_plan)
         self._index = (search if isinstance(search, Search) else Search()).arrays_in
 
@@ -131,7 +134,8 @@ class Locator:
         self, expected: DroppedArray, layout: Layout, plan: Plan, root: Path, seen: set[Path]
     ) -> Iterator[Source]:
         for store in self._stores(expected.source, plan, root):
-            if (folder := store / expected.source.path) in seen:
+            folder = store / expected.source.path
+            if folder in seen:
                 continue
             seen.add(folder)
             if expected.source_digest is None:
@@ -152,14 +156,17 @@ class Locator:
                     ):
                         yield found._replace(way=(store, *found.way))
         for pool in self.nearby_pools if expected.source_digest else ():
-            if (folder := pool / str(expected.source_digest)) not in seen and (array := _array_at(folder)):
+            folder = pool / str(expected.source_digest)
+            if folder not in seen and (array := _array_at(folder)):
                 seen.add(folder)
                 yield Source(array, expected, (pool,))
 
     def candidates(self, dropped: DroppedArray) -> Iterator[Source]:
         """Arrays that may be the source. None has been checked."""
         assert self._store.sidecar
-        plan, root, layout = self._store.sidecar.plan, self._store.root, self._store.layout(dropped.path)
+        plan = self._store.sidecar.plan
+        root = self._store.root
+        layout = self._store.layout(dropped.path)
         for folder in self._search:
             yield from self._by_content(folder, ".", dropped, layout)
         yield from self._recorded(dropped, layout, plan, root, set())

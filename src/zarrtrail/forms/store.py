@@ -57,8 +57,11 @@ class ShallowStore:
         search: Sequence[Path] = (),
         roots: Roots | None = None,
     ) -> None:
-        self.hierarchy, self.root, self.identifier = hierarchy, hierarchy.root, identifier
-        self._roots, self.warnings = roots or {}, list[str]()
+        self.hierarchy = hierarchy
+        self.root = hierarchy.root
+        self.identifier = identifier
+        self._roots = roots or {}
+        self.warnings = list[str]()
         self.locator = Locator(hierarchy, identifier, search, self._roots)
         self.sources = cache(self._find_sources)
 
@@ -86,7 +89,8 @@ class ShallowStore:
         return self.locator.find(dropped).array if dropped else list_array(self.hierarchy.tree, path)
 
     def identify(self, nodes: list[Node]) -> list[NodeSnapshot]:
-        paths, dropped = [node.arrays[0] for node in nodes], self.hierarchy.dropped
+        paths = [node.arrays[0] for node in nodes]
+        dropped = self.hierarchy.dropped
         sizes = [dropped[path].size if path in dropped else 0 for path in paths]
         return self.identifier.identify(
             self.root.name, nodes, self.identifier.workers.spread(self.array, paths, sizes)
@@ -122,12 +126,16 @@ class ShallowStore:
 
     def needs(self) -> list[Need]:
         """The store's needs, one for each source and origin, and those of the images first."""
-        if not (sidecar := self.hierarchy.sidecar):
+        sidecar = self.hierarchy.sidecar
+        if not sidecar:
             return []
-        current, pooled, resolved = relocator(sidecar.plan, self.root), cache(is_pool), cache(real)
+        current = relocator(sidecar.plan, self.root)
+        pooled = cache(is_pool)
+        resolved = cache(real)
         needs = set()
         for path, found in self.sources(False).items():
-            node, dropped = sidecar.plan.by_array[path], self.hierarchy.dropped[path]
+            node = sidecar.plan.by_array[path]
+            dropped = self.hierarchy.dropped[path]
             need = Need(
                 node.identity.role,
                 current(dropped.source).named,
@@ -180,7 +188,8 @@ class ShallowStore:
             yield f"{root / path} was in the store when it was made shallow, and is missing or unlisted now"
         yield from (*store.obstacles(), *self.misplaced())
         for stray in store.sidecar.strays:
-            if not store.tree.has_file(kept := names.join(names.STRAYS, stray)):
+            kept = names.join(names.STRAYS, stray)
+            if not store.tree.has_file(kept):
                 yield f"{root / kept} is missing"
         for path in store.dropped:
             store.layout(path)
@@ -197,7 +206,6 @@ class ShallowStore:
         store = self.hierarchy
         for copy in consolidated.find_copies(store.tree):
             for key in consolidated.entries_in(copy, store.tree.document(copy)):
-                if (
-                    listed := names.join(names.split(copy)[0], key.removesuffix("/.zarray"))
-                ) in store.dropped:
+                listed = names.join(names.split(copy)[0], key.removesuffix("/.zarray"))
+                if (listed) in store.dropped:
                     yield f"{self.root / copy} lists the dropped array {listed}, which would read as empty"

@@ -31,7 +31,8 @@ def pins_of(outcomes: Iterable[Outcome]) -> set[Path]:
 
 def with_links_counted(outcomes: Iterable[Outcome]) -> list[Outcome]:
     """The outcomes with the hard links on disk now. A shared file counts for its first store alone."""
-    counted, seen = [], set[int]()
+    counted = []
+    seen = set[int]()
     for outcome in outcomes:
         if is_linked(Path(outcome.path)):
             files = shared_files(Path(outcome.path)).values()

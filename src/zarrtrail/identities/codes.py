@@ -30,11 +30,13 @@ def iscc_bio_version() -> str:
 
 
 def compute_codes(array: StoredArray, walk: Shape, workers: Workers) -> Codes:
-    data_hasher, instance_hasher = iscc_lib.DataHasher(), iscc_lib.InstanceHasher()
+    data_hasher = iscc_lib.DataHasher()
+    instance_hasher = iscc_lib.InstanceHasher()
     for block in stream(array, walk, workers):
         data_hasher.update(block)
         instance_hasher.update(block)
-    data, instance = data_hasher.finalize(bits=BITS)["iscc"], instance_hasher.finalize(bits=BITS)["iscc"]
+    data = data_hasher.finalize(bits=BITS)["iscc"]
+    instance = instance_hasher.finalize(bits=BITS)["iscc"]
     return Codes(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)
 
 

@@ -95,7 +95,8 @@ class Identifier:
         return self._remembered.get(array.fingerprint) or self.digest(array)
 
     def _identify(self, node: Node, array: StoredArray) -> NodeSnapshot:
-        walk, digest = node.axes.walk, self._known_digest(array)
+        walk = node.axes.walk
+        digest = self._known_digest(array)
         codes = self._codes.get((digest, walk)) if digest else None
         if not digest or not codes:
             codes = compute_codes(array, walk, self.workers)

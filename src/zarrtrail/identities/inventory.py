@@ -22,7 +22,8 @@ def every_node(store: Hierarchy, top: str) -> Iterator[Node]:
             dropped[split(path)[0]].add(path)
     pending = [top]
     while pending:
-        check_group(store, group := pending.pop())
+        group = pending.pop()
+        check_group(store, group)
         if store.is_array(group):
             continue
         if "multiscales" in ngff_in(store.attributes(group)):
@@ -41,7 +42,8 @@ def _entries(store: Hierarchy, group: str) -> Iterator[Node]:
     """A group's nodes. A later entry, such as a second position, is named after its level 0."""
     above = node_above(store, group)
     image = above if above and group.startswith(join(above, "labels/")) else None
-    first, taken = read_node(store, group, image), set()
+    first = read_node(store, group, image)
+    taken = set()
     for index, scale in enumerate(ngff_in(store.attributes(group))["multiscales"]):
         node = read_node(store, group, image, index) if index else first
         path = node.arrays[0] if index else group

@@ -70,7 +70,8 @@ def identify_node(store: Hierarchy, node: Node) -> PixelIdentity:
         raise RefusedError(f"{folder} is shallow, which iscc-bio cannot read; use --engine native")
     if not folder.is_dir():
         raise UnsupportedError(f"{store.root} is zipped, which iscc-bio cannot read; use --engine native")
-    if unknown := [name for name in node.axes.names if name.lower() not in tuple("tczyx")]:
+    unknown = [name for name in node.axes.names if name.lower() not in tuple("tczyx")]
+    if unknown:
         raise UnsupportedError(
             f"iscc-bio reads only index 0 of the axis {unknown[0]!r} of {folder}; use --engine native"
         )

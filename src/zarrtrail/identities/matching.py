@@ -103,7 +103,8 @@ class Candidates:
 def _judge_image(
     image: NodeSnapshot, name: str, candidates: Candidates, origin: Callable[[Candidate], Hashable]
 ) -> tuple[Finding, list[Candidate]]:
-    if equal := candidates.equal_to(image, name):
+    equal = candidates.equal_to(image, name)
+    if equal:
         rivals = tuple(other for other in equal[1:] if origin(other) != origin(equal[0]))
         return Finding(image, "unchanged", equal[0], rivals), equal
     earlier = candidates.in_place_of(image, name)
@@ -153,7 +154,8 @@ def compare(
     images = [finding for finding in findings if finding.node.identity.role == "image"]
     if not images:
         return Comparison(findings, "it holds labels but no image")
-    if unmatched := [finding for finding in images if finding.status != "unchanged"]:
+    unmatched = [finding for finding in images if finding.status != "unchanged"]
+    if unmatched:
         unread = next((store for store in candidates.stores if store.problem), None)
         if unread and not unmatched[0].counterpart:
             return Comparison(findings, f"its input has no identity: {unread.problem}", attention=True)

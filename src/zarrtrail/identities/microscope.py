@@ -37,7 +37,8 @@ def identify_scenes(path: Path) -> list[PixelIdentity]:
 
 def _identify_scene(path: Path, image: Any, node_path: str) -> PixelIdentity:
     sizes = dict(zip(image.reader.dims.order, image.reader.dims.shape, strict=True))
-    if unread := [axis for axis, size in sizes.items() if axis not in "TCZYXS" and size > 1]:
+    unread = [axis for axis, size in sizes.items() if axis not in "TCZYXS" and size > 1]
+    if unread:
         what = "mosaic tiles" if unread[0] == "M" else f"the axis {unread[0]!r}"
         raise UnsupportedError(f"{path} has {what}, so iscc-bio would not read all of its pixels")
     walker = revision()
@@ -48,7 +49,8 @@ def _identify_scene(path: Path, image: Any, node_path: str) -> PixelIdentity:
         walker += "+samples-as-channels"
     else:
         pixels = image.get_image_dask_data("TCZYX")
-    codes, spacing = first_scene_codes(pixels), image.physical_pixel_sizes
+    codes = first_scene_codes(pixels)
+    spacing = image.physical_pixel_sizes
     scale = [1.0, 1.0, *(float(size or 1) for size in (spacing.Z, spacing.Y, spacing.X))]
     return PixelIdentity(
         iscc=codes.iscc,

@@ -19,7 +19,8 @@ _BLOCK = 1 * MIB  # stays in the processor's cache while both hashers read it
 def boxes(shape: Shape, chunk: Shape, itemsize: int, budget: int, outer: Box = ()) -> Iterator[Box]:
     """Consecutive stretches of the stream. No chunk is in two of them, unless the budget forces it."""
     dimension = len(outer)
-    size, step = shape[dimension], min(chunk[dimension], shape[dimension])
+    size = shape[dimension]
+    step = min(chunk[dimension], shape[dimension])
     inner = tuple(map(range, shape[dimension + 1 :]))
     slice_bytes = math.prod(shape[dimension + 1 :]) * itemsize
     if inner and slice_bytes > (budget if step > 1 else min(budget, _PREFERRED_BOX)):
@@ -37,7 +38,8 @@ def boxes(shape: Shape, chunk: Shape, itemsize: int, budget: int, outer: Box = (
 
 def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]:
     """The values, with the dimensions in the order `walk`. Free threads decode ahead if memory allows."""
-    reader, layout = ChunkReader(array), array.layout
+    reader = ChunkReader(array)
+    layout = array.layout
     reader.refuse_if_hollow()
     if not layout.nbytes:
         return
@@ -46,7 +48,8 @@ def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]
 
     def begin(walked: Box) -> tuple[Pixels, Callable[[], object]]:
         values = np.empty([len(span) for span in walked], big_endian)
-        box, out = tuple(walked[index] for index in stored_order), values.transpose(stored_order)
+        box = tuple(walked[index] for index in stored_order)
+        out = values.transpose(stored_order)
         files = cells(box, layout.file_shape)
         if layout.nbytes > _PREFERRED_BOX:
             return values, workers.start(lambda position: reader.read_file(position, box, out), files)

@@ -66,7 +66,8 @@ def hide_image(attributes: Json, marker: Json, *, listing: bool = False) -> tupl
 
     With `listing`, the keys by which a plate or well lists its images are taken too.
     """
-    ngff, hidden = ngff_in(attributes), {"multiscales", *marker, *(_LISTINGS if listing else ())}
+    ngff = ngff_in(attributes)
+    hidden = {"multiscales", *marker, *(_LISTINGS if listing else ())}
     taken = {key: value for key, value in ngff.items() if key in hidden}
     kept = {key: value for key, value in ngff.items() if key not in taken}
     return _with_ngff(attributes, kept | marker), taken

@@ -43,7 +43,8 @@ def _read(text: str, dimensions: int) -> Axes:
         )
 
     for index, axis in enumerate(axes):
-        if (name := axis["name"].lower()) in tuple(_WALK):
+        name = axis["name"].lower()
+        if name in tuple(_WALK):
             position.setdefault(name, index)
     for kind, letter in _SYNONYMS.items():
         assign(letter, free(kind) or [i for i in free(None) if axes[i]["name"].lower() == kind])

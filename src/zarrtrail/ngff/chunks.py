@@ -38,7 +38,8 @@ class ChunkReader:
     """Decodes the chunks of one array."""
 
     def __init__(self, array: StoredArray) -> None:
-        self.array, self.layout = array, array.layout
+        self.array = array
+        self.layout = array.layout
         self._document = f"{array.folder}/{self.layout.document_name}"
         try:
             self._decoding = native_decoding(self.layout)
@@ -91,7 +92,8 @@ class ChunkReader:
 
     def _read_shard(self, decoding: Decoding, key: str, box: Box, out: Pixels) -> None:
         assert decoding.index
-        size, index_size = self.array.chunks[key].size, decoding.index.nbytes + 4 * decoding.index.checksum
+        size = self.array.chunks[key].size
+        index_size = decoding.index.nbytes + 4 * decoding.index.checksum
         if size < index_size:
             raise ValueError("it is truncated")
         with self.array.ranges(key) as read:

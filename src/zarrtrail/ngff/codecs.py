@@ -138,7 +138,8 @@ def _v3_decoder(codecs: list[Any], shape: Shape, dtype: np.dtype[Any]) -> Decode
 
     order = tuple(take("transpose")[1].get("order", range(len(shape))))
     serializer, settings = take("bytes")
-    compressor, checksum = take("blosc", "zstd", "gzip")[0], take("crc32c")[0]
+    compressor = take("blosc", "zstd", "gzip")[0]
+    checksum = take("crc32c")[0]
     if rest or not serializer:
         return None
     dtype = dtype.newbyteorder(">" if settings.get("endian") == "big" else "<")

@@ -43,7 +43,8 @@ def true_entries(
     copy: str, old: Json, documents: Mapping[str, Json], covers: Callable[[str], bool] = lambda node: True
 ) -> Json:
     """The entries that `documents` call for. Those of nodes that it does not cover stay as they are."""
-    start, v2 = len(copy) - len(names.split(copy)[1]), _is_v2(copy)
+    start = len(copy) - len(names.split(copy)[1])
+    v2 = _is_v2(copy)
     entries = {k: entry for k, entry in old.items() if not covers(names.split(_document_path(copy, k))[0])}
     for path, document in documents.items():
         parent, name = names.split(path[start:])

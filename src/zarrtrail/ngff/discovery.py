@@ -66,7 +66,8 @@ def check_group(store: Hierarchy, group: str) -> None:
         )
     # A store that is shallow already must come back, whatever its fields.
     if not store.sidecar and store.zarr_format(group) == 3 and not store.is_array(group):
-        refuse_unknown_fields(store.document(path := join(group, names.V3)), store.tree.locate(path))
+        path = join(group, names.V3)
+        refuse_unknown_fields(store.document(path), store.tree.locate(path))
 
 
 def _search(store: Hierarchy, group: str) -> Iterator[Node]:
@@ -74,7 +75,8 @@ def _search(store: Hierarchy, group: str) -> Iterator[Node]:
     if store.is_array(group):
         return
     if "multiscales" in (ngff := ngff_in(store.attributes(group))):
-        if has_pixels(store, node := read_node(store, group)):
+        node = read_node(store, group)
+        if has_pixels(store, node):
             yield node
             if node.role == "image":
                 yield from (label for label in _labels(store, group) if has_pixels(store, label))
@@ -94,7 +96,8 @@ def node_above(store: Hierarchy, path: str) -> str | None:
 
 def _search_from(store: Hierarchy, scope: str) -> list[Node]:
     """The nodes of a scope, even if the group above does not list it yet."""
-    if (above := node_above(store, scope)) is None:
+    above = node_above(store, scope)
+    if above is None:
         return list(_search(store, scope))
     in_labels = f"{scope}/".startswith(join(above, "labels/"))
     if "multiscales" in ngff_in(store.attributes(scope)):
@@ -118,7 +121,8 @@ def discover(store: Hierarchy, scope: str = ".") -> list[Node]:
     overlap = len(distinct) < len(owned)
     for path in (*owned, *(node.path for node in nodes)):
         while path != "." and not overlap:
-            overlap = (path := names.split(path)[0]) in distinct
+            path = names.split(path)[0]
+            overlap = path in distinct
     if overlap:
         raise UnsupportedError(f"{store.root} lists an array twice, or a node inside an array")
     return nodes
@@ -156,6 +160,7 @@ def store_profile(nodes: list[Node]) -> Profile | None:
 
 
 def images_and_labels(store: Hierarchy) -> list[Node]:
-    if nodes := discover(store):
+    nodes = discover(store)
+    if nodes:
         return nodes
     raise InputError(f"{store.root} is Zarr, but not OME-Zarr: no group in it has multiscales with pixels")

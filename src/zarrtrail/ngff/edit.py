@@ -59,7 +59,8 @@ class Edits:
         def covers(node: str) -> bool:
             return node in nodes or "." in scopes or node.startswith(tuple(f"{scope}/" for scope in scopes))
 
-        if not (copies := [copy for copy in consolidated.find_copies(tree, nodes) if copy not in leaving]):
+        copies = [copy for copy in consolidated.find_copies(tree, nodes) if copy not in leaving]
+        if not copies:
             return {}
         before = {path: tree.document(path) for node in nodes for path in tree.metadata_files(node)}
         edited = before | self.documents | dict(returning or {})
@@ -70,7 +71,8 @@ class Edits:
             old = consolidated.entries_in(copy, self._tree.document(copy))
             entries = consolidated.true_entries(copy, old, documents, covers)
             restored = consolidated.true_entries(copy, entries, below_before[copy], covers)
-            if found := consolidated.deviations(old, restored):
+            found = consolidated.deviations(old, restored)
+            if found:
                 saved[copy] = json.dumps(found)
             if deviations and copy in deviations:
                 entries = consolidated.with_deviations(copy, entries, json.loads(deviations[copy]))

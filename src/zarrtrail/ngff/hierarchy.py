@@ -19,7 +19,8 @@ from zarrtrail.older import format1, format2
 
 def read_sidecar(root: Path) -> ShallowSidecar | None:
     """The sidecar of a store that zarrtrail has made shallow, in today's form. None for any other store."""
-    volume, path = volume_of(root), root / names.SHALLOW
+    volume = volume_of(root)
+    path = root / names.SHALLOW
     if not volume.has_file(str(path)):
         return None
     check_size(volume.stat(str(path)).size, path, limits.SIDECAR_BYTES)
@@ -34,7 +35,9 @@ class Hierarchy:
     """
 
     def __init__(self, tree: Tree, sidecar: ShallowSidecar | None) -> None:
-        self.tree, self.root, self.sidecar = tree, tree.root, sidecar
+        self.tree = tree
+        self.root = tree.root
+        self.sidecar = sidecar
         self.dropped: dict[str, DroppedArray] = {}
         self.absent: dict[str, bytes] = {}  # metadata files that only the sidecar has
         self.hidden: dict[str, Json] = {}  # group -> what was taken off its attributes
@@ -46,7 +49,8 @@ class Hierarchy:
         for node in sidecar.plan.nodes:
             if not (node.arrays and self.tree.metadata_files(node.image or node.path)):
                 continue
-            declared, arrays = ngff_in(self.attributes(node.path)).get("multiscales"), node.arrays
+            declared = ngff_in(self.attributes(node.path)).get("multiscales")
+            arrays = node.arrays
             if node.path in sidecar.hidden:
                 taken = self.hidden[node.path] = json.loads(sidecar.hidden[node.path])
                 if declared is not None:
@@ -102,14 +106,16 @@ class Hierarchy:
         """A metadata file's value in the full store."""
         if path in self.absent:
             return parse(self.absent[path], self.tree.locate(path))
-        document, (node, name) = self.tree.document(path), split(path)
+        document = self.tree.document(path)
+        (node, name) = split(path)
         if node in self.hidden and name in (".zattrs", names.V3):
             attributes = reveal_image(attributes_in(path, document), self.hidden[node])
             return with_attributes(path, document, attributes)
         return document
 
     def attributes_path(self, node: str) -> str:
-        return path if self.has(path := join(node, names.V3)) else join(node, ".zattrs")
+        path = join(node, names.V3)
+        return path if self.has(path) else join(node, ".zattrs")
 
     def attributes(self, node: str) -> Json:
         path = self.attributes_path(node)

@@ -107,9 +107,11 @@ def _numeric(name: Any) -> np.dtype[Any]:
 
 
 def _from_v2(metadata: Json) -> Layout:
-    dtype, chunks = _numeric(metadata["dtype"]), _shape(metadata["chunks"], "chunks")
+    dtype = _numeric(metadata["dtype"])
+    chunks = _shape(metadata["chunks"], "chunks")
     separator = metadata.get("dimension_separator") or "."
-    shape, fill = _shape(metadata["shape"], "shape"), _fill(metadata.get("fill_value"), dtype)
+    shape = _shape(metadata["shape"], "shape")
+    fill = _fill(metadata.get("fill_value"), dtype)
     return Layout(metadata, 2, shape, chunks, chunks, dtype, fill, "", separator)
 
 
@@ -130,7 +132,8 @@ def _from_v3(metadata: Json) -> Layout:
     codec, settings = named(metadata["codecs"][0])
     if codec == "sharding_indexed" and len(metadata["codecs"]) == 1:
         chunks = _shape(settings["chunk_shape"], "chunk_shape")
-    dtype, shape = _numeric(metadata["data_type"]), _shape(metadata["shape"], "shape")
+    dtype = _numeric(metadata["data_type"])
+    shape = _shape(metadata["shape"], "shape")
     prefix = "c" + separator if encoding == "default" else ""
     return Layout(
         metadata, 3, shape, files, chunks, dtype, _fill(metadata["fill_value"], dtype), prefix, separator

@@ -68,7 +68,8 @@ def read_node(store: Hierarchy, path: str, image: str | None = None, entry: int 
     """The image or label at a path, as this `entry` of its `multiscales` describes it."""
     ngff = ngff_in(store.attributes(path))
     try:
-        first, scales = ngff["multiscales"][entry], ngff["multiscales"][entry:]
+        first = ngff["multiscales"][entry]
+        scales = ngff["multiscales"][entry:]
         declared = [child_path(store, path, d["path"]) for scale in scales for d in scale["datasets"]]
         transformations = first["datasets"][0].get("coordinateTransformations") or []
         if not isinstance(transformations, list) or not all(isinstance(t, dict) for t in transformations):

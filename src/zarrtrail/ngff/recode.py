@@ -51,7 +51,8 @@ def rewrite(source: StoredArray, target: str, layout: Layout, workers: Workers) 
 
     from zarrtrail.ngff.through_zarr import zarr_array
 
-    reader, written = ChunkReader(source), zarr_array(LocalStore(Path(target)), layout)
+    reader = ChunkReader(source)
+    written = zarr_array(LocalStore(Path(target)), layout)
     empty = np.array(layout.fill, source.layout.dtype).tobytes()
     may_skip = layout.metadata.get("fill_value") is not None
     block = covering_block(layout, layout.file_shape, source.layout, workers.memory // workers.threads)

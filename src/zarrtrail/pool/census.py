@@ -22,7 +22,8 @@ from zarrtrail.pool.pins import PIN_NAME, Pool
 
 def stores_and_pools(folder: Path) -> Iterator[Path]:
     """The stores and pools below a folder, hidden or linked ones too. It fails where it cannot look."""
-    seen, in_a_store = set(), set()
+    seen = set()
+    in_a_store = set()
     for path, children, files in os.walk(folder, onerror=_unless_gone, followlinks=True):
         identity = os.path.realpath(path)
         if identity in seen:

@@ -22,7 +22,8 @@ def tracks_its_store(note: Path) -> bool:
 
 class Dependents:
     def __init__(self, pool: Path) -> None:
-        self._pool, self.folder = pool, pool / "dependents"
+        self._pool = pool
+        self.folder = pool / "dependents"
 
     def notes(self) -> list[Path]:
         return sorted(self.folder.glob("[0-9a-f]*"))

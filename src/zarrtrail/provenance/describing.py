@@ -43,7 +43,8 @@ def read_parameters(file: StrPath) -> dict[str, Any]:
         raise InputError(f"{file} is not valid YAML or JSON: {' '.join(str(error).split())}") from None
     if not isinstance(found, dict):
         raise InputError(f"{file} must map the names of parameters to their values")
-    pending, count = [found], 0
+    pending = [found]
+    count = 0
     while pending:  # YAML's aliases can make a small file endless
         item, count = pending.pop(), count + 1
         if count > _PARAMETER_VALUES:

@@ -56,7 +56,8 @@ def count_effects(effects: Iterable[tuple[NodeSnapshot, str]]) -> Effects:
     paths: dict[str, list[str]] = defaultdict(list)
     for node, effect in effects:
         if node.identity.role == "label":
-            name, named = split(node.path)[1], labels[effect]
+            name = split(node.path)[1]
+            named = labels[effect]
             named[name if name in named or len(named) < _LABEL_NAMES else "(others)"] += 1
             continue
         images[effect] += 1

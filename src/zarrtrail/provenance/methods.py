@@ -98,7 +98,8 @@ def _sentences(runs: Sequence[RecordedStep], parameters: Rows, opening: str) -> 
     text += f", in {len(runs):,} jobs." if len(runs) > 1 else "."
     read = (found for run in runs for found in run.references("inputs") if found.code and not found.node)
     files = (found for found in read if found.images == 1 and not found.location.endswith(".zarr"))
-    if named := list(dict.fromkeys(posixpath.basename(found.location) for found in files)):
+    named = list(dict.fromkeys(posixpath.basename(found.location) for found in files))
+    if named:
         text += f" It read {_listed(named, _SHOWN)}."
     pairs = [f"{name} = {_value(value)}" for name, value in parameters if value != MASK]
     return f"{text[0].upper()}{text[1:]} Parameters: {_listed(pairs) or _gap('parameters, if any')}."

@@ -65,9 +65,11 @@ def _time(step: Json) -> datetime:
 
 def _latest_first(steps: list[Json]) -> list[Json]:
     """Another tool's step counts as later than all that stand before it."""
-    timed, latest = [], history.time_of({})
+    timed = []
+    latest = history.time_of({})
     for step in steps:
-        latest = max(latest, time := _time(step))
+        time = _time(step)
+        latest = max(latest, time)
         timed.append((time if history.RECORDED in step else latest, step))
     return [step for _, step in sorted(timed, key=itemgetter(0))][::-1]
 
@@ -83,7 +85,8 @@ class Statements:
             for step in _latest_first(node_steps(store, holder)):
                 if history.is_check(step) or step.get(history.SCOPE, holder) != holder == ".":
                     continue
-                if statement := self._statement(store, holder, step):
+                statement = self._statement(store, holder, step)
+                if statement:
                     self.by_holder[holder] = statement
                     break
                 self._silent.setdefault(holder, step)
@@ -93,7 +96,8 @@ class Statements:
         written = history.written_node(step)
         if "path" not in written:  # it was inherited, and speaks of another store
             return None
-        listed, code = listed_identities(store, written), str(written.get("id"))
+        listed = listed_identities(store, written)
+        code = str(written.get("id"))
         own = {".": code} if code.startswith("ISCC:") else {}
         digest = written.get("checksum") if listed is None and history.IMAGES in written else None
         if listed is None and not own and not digest:

@@ -43,7 +43,8 @@ class StepInput:
             return [self._at(node.path) | {"id": node.identity.iscc} for node in nodes]
         if len(nodes) <= max(1, most):
             return [self.reference(node) for node in nodes] or [self._at(".")]
-        top, paths = common_group(nodes), {node.path for node in nodes}
+        top = common_group(nodes)
+        paths = {node.path for node in nodes}
         top = top if "/" in top else "."  # a plate with one row is still the plate
         covered = (node for node in self.snapshot.nodes if node.path in paths or node.image in paths)
         checksum = references.digest(references.identities_of(covered, top))

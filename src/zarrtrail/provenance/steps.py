@@ -57,7 +57,8 @@ def _rows(value: Any) -> Rows:
 def read_reference(entry: Json) -> Reference:
     """What one entry of a step's inputs or outputs refers to."""
     uri, name, identifier = (text(entry.get(key)) for key in ("uri", "name", "id"))
-    code, count = identifier or text(entry.get("checksum")), entry.get(history.IMAGES)
+    code = identifier or text(entry.get("checksum"))
+    count = entry.get(history.IMAGES)
     images = count if isinstance(count, int) else 1
     if not (uri or history.LOCATION in entry):
         location = text(entry.get("path")) or identifier or name
@@ -92,11 +93,13 @@ class RecordedStep:
     """The facts of one stored step. Each is worked out on first use, as most steps are never shown."""
 
     def __init__(self, step: Json) -> None:
-        self.raw, self.is_check = step, history.is_check(step)
+        self.raw = step
+        self.is_check = history.is_check(step)
         software = step.get("software")
         self._software = software if isinstance(software, dict) else {"name": software}
         self.software, self.version = (text(self._software.get(key)) for key in ("name", "version"))
-        self.rule, self.scope = text(step.get("snakemake:rule")), text(step.get(history.SCOPE))
+        self.rule = text(step.get("snakemake:rule"))
+        self.scope = text(step.get(history.SCOPE))
         self.name = text(step.get("name")) or self.rule
         self.title = self.name or self.software or "unnamed step"
 
@@ -183,7 +186,8 @@ class RecordedStep:
         return None
 
     def _duration(self) -> str:
-        if (seconds := self.seconds) is None:
+        seconds = self.seconds
+        if seconds is None:
             return ""
         minutes, rest = divmod(round(seconds), 60)
         if minutes >= 60:
@@ -200,7 +204,8 @@ class RecordedStep:
     @cached_property
     def details(self) -> Rows:
         """All but its parameters, inputs and outputs, as labelled text."""
-        step, workflow = self._masked, dict(self.settings("zarrtrail:workflow"))
+        step = self._masked
+        workflow = dict(self.settings("zarrtrail:workflow"))
         environments = (f"{found.place} {found.code}".strip() for found in self.references("environment"))
         dirty = " with uncommitted changes" if workflow.get("dirty") == "true" else ""
         rows = [
@@ -229,5 +234,6 @@ class RecordedStep:
         codes = {}
         for found in self.references("inputs"):
             images[found.location] += found.images
-            codes[found.location] = f"{count} images" if (count := images[found.location]) > 1 else found.code
+            count = images[found.location]
+            codes[found.location] = f"{count} images" if count > 1 else found.code
         return [(posixpath.basename(at) or "input", f"{at}\n{code}".strip()) for at, code in codes.items()]

@@ -80,10 +80,14 @@ class StepWriter:
     def __init__(
         self, step: Step, inputs: Sequence[StepInput], workers: Workers, *, embed_iscc: bool = False
     ) -> None:
-        self._inputs, self._workers, self._embed_iscc = inputs, workers, embed_iscc
-        self._step = secrets.mask_step(given := step.to_dict())
+        self._inputs = inputs
+        self._workers = workers
+        self._embed_iscc = embed_iscc
+        given = step.to_dict()
+        self._step = secrets.mask_step(given)
         secrets.warn_of_masking(given, self._step)
-        if job := history.slurm_job_id():
+        job = history.slurm_job_id()
+        if job:
             self._step.setdefault("zarrtrail:slurm_job_id", job)
         self._step[history.RECORDED] = history.now().isoformat()
 
@@ -107,7 +111,8 @@ class StepWriter:
             return entries, self._histories(store, entries, {root, final}, target)
 
         if is_sealed(root):
-            if histories := plan(open_hierarchy(root))[1]:
+            histories = plan(open_hierarchy(root))[1]
+            if histories:
                 zipped.write_histories(root, final, zipped.read_histories(root) | histories)
             return list(histories)
 
@@ -147,7 +152,9 @@ class StepWriter:
             was = entries.by_path[node].counterpart if node in entries.by_path else None
             return [(item := entries.input_of(was), item.steps(was.node.path))] if was else []
 
-        top, on_root, sealed = entries.top, target.on_root, is_sealed(store.root)
+        top = entries.top
+        on_root = target.on_root
+        sealed = is_sealed(store.root)
         is_plate = top == "." and store_kind(store) == "plate"
         ancestry: Ancestry = []
         for item in self._inputs:
@@ -162,7 +169,8 @@ class StepWriter:
         if on_root and top != ".":
             yield ".", entries.for_root(), []
         for finding in produced_nodes(store.tree, entries.made):
-            if (node := finding.node.path) != top and not (on_root and node == "."):
+            node = finding.node.path
+            if node != top and not (on_root and node == "."):
                 yield node, entries.for_node(finding), of_counterpart(node)
 
     def _histories(self, store: Hierarchy, entries: Entries, places: set[Path], target: Target) -> Histories:

@@ -24,7 +24,8 @@ def _emptied(store: ShallowStore, nodes: Sequence[Node]) -> list[str]:
     empty = [node for node in nodes if node.role == "image" and _is_empty(store, node.arrays[0])]
     if not empty:
         return []
-    statements, found = Statements(store.hierarchy, [node.path for node in nodes]), []
+    statements = Statements(store.hierarchy, [node.path for node in nodes])
+    found = []
     for node in empty:
         statement = statements.last(node.path)
         if not (statement and statement.of(node.path)) or statements.silent_since(statement, node.path):

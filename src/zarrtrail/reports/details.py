@@ -64,14 +64,18 @@ class _Packer:
     """What stores share, such as earlier steps and plate maps, is held once and referred to by number."""
 
     def __init__(self, limits: Limits, gallery: Gallery, folder: Path) -> None:
-        self._limits, self._gallery, self._folder = limits, gallery, folder
+        self._limits = limits
+        self._gallery = gallery
+        self._folder = folder
         self._shared: dict[str, int] = {}
         self._steps: dict[tuple[RecordedStep, ...], int] = {}
         self._stores: list[str] = []
-        self.size, self.shortened = 0, False
+        self.size = 0
+        self.shortened = False
 
     def _share(self, value: Any) -> int:
-        if (text := _encode(value)) not in self._shared:
+        text = _encode(value)
+        if text not in self._shared:
             self._shared[text] = len(self._shared)
             self.size += len(text) + 1
         return self._shared[text]
@@ -90,7 +94,8 @@ class _Packer:
         return [self._share([self._clip(name), self._clip(value)]) for name, value in kept]
 
     def step(self, jobs: Jobs) -> int:
-        if (key := tuple(jobs.runs)) not in self._steps:
+        key = tuple(jobs.runs)
+        if key not in self._steps:
             lists = zip(("details", "parameters", "inputs"), map(self._rows, jobs.rows), strict=True)
             heading = self._share([self._clip(text) for text in key[0].kind])
             self._steps[key] = self._share({"heading": heading, "jobs": len(key), **dict(lists)})
@@ -118,7 +123,8 @@ class _Packer:
         return found
 
     def _images(self, facts: StoreFacts) -> list[tuple[str, int]]:
-        pictured, found = self._gallery.of.get(facts, {}), []
+        pictured = self._gallery.of.get(facts, {})
+        found = []
         for part in facts.parts:
             if part.node.image is None and (self._limits.maps or part.node.path in pictured):
                 steps = self._first(part.steps) if part.node.role == "image" else []
@@ -133,7 +139,9 @@ class _Packer:
         return found
 
     def add(self, facts: StoreFacts, problems: list[str]) -> None:
-        limits, roots, notes = self._limits, facts.roots, []
+        limits = self._limits
+        roots = facts.roots
+        notes = []
         if roots:
             notes.append("Its source lies in BIOMERO's storage, and was not checked for this report.")
         if facts.plate and not limits.maps:
@@ -142,7 +150,8 @@ class _Packer:
         paragraph = methods(facts.runs) if facts.runs and not earlier else ""
         self.shortened |= bool(earlier) or not limits.maps
         # A staged link leads into a work folder, which may be gone when someone reads the page.
-        staged, name = Path(facts.outcome.path) != facts.root, shown(facts.outcome.path, self._folder)
+        staged = Path(facts.outcome.path) != facts.root
+        name = shown(facts.outcome.path, self._folder)
         last = (jobs for jobs in reversed(facts.history) if facts.makers and facts.makers[-1] in jobs.runs)
         labels = {label_name(part.node) for part in facts.parts if part.node.role == "label"}
         entry = {
@@ -165,11 +174,13 @@ class _Packer:
             "maker": next(map(self.step, last), None),
             "methods": self._share(paragraph if len(paragraph) <= 10 * limits.characters else ""),
         }
-        self._stores.append(text := _encode(entry))
+        text = _encode(entry)
+        self._stores.append(text)
         self.size += len(text) + 1
 
     def json(self, steps: list[int]) -> Markup:
-        stores, shared = ",".join(self._stores), ",".join(self._shared)
+        stores = ",".join(self._stores)
+        shared = ",".join(self._shared)
         return Markup(f'{{"stores":[{stores}],"steps":{steps},"shared":[{shared}]}}')
 
 

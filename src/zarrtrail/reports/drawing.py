@@ -72,33 +72,41 @@ def _column(vertices: list[Vertex]) -> list[Card]:
 
 
 def _label(card: Card, names: dict[Vertex, str], troubled: set[int]) -> None:
-    first, count = card.members[0], len(card.members)
+    first = card.members[0]
+    count = len(card.members)
     steps = list(dict.fromkeys(title for vertex in card.members for title in vertex.steps))
     card.steps = steps if len(steps) <= 2 else [f"{len(steps)} steps"]
     card.changed = {title for vertex in card.members for title, changed in vertex.steps.items() if changed}
     card.changed |= set(card.steps) if card.changed and len(steps) > 2 else set()
     plural = "stores" if first.store is not None else "files" if first.kind == "file" else "inputs"
-    card.title, card.style = names[first] if count == 1 else f"{count:,} {plural}", first.kind
+    card.title = names[first] if count == 1 else f"{count:,} {plural}"
+    card.style = first.kind
     card.lines = _LINES[first.kind]
     if steps and first.kind in ("input", "absent"):
         card.lines = ("intermediate", card.lines[1])
-    if sources := list({source: None for vertex in card.members for source in vertex.sources}):
+    sources = list({source: None for vertex in card.members for source in vertex.sources})
+    if sources:
         where = names[sources[0]] if len(sources) == 1 else f"{len(sources):,} sources"
         pinned = "a pin of " if all(source.only_pinned for source in sources) else ""
         card.lines = ("shallow; pixels are in", pinned + where)
-    if affected := sum(vertex.store in troubled for vertex in card.members):
+    affected = sum(vertex.store in troubled for vertex in card.members)
+    if affected:
         card.style += " troubled"
         card.title = f"⚠ {card.title}" if count == 1 else f"⚠ {affected:,} of {card.title}"
 
 
 def _curve(kind: str, source: Card, target: Card) -> str:
     if kind == "made":
-        x, y, level = source.x + CARD_WIDTH, source.y + CARD_HEIGHT // 2, target.y + CARD_HEIGHT // 2
+        x = source.x + CARD_WIDTH
+        y = source.y + CARD_HEIGHT // 2
+        level = target.y + CARD_HEIGHT // 2
         bend = target.x - STEP_WIDTH - 22
         return f"M{x},{y} C{x + 16},{y} {bend - 16},{level} {bend},{level} H{target.x - 2}"
-    x, y = source.x + CARD_WIDTH // 2, source.y + CARD_HEIGHT
+    x = source.x + CARD_WIDTH // 2
+    y = source.y + CARD_HEIGHT
     # Through the gaps between rows and columns: a line behind a card would seem to end there.
-    to_x, gap = target.x + CARD_WIDTH // 2 + 30, (_ROW - CARD_HEIGHT) // 2
+    to_x = target.x + CARD_WIDTH // 2 + 30
+    gap = (_ROW - CARD_HEIGHT) // 2
     if target.y == source.y + _ROW:
         return f"M{x},{y} v{gap} H{to_x} V{target.y - 2}"
     below = target.y + CARD_HEIGHT
@@ -119,7 +127,8 @@ def _align_first_column(cards: list[Card], card_of: dict[Vertex, Card]) -> None:
 
 
 def draw_lineage(lineage: Lineage, stores: Sequence[StoreFacts], troubled: set[int]) -> Drawing:
-    vertices, columns = trace(lineage, stores), defaultdict(list)
+    vertices = trace(lineage, stores)
+    columns = defaultdict(list)
     for vertex in vertices:
         columns[vertex.depth].append(vertex)
     # A step whose inputs are unknown stands left of the first column.
@@ -135,7 +144,8 @@ def draw_lineage(lineage: Lineage, stores: Sequence[StoreFacts], troubled: set[i
     for number in sorted(columns):
         free = _MARGIN
         for card in sorted(_column(columns[number]), key=lane):
-            card.x, card.y = _MARGIN + indent + number * _COLUMN, max(free, lane(card))
+            card.x = _MARGIN + indent + number * _COLUMN
+            card.y = max(free, lane(card))
             free = card.y + _ROW
             _label(card, names, troubled)
             card_of |= dict.fromkeys(card.members, card)

@@ -142,7 +142,8 @@ class _Reader:
         return facts
 
     def _read_store(self, facts: StoreFacts, shallow: ShallowStore) -> None:
-        store, nodes = shallow.hierarchy, []
+        store = shallow.hierarchy
+        nodes = []
         with _noting_failure(facts):
             if not store.sidecar and is_shallow(store.root):
                 needs = foreign_needs(store.root)  # only its sources could say what it holds
@@ -150,7 +151,8 @@ class _Reader:
                     raise DataError(f"it has lost {names.SHALLOW}, which an exact restore needs")
                 facts.needs = needs
             else:
-                nodes, facts.needs = discover(store), shallow.needs()
+                nodes = discover(store)
+                facts.needs = shallow.needs()
             facts.problems += damage(shallow, nodes)
         with _noting_failure(facts):
             facts.runs = [
@@ -160,10 +162,8 @@ class _Reader:
             ]
             on_root = map(RecordedStep, node_steps(store, "."))
             facts.history = fold(facts.runs, apart={step.execution for step in on_root if not step.scope})
-        facts.parts, facts.plate = (
-            images.read_parts(store, nodes, facts.runs),
-            images.read_plate(store, nodes),
-        )
+        facts.parts = images.read_parts(store, nodes, facts.runs)
+        facts.plate = images.read_plate(store, nodes)
 
 
 def _copied_from(facts: StoreFacts) -> str | None:
@@ -181,14 +181,16 @@ def gather(
     paths: Sequence[Path], loose: Sequence[RecordedStep], workers: Workers
 ) -> tuple[list[StoreFacts], Lineage]:
     """`loose` are the steps that no store holds."""
-    reader, stores = _Reader(workers), []
+    reader = _Reader(workers)
+    stores = []
     with progress.task("Reading for the report", len(paths), "stores") as task:
         for path in paths:
             stores.append(reader.read(path))
             task.done += 1
     histories: dict[str, Sequence[RecordedStep]] = {}
     for facts in stores:
-        if original := _copied_from(facts):
+        original = _copied_from(facts)
+        if original:
             histories.setdefault(original, facts.runs)
         histories[str(facts.root)] = () if original else facts.runs
     lineage = Lineage(histories, loose)

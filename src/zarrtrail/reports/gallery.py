@@ -56,8 +56,10 @@ def _queue(stores: Sequence[StoreFacts]) -> list[tuple[StoreFacts, ShownNode, bo
 
 def draw_gallery(stores: Sequence[StoreFacts], workers: Workers) -> Gallery:
     """An image that cannot be read becomes a problem of its store."""
-    gallery, queue = Gallery(), _queue(stores)
-    painter, opened = Painter(320 if len(queue) <= _MOST_LARGE else 160), dict[StoreFacts, ShallowStore]()
+    gallery = Gallery()
+    queue = _queue(stores)
+    painter = Painter(320 if len(queue) <= _MOST_LARGE else 160)
+    opened = dict[StoreFacts, ShallowStore]()
     chosen = queue[:MOST_THUMBNAILS]
     last = {facts: part for facts, part, _ in chosen}
     for facts, part, wanted in chosen:

@@ -45,7 +45,8 @@ class Plate(NamedTuple):
 
 def read_parts(store: Hierarchy, nodes: Sequence[Node], history: Sequence[RecordedStep]) -> list[ShownNode]:
     """`history` holds each run once, and stands in for the copy that a node has of it."""
-    runs, parts = {step.execution: step for step in history}, {}
+    runs = {step.execution: step for step in history}
+    parts = {}
     for node in nodes:
         parts[node.path] = part = ShownNode(node, [])
         for own in map(RecordedStep, node_steps(store, node.path) if runs else ()):
@@ -64,7 +65,8 @@ def judge(parts: Sequence[ShownNode], makers: Collection[RecordedStep], statuses
     scopes = {step.scope or "." for step in makers if step.effects}
     images = [part for part in parts if part.node.role == "image"]
     for label in (part for part in parts if part.node.role == "label"):
-        if own := [effect for step, effect in label.steps if step in makers]:
+        own = [effect for step, effect in label.steps if step in makers]
+        if own:
             is_first = label.steps[0][0] in makers and not own[0].startswith("changed")
             label.state = "new" if is_first else "changed"
         else:

@@ -62,9 +62,11 @@ def work_done(
         for step in stores[number].runs:
             held.setdefault(step.execution, (step, number))
     held |= {step.execution: (step, number) for number in order for step in stores[number].makers}
-    holder, found = dict(held.values()), []
+    holder = dict(held.values())
+    found = []
     for jobs in fold([*holder, *(step for step in loose if step.execution not in held)]):
-        found.append(work := Work(jobs))
+        work = Work(jobs)
+        found.append(work)
         for step in jobs.runs:
             if step in holder:
                 work.add(step, holder[step], stores[holder[step]])

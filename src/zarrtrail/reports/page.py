@@ -67,7 +67,9 @@ def _environment(folder: Path) -> Environment:
 
 def render_page(run: PageFacts) -> str:
     """The page's HTML."""
-    summary, stores, gallery = run.summary, run.stores, run.gallery
+    summary = run.summary
+    stores = run.stores
+    gallery = run.gallery
     troubled = {number for number, found in enumerate(run.problems) if found}
     order = sorted(range(len(stores)), key=lambda number: run.lineage.places[str(stores[number].root)].depth)
     work = overview.work_done(stores, order, run.loose)
@@ -93,7 +95,7 @@ def render_page(run: PageFacts) -> str:
             listed=len(listed),
             bars=overview.bars([stores[number] for number in order]),
             graph=drawing.draw_lineage(run.lineage, stores, troubled),
-            effects=effects,
+            wording=effects,
             geometry=drawing,
             details=details.pack(stores, run.problems, listed, gallery, run.folder),
             style=_asset("page.css"),

@@ -43,12 +43,16 @@ def _in_order(transformations: list[Json]) -> Iterator[Json]:
 
 def _axes(store: Hierarchy, node: Node) -> dict[str, _Axis]:
     """The transformations of level 0 apply first, then those that all levels share."""
-    multiscale, found = ngff_in(store.attributes(node.path))["multiscales"][0], {}
+    multiscale = ngff_in(store.attributes(node.path))["multiscales"][0]
+    found = {}
     steps = list(_in_order([*node.transformations, *(multiscale.get("coordinateTransformations") or [])]))
-    if other := {step["type"] for step in steps} - {"identity", "scale", "translation"}:
+    other = {step["type"] for step in steps} - {"identity", "scale", "translation"}
+    if other:
         raise UnsupportedError(f"a transformation of the type {min(other)} cannot be applied")
     for letter, size in sizes(store, node).items():
-        axis, scale, shift = node.axes.position[letter], 1.0, 0.0
+        axis = node.axes.position[letter]
+        scale = 1.0
+        shift = 0.0
         for step in steps:
             if step["type"] == "scale":
                 scale, shift = scale * step["scale"][axis], shift * step["scale"][axis]
@@ -98,7 +102,8 @@ def place(store: Hierarchy, label: Node, image: Node) -> Placement:
     if not {"y", "x"} <= label.axes.position.keys():
         raise UnsupportedError("it has no Y and X axes")
     try:
-        ours, theirs = _axes(store, label), _axes(store, image)
+        ours = _axes(store, label)
+        theirs = _axes(store, image)
         # Unless it is told a pixel size, ome-zarr writes a scale of 1, whatever the label was computed from.
         if all(axis[1:3] == (1, 0) for axis in ours.values()) and (spans := _as_a_level(ours, theirs)):
             width = theirs["x"].size

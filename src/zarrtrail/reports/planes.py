@@ -34,7 +34,8 @@ class Plane(NamedTuple):
 def _box(node: Node, layout: Layout, view: View, channel: int) -> Box:
     box = [range(1)] * len(layout.shape)
     for letter, axis in node.axes.position.items():
-        size, (start, end) = layout.shape[axis], view.get(letter, (0.5, 0.5) if letter == "z" else (0, 0))
+        size = layout.shape[axis]
+        (start, end) = view.get(letter, (0.5, 0.5) if letter == "z" else (0, 0))
         first = channel if letter == "c" else min(max(0, math.floor(start * size)), size - 1)
         box[axis] = range(first, max(first + 1, min(size, math.ceil(end * size))))
     return tuple(box)
@@ -67,7 +68,8 @@ def choose_plane(
 
 def stored(store: ShallowStore, plane: Plane) -> StoredArray:
     """The store's own array, or the source of a dropped one, which is judged by its size and not hashed."""
-    if dropped := store.hierarchy.dropped.get(plane.array):
+    dropped = store.hierarchy.dropped.get(plane.array)
+    if dropped:
         array = store.locator.find(dropped, store.locator.looks_intact).array
     else:
         array = list_array(store.hierarchy.tree, plane.array)
@@ -81,7 +83,8 @@ def sample(array: StoredArray, node: Node, box: Box, view: View, size: tuple[int
     values = read_box(ChunkReader(array), box).transpose(node.axes.walk)
     values = values.reshape(values.shape[-2:])
     for turn, (letter, count) in enumerate(zip("yx", size, strict=True)):
-        axis, (start, end) = node.axes.position[letter], view[letter]
+        axis = node.axes.position[letter]
+        (start, end) = view[letter]
         at = (start + (np.arange(count) + 0.5) / count * (end - start)) * array.layout.shape[axis]
         values = values.take(at.astype(int) - box[axis].start, turn, mode="clip")
         values.swapaxes(0, turn)[(at < 0) | (at >= array.layout.shape[axis])] = 0

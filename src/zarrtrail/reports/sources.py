@@ -29,7 +29,8 @@ def missing_sources(stores: Sequence[StoreFacts], folder: Path) -> dict[str, lis
         names = [shown(facts.outcome.path, folder) for facts in needing]
         listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
         who = "its pixels are" if len(names) == 1 else f"the pixels of {len(names):,} stores ({listed}) are"
-        where, relink = shown(source, folder), shlex.quote(os.path.commonpath([f.root for f in needing]))
+        where = shown(source, folder)
+        relink = shlex.quote(os.path.commonpath([f.root for f in needing]))
         if any(need.pinned for need in needing[0].needs if need.source == source):
             what = f"in pins in {where}, which are missing or have changed. If the pinned stores have moved"
         else:

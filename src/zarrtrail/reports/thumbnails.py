@@ -41,7 +41,8 @@ def label_name(label: Node) -> str:
 
 
 def _data_uri(picture: Image.Image, kind: str, **options: Any) -> str:
-    picture.save(encoded := io.BytesIO(), kind, **options)
+    encoded = io.BytesIO()
+    picture.save(encoded, kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
@@ -49,7 +50,8 @@ def _brightness(values: Pixels, channel: Channel) -> Pixels:
     """From 0 to 1, at half the size: averaging four samples a pixel keeps noise down."""
     with np.errstate(all="ignore"):
         values = values.real.astype("float32")
-        if not (window := channel.window):
+        window = channel.window
+        if not window:
             finite = values[np.isfinite(values)]
             ranked = np.sort(finite[:: 1 + finite.size // 10_000 * 2]) if finite.size else [0]
             window = ranked[len(ranked) // 200], ranked[-1 - len(ranked) // 500]
@@ -80,13 +82,17 @@ class Painter:
     """Draws thumbnails whose longer side is `edge`. Pixels that several stores share are drawn once."""
 
     def __init__(self, edge: int) -> None:
-        self._edge, self.decoded = edge, 0
+        self._edge = edge
+        self.decoded = 0
         self._drawn: dict[Hashable, str] = {}
 
     def draw(self, store: ShallowStore, image: Node, labels: Sequence[Node]) -> Thumbnail:
         """Raises UnsupportedError or SourceError, with the reason, if the image cannot be drawn."""
-        hierarchy, remarks, placed = store.hierarchy, [], {}
-        ngff, size = ngff_in(hierarchy.attributes(image.path)), sizes(hierarchy, image)
+        hierarchy = store.hierarchy
+        remarks = []
+        placed = {}
+        ngff = ngff_in(hierarchy.attributes(image.path))
+        size = sizes(hierarchy, image)
         if not {"y", "x"} <= size.keys():
             raise UnsupportedError("it has no Y and X axes")
         if not all(size.values()):
@@ -99,7 +105,8 @@ class Painter:
         view: dict[str, Extent] = {}
         caption = [] if image.path == "." else [f"Image {image.path}"]
         for letter, word in _POSITIONS.items():
-            if count := size.get(letter):
+            count = size.get(letter)
+            if count:
                 at = _position(letter, count, default_index(ngff, letter, count), list(placed.values()))
                 view[letter] = ((at + 0.5) / count,) * 2
                 caption += [f"{word} {at + 1} of {count}"] if count > 1 else []
@@ -109,14 +116,16 @@ class Painter:
         # Where no level is small enough to read whole, the picture shows the centre.
         for zoom in range(1, 17):
             view["y"] = view["x"] = (0.5 - 0.5**zoom, 0.5 + 0.5**zoom)
-            if plane := planes.choose_plane(hierarchy, image, view, [c.number for c in channels], self._edge):
+            plane = planes.choose_plane(hierarchy, image, view, [c.number for c in channels], self._edge)
+            if plane:
                 break
         else:
             raise UnsupportedError("its chunks are too large to read for a preview")
         caption += ["centre only"] if zoom > 1 else []
         ratio = size["y"] / size["x"] * pixel_aspect(hierarchy, image)
         shape = max(1, round(self._edge * min(1, ratio))), max(1, round(self._edge / max(1, ratio)))
-        uri, outlines = self._picture(store, image, plane, view, channels, shape), list[Outline]()
+        uri = self._picture(store, image, plane, view, channels, shape)
+        outlines = list[Outline]()
         for number, placement in placed.items():
             name = label_name(labels[number])
             try:
@@ -143,7 +152,8 @@ class Painter:
         shape: tuple[int, int],
     ) -> str:
         array = planes.stored(store, plane)
-        if (key := (array.fingerprint, plane.boxes, shape, *channels)) not in self._drawn:
+        key = (array.fingerprint, plane.boxes, shape, *channels)
+        if key not in self._drawn:
             self.decoded += planes.cost(array.layout, plane.boxes)
             samples = (
                 planes.sample(array, image, box, view, (2 * shape[0], 2 * shape[1])) for box in plane.boxes
@@ -171,10 +181,12 @@ class Painter:
                 raise UnsupportedError(
                     f"it does not reach this {_POSITIONS.get(letter, 'part of the image')}"
                 )
-        if not (plane := planes.choose_plane(store.hierarchy, label, view, [0], self._edge)):
+        plane = planes.choose_plane(store.hierarchy, label, view, [0], self._edge)
+        if not plane:
             raise UnsupportedError("it has no level that is small enough to read for a preview")
         array = planes.stored(store, plane)
-        if (key := (array.fingerprint, plane.boxes, shape, colour, *view.values())) not in self._drawn:
+        key = (array.fingerprint, plane.boxes, shape, colour, *view.values())
+        if key not in self._drawn:
             self.decoded += planes.cost(array.layout, plane.boxes)
             self._drawn[key] = _border(planes.sample(array, label, plane.boxes[0], view, shape), colour)
         return self._drawn[key]

@@ -57,7 +57,9 @@ def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
 
     for number, facts in enumerate(stores):
         vertex = at[str(facts.root)]
-        vertex.location, vertex.kind, vertex.store = facts.outcome.path, facts.form, number
+        vertex.location = facts.outcome.path
+        vertex.kind = facts.form
+        vertex.store = number
         if len(vertex.steps) == 1 and facts.effects[0] in OTHER_PIXELS:
             vertex.steps = dict.fromkeys(vertex.steps, True)
         if not vertex.parents:  # it was normalized, but its step was not recorded

@@ -48,7 +48,8 @@ def write_reports(
     facts, lineage = gather(stores, loose, workers)
     for store, outcome in zip(facts, with_links_counted(store.outcome for store in facts), strict=True):
         store.outcome = outcome
-    gallery, missing = draw_gallery(facts, workers), missing_sources(facts, folder)
+    gallery = draw_gallery(facts, workers)
+    missing = missing_sources(facts, folder)
     found = [
         *problems,
         *(Problem(path=needing[0].outcome.path, message=message) for message, needing in missing.items()),

@@ -36,7 +36,8 @@ class Dag:
     def briefings(self, *, saves_space: bool) -> Iterator[tuple[JobFacts, Briefing]]:
         """Without `saves_space`, no job needs to know what lies upstream of it."""
         places = self._places
-        made_below, edited_below = _by_folder(places.made), _by_folder(places.edited)
+        made_below = _by_folder(places.made)
+        edited_below = _by_folder(places.edited)
         naming = Counter((job.rule, place) for job in self._jobs for place in places.named(job))
         reading = Counter((job.rule, file.path) for job in self._jobs for file in job.inputs)
         upstream = self._upstream_places() if saves_space else {}

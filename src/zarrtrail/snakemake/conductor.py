@@ -148,7 +148,8 @@ class Conductor:
 
     def _untracked(self, run: Run) -> list[Problem]:
         """A problem for each rule whose jobs finished untracked. A tracked job removes its briefing."""
-        left, named = run.unfinished(), self._places.named
+        left = run.unfinished()
+        named = self._places.named
         late = (
             facts.rule for _, facts in self._finished() if facts.rule not in self._tracked and named(facts)
         )

@@ -44,7 +44,8 @@ _INLINE_CONFIG_BYTES = 600
 def _software(job: JobFacts, settings: StepSettings, how: Execution) -> Software:
     if not (settings.software or settings.version):
         return Software(name="snakemake", version=how.snakemake_version, entry_point=f"rule {job.rule}")
-    name, environment = settings.software or job.rule, environment_of(how)
+    name = settings.software or job.rule
+    environment = environment_of(how)
     version = settings.version or (environment.version(name) if environment else None)
     if not version:
         logger.warning("the version of %s is unknown; set zarrtrail.steps.%s.version", name, job.rule)
@@ -66,10 +67,8 @@ def _reference(code: Code, name: str, workdir: Path) -> DataReference:
 def _environments(how: Execution, cache: Cache, workdir: Path) -> Iterator[DataReference]:
     if how.container:
         # The digest that the rule asks for, or else the checksum of the image file that really runs.
-        pinned, image = (
-            re.search(r"@(sha256:[0-9a-f]{64})$", how.container),
-            workdir / (how.container_file or ""),
-        )
+        pinned = re.search(r"@(sha256:[0-9a-f]{64})$", how.container)
+        image = workdir / (how.container_file or "")
         digest = pinned[1] if pinned else cache.reference(image).checksum if image.is_file() else None
         yield _reference(Code(how.container), "container", workdir).model_copy(update={"checksum": digest})
     if how.conda_address:
@@ -94,7 +93,8 @@ def _git_state(snakefile: str) -> Json | None:
         return subprocess.run(command, capture_output=True, check=True, errors="replace").stdout.strip()
 
     with suppress(OSError, subprocess.CalledProcessError):
-        commit, tracked = git("rev-parse", "HEAD"), git("ls-files", "--", os.path.basename(snakefile))
+        commit = git("rev-parse", "HEAD")
+        tracked = git("ls-files", "--", os.path.basename(snakefile))
         return {"commit": commit, "dirty": not tracked or bool(git("status", "--porcelain", "-uno"))}
     return None
 

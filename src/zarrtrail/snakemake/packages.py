@@ -95,9 +95,11 @@ def _python_in(script: Code) -> list[bytes | str]:
 
 def imported_packages(how: Execution, scripts: Iterable[Code]) -> dict[str, str]:
     """Also the programs that a command starts, if they are named like their package."""
-    if not (environment := environment_of(how)):
+    environment = environment_of(how)
+    if not environment:
         return {}
-    modules, named = set(how.modules), set(_PROGRAM.findall(how.command or ""))
+    modules = set(how.modules)
+    named = set(_PROGRAM.findall(how.command or ""))
     for script in scripts:
         for text in _python_in(script):
             modules.update(_imports(text, Path(script.location).parent, set()))

@@ -131,7 +131,8 @@ class Scoping:
                     self._fetched[scope.root] = uri
 
     def _add_declared(self) -> None:
-        job, key = self._job, f"wrong config: zarrtrail.steps.{self._job.rule}"
+        job = self._job
+        key = f"wrong config: zarrtrail.steps.{self._job.rule}"
         for spelled in job.declared(self._settings.in_place):
             scopes = self._scopes_at(self._resolve(spelled))
             if not scopes:

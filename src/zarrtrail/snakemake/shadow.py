@@ -20,7 +20,8 @@ def refresh_shadow(depth: str | None, workdir: Path, inputs: Iterable[str], open
                 shutil.copytree(store, shadowed, copy_function=os.symlink)
     elif depth == "copy-minimal":
         for spelled in inputs:
-            original, copy = real(workdir / spelled), _in_shadow(spelled)
+            original = real(workdir / spelled)
+            copy = _in_shadow(spelled)
             if copy and is_in_any(original, opened):
                 copy.unlink()
                 shutil.copy(original, copy)

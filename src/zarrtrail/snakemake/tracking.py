@@ -81,7 +81,8 @@ def _as_job(call: Call, workspace: Workspace) -> tuple[Job, Project]:
     run = workspace.runs.of(call.facts)
     briefing = run.briefing(call.facts)
     own = Places([call.facts], workspace.settings, workspace.workdir.path)
-    made, edited = [*briefing.made, *map(str, own.made)], [*briefing.edited, *map(str, own.edited)]
+    made = [*briefing.made, *map(str, own.made)]
+    edited = [*briefing.edited, *map(str, own.edited)]
     project = workspace.project(run, made, edited)
     return _job(call, briefing, own, workspace, project), project
 
@@ -141,7 +142,8 @@ def _behind_empty_inputs(briefing: Briefing, workspace: Workspace) -> set[Path]:
 def _refuse_foreign_shallow_inputs(scoping: Scoping, project: Project) -> None:
     for store, spelled in scoping.spellings.items():
         if is_shallow(store) and project.is_foreign(store):
-            quoted, full = shlex.quote(str(store)), shlex.quote(store.with_suffix(".full.zarr").name)
+            quoted = shlex.quote(str(store))
+            full = shlex.quote(store.with_suffix(".full.zarr").name)
             raise RefusedError(
                 f"the input {spelled} is shallow, and is not this workflow's to change. "
                 f"Run `zarrtrail restore {quoted}`, or add `-o {full}` and use that copy"

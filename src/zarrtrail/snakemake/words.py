@@ -48,7 +48,8 @@ def _pieces(text: str, depth: int) -> Iterator[str]:
     yield from _SEPARATORS.split(text)
     with suppress(ValueError):  # not every text has its quotes in pairs
         shell = shlex.shlex(text, posix=True, punctuation_chars=True)
-        shell.whitespace_split, shell.commenters = True, ""
+        shell.whitespace_split = True
+        shell.commenters = ""
         for word in list(shell):
             yield word
             yield word.partition("=")[2]

@@ -24,7 +24,9 @@ logger = logging.getLogger(__name__)
 
 def after_change(visit: Visit, watch: Watch) -> None:
     """Record the step in a store that changed during the job, or else report the change."""
-    project, presence, root = visit.project, watch.presence, watch.use.scope.root
+    project = visit.project
+    presence = watch.presence
+    root = watch.use.scope.root
     project.runs.forget_seen(root)
     may_be_its_work = watch.is_listed and not project.is_foreign(root)
     is_writer = watch.use.writes or (may_be_its_work and _left_only_empty_files(visit))
@@ -50,7 +52,9 @@ def _left_only_empty_files(visit: Visit) -> bool:
 
 
 def _record(visit: Visit, watch: Watch) -> None:
-    job, project, scope = visit.job, visit.project, watch.use.scope
+    job = visit.job
+    project = visit.project
+    scope = watch.use.scope
     overlapped = watch.presence.met_writers
     if overlapped and project.run.mark("overlap", job.rule):
         logger.warning(
@@ -98,7 +102,8 @@ def _untouched_tallies(before: Hierarchy, after: Hierarchy, nodes: Sequence[Node
     statements = Statements(before, [node.path for node in nodes])
     found = {}
     for node in nodes:
-        statement, tally = statements.last(node.path), statements.tally(node.path)
+        statement = statements.last(node.path)
+        tally = statements.tally(node.path)
         if statement and tally and not statements.silent_above(statement, node.path):
             with suppress(DataError):
                 levels = (

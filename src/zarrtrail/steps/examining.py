@@ -85,9 +85,11 @@ def read_inputs(
     step: Step, inputs: StrPath | Iterable[StrPath], identifier: Identifier
 ) -> tuple[Step, list[StepInput]]:
     """The step with the inputs that are not stores, and the snapshots of those that are."""
-    stores, others = [], []
+    stores = []
+    others = []
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        if not (is_sealed(path := Path(given)) or (is_node(path) and may_hold_images(path))):
+        path = Path(given)
+        if not (is_sealed(path) or (is_node(path) and may_hold_images(path))):
             others.append(data_reference(given))
             continue
         try:

@@ -57,7 +57,8 @@ class Keeper:
         # A write through such a link would reach the pool, and a dropped chunk would read as zeros.
         linker = ledger.linker(store) if mode != "full" else None
         if linker:
-            mode, reason = "full", f"a symbolic link in {self.project.workdir.shown(linker)} leads into it"
+            mode = "full"
+            reason = f"a symbolic link in {self.project.workdir.shown(linker)} leads into it"
         return Request(
             mode,
             engine.keeping(store),
@@ -117,7 +118,9 @@ class Keeper:
         `at_end` says that this run has no job left. Without `may_stop_at_shared`, the store goes all the
         way or stays in use.
         """
-        ledger, runs, workdir = self.project.ledger, self.project.runs, self.project.workdir
+        ledger = self.project.ledger
+        runs = self.project.runs
+        workdir = self.project.workdir
         if not ledger.is_unsettled(store) or runs.has_users(store, certain=at_end):
             return
         with self.problems.guarded(store), workdir.lease("using", store, alone=True, wait=False) as is_unused:

@@ -29,7 +29,8 @@ _PLAIN_PATH = re.compile(r"[\w./@%+-]+")
 
 def _lacks_arrays(part: Path, store: Path) -> bool:
     """Whether a path in a shallow store is, holds or lies in something that was dropped or hidden."""
-    hierarchy, path = open_hierarchy(store), real(part)
+    hierarchy = open_hierarchy(store)
+    path = real(part)
     folders = [store / folder for folder in hierarchy.folders]
     is_hidden = path.name in names.METADATA and any(
         path.parent == store / group for group in hierarchy.hidden
@@ -95,7 +96,8 @@ def _keep_if_changed(copy: Path, fingerprint: str, beside: Path) -> bool:
     """What was written into an input's private copy is somebody's work, though it never reaches the input."""
     if not copy.exists() or Tree(copy).fingerprint() == fingerprint:
         return False
-    os.rename(copy, kept := beside.with_name(f"{beside.name}.zarrtrail-changed-{secrets.token_hex(4)}"))
+    kept = beside.with_name(f"{beside.name}.zarrtrail-changed-{secrets.token_hex(4)}")
+    os.rename(copy, kept)
     logger.warning(
         "the private copy of the input %s had changed, and is now %s. The input is as it was", beside, kept
     )
@@ -199,7 +201,8 @@ class PrivateInput:
         """A command that finds an input by itself gets it as it is. Read-only files do not stop root."""
         for store in _stores_at_rest(self._given):
             if is_shallow(store) or os.geteuid() == 0:
-                form, quoted = "shallow" if is_shallow(store) else "linked", shlex.quote(str(store))
+                form = "shallow" if is_shallow(store) else "linked"
+                quoted = shlex.quote(str(store))
                 raise RefusedError(
                     f"the input {quoted} is {form}. Pass {self._given} to the command as an argument, stage "
                     f"it as a symbolic link in the working folder, or run: zarrtrail restore {quoted}"

@@ -87,7 +87,8 @@ def _record(visit: Visit, product: Product, normalizer: Normalizer) -> Examinati
     if is_linked(root):  # the step has copied a linked store, with its read-only modes
         make_private(root, visit.keeper.workers)
     store = open_store(root)
-    examination, observed = None, Observed()
+    examination = None
+    observed = Observed()
     with suppress(DataError):  # normalizing says what is wrong with it
         examination = normalizer.examine(store, product.final.name)
         tallies = tallies_of(store, examination.nodes, visit.keeper.identifier)

@@ -29,9 +29,11 @@ def links_in(path: Path, *, hidden: bool = True) -> Iterator[Path]:
 
 def linked_stores(path: Path, *, hidden: bool = True) -> set[tuple[Path, Path]]:
     """Each other store that links at or below a path lead into, with the store or link that leads there."""
-    root, found = cache(root_of), set()
+    root = cache(root_of)
+    found = set()
     for link in links_in(path, hidden=hidden):
-        target, folder = real(link), real(link.parent)
+        target = real(link)
+        folder = real(link.parent)
         store = root(target if target.is_dir() else target.parent)
         if store and not folder.is_relative_to(store):
             found.add((store, root(folder) or folder / link.name))

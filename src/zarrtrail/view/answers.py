@@ -52,7 +52,8 @@ def page(title: str, body: str) -> str:
 
 def wanted_range(header: str, size: int) -> range | None:
     """The bytes that a Range header asks for. None if it is to be ignored, as several ranges are."""
-    if not (found := re.fullmatch(r"bytes=([0-9]{0,20})-([0-9]{0,20})", header.strip())):
+    found = re.fullmatch(r"bytes=([0-9]{0,20})-([0-9]{0,20})", header.strip())
+    if not found:
         return None
     first, last = found.groups()
     if not first:
@@ -71,14 +72,16 @@ class Handler(BaseHTTPRequestHandler):
     timeout = 300
 
     def __init__(self, site: Site, *arguments: Any) -> None:
-        self._site, self._answered = site, False
+        self._site = site
+        self._answered = False
         super().__init__(*arguments)
 
     def log_message(self, *_: Any) -> None:
         """A log of requests would hold the token."""
 
     def do_GET(self) -> None:
-        self._answered, self._cors = False, {}
+        self._answered = False
+        self._cors = {}
         if "Content-Length" in self.headers or "Transfer-Encoding" in self.headers:
             self.close_connection = True  # its body is never read
         token, _, rest = self.path.partition("?")[0].removeprefix("/").partition("/")
@@ -130,7 +133,8 @@ class Handler(BaseHTTPRequestHandler):
         if "If-None-Match" in self.headers and matches("If-None-Match"):
             return self._send(HTTPStatus.NOT_MODIFIED, headers, None)
         is_current = self.headers.get("If-Range", tag) == tag
-        status, span = HTTPStatus.OK, range(file.size)
+        status = HTTPStatus.OK
+        span = range(file.size)
         if is_current and (part := wanted_range(self.headers.get("Range", ""), file.size)) is not None:
             if not part:
                 headers["Content-Range"] = f"bytes */{file.size}"

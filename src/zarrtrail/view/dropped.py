@@ -41,7 +41,8 @@ class Checked:
     unread: dict[str, str] = field(default_factory=dict)
 
     def holds(self, key: str) -> bool:
-        if expected := self.unread.get(key):
+        expected = self.unread.get(key)
+        if expected:
             if blake3(self.array.blocks(key)) != expected:
                 return False
             self.unread.pop(key, None)
@@ -85,10 +86,14 @@ class DroppedChunks:
         shards: RecentShards,
         turns: FileLocks,
     ) -> None:
-        self._where, self._layout, self._check, self._shards = where, layout, check, shards
+        self._where = where
+        self._layout = layout
+        self._check = check
+        self._shards = shards
         self._extent: Box = tuple(map(range, layout.shape))
         self._checked: Checked | None = None
-        self._checking, self._turns = threading.Lock(), turns
+        self._checking = threading.Lock()
+        self._turns = turns
 
     def _source(self, stale: Checked | None = None, failures: int = 0) -> Checked:
         with self._checking:
@@ -103,7 +108,8 @@ class DroppedChunks:
         return key in source.array.chunks or not source.same_bytes
 
     def keys(self) -> Iterable[str]:
-        if (source := self._source()).same_bytes:
+        source = self._source()
+        if source.same_bytes:
             return source.array.chunks
         return map(self._layout.key, cells(self._extent, self._layout.file_shape))
 
@@ -118,13 +124,15 @@ class DroppedChunks:
         def opened(source: Checked) -> FullFile | None:
             if not source.same_bytes:
                 return self._transcoded(source, key, version)
-            if not (info := source.array.chunks.get(key)):
+            info = source.array.chunks.get(key)
+            if not info:
                 return None
             return FullFile(info.size, version, lambda part: self._using(key, lambda now: copied(now, part)))
 
         if not self._layout.reads(key):
             return None
-        if data := self._source().read_and_check(key):
+        data = self._source().read_and_check(key)
+        if data:
             return FullFile(len(data), version, data.__getitem__)
         return self._using(key, opened)
 
@@ -157,7 +165,8 @@ class DroppedChunks:
     def _transcoded(self, source: Checked, key: str, version: object) -> FullFile:
         with self._turns.at(self._where + key):
             # By source, so that what was encoded from one that changed meanwhile is never used again.
-            if (content := self._shards.get((source, key))) is None:
+            content = self._shards.get((source, key))
+            if content is None:
                 content = encode_file(source.array, self._layout, self._box(key))
                 if self._layout.file_shape != self._layout.chunk_shape:
                     self._shards.add((source, key), content)

@@ -25,7 +25,8 @@ from zarrtrail.view.transcoding import RecentShards
 
 def _is_hidden(path: str) -> bool:
     """Whether a path is left out, as a sidecar is. Consolidated metadata describes the shallow store."""
-    top, name = path.partition("/")[0], split(path)[1]
+    top = path.partition("/")[0]
+    name = split(path)[1]
     outside = not {"", ".", ".."}.isdisjoint(path.split("/"))
     return outside or name in names.CONSOLIDATED or top in names.SIDECARS or top.startswith(".zarrtrail")
 
@@ -35,10 +36,14 @@ class FullFiles:
 
     def __init__(self, root: Path, search: Sequence[Path], roots: Roots) -> None:
         # The reader brings the threads, and a pool of ours would not survive its fork.
-        self._identifier, self._search, self._roots = Identifier(Workers(1)), search, roots
+        self._identifier = Identifier(Workers(1))
+        self._search = search
+        self._roots = roots
         self._shallow = ShallowStore.open(root, self._identifier, search, roots, adopt)
-        self.store, self.warnings = self._shallow.hierarchy, self._shallow.warnings
-        self._shards, self._turns = RecentShards(), FileLocks()
+        self.store = self._shallow.hierarchy
+        self.warnings = self._shallow.warnings
+        self._shards = RecentShards()
+        self._turns = FileLocks()
         self._dropped: dict[str, DroppedChunks] = {}
         self._strays = set(self.store.sidecar.strays if self.store.sidecar else ())
 
@@ -46,7 +51,8 @@ class FullFiles:
         """Find an array's source. It is read now, unless its chunks can be checked one by one."""
         if failures:  # the old one remembers what it has listed
             self._shallow = ShallowStore(self.store, self._identifier, self._search, self._roots)
-        shallow, dropped = self._shallow, self.store.dropped[array]
+        shallow = self._shallow
+        dropped = self.store.dropped[array]
         if failures < 2 and dropped.source_digest and self.store.tree.has_file(names.CHUNKS):
             source = shallow.locator.find(dropped, shallow.locator.looks_intact).array
             digests = shallow.chunk_digests(dropped.source_digest, source.layout)
@@ -57,11 +63,9 @@ class FullFiles:
 
     def _chunks_of(self, array: str) -> DroppedChunks:
         if array not in self._dropped:
-            where, layout, check = (
-                self.store.tree.locate(array),
-                self.store.layout(array),
-                partial(self._check, array),
-            )
+            where = self.store.tree.locate(array)
+            layout = self.store.layout(array)
+            check = partial(self._check, array)
             self._dropped.setdefault(array, DroppedChunks(where, layout, check, self._shards, self._turns))
         return self._dropped[array]
 
@@ -97,11 +101,13 @@ class FullFiles:
         if split(path)[1] in names.METADATA:
             data = self._document(path) if self.store.has(path) else None
             return None if data is None else FullFile(len(data), data, data.__getitem__)
-        if array := self._dropped_around(path):
+        array = self._dropped_around(path)
+        if array:
             return self._chunks_of(array).open(
                 path[len(array) + 1 :], (self.store.dropped[array].digest, path)
             )
-        volume, where = self.store.tree.volume, self._on_disk(path)
+        volume = self.store.tree.volume
+        where = self._on_disk(path)
         try:
             info = volume.stat(where)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
@@ -117,7 +123,8 @@ class FullFiles:
         return FullFile(info.size, info[:3], read)
 
     def read(self, path: str, part: slice) -> bytes | None:
-        return file.read(part) if (file := self.open(path)) else None
+        file = self.open(path)
+        return file.read(part) if file else None
 
     def has(self, path: str) -> bool:
         if (
@@ -133,7 +140,8 @@ class FullFiles:
             return path == "."
         if path in self._recorded or not (array := self._dropped_around(path)):
             return path in self._recorded or self.store.tree.has_folder(path)
-        layout, key = self.store.layout(array), path[len(array) + 1 :]
+        layout = self.store.layout(array)
+        key = path[len(array) + 1 :]
         return any(layout.reads(key + "/0" * (more + 1)) for more in range(len(layout.shape)))
 
     def _document(self, path: str) -> bytes:
@@ -169,7 +177,8 @@ class FullFiles:
                 f"{tree.locate(path)} has lost its array since the store was opened; open it again"
             ) from None
         while path not in (array, "."):
-            link, (path, name) = tree.locate(path), split(path)
+            link = tree.locate(path)
+            (path, name) = split(path)
             if name in tree.folder(path).others or (os.path.islink(link) and not os.path.exists(link)):
                 raise RefusedError(f"{link} is a dangling link or no regular file, so it would read as empty")
 

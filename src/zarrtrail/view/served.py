@@ -21,7 +21,10 @@ class Served:
 
     def __init__(self, path: Path, search: Sequence[Path], roots: Roots) -> None:
         root, self._top = root_and_node(path)
-        self.path, self._root, self._search, self._roots = path, real(root), search, roots
+        self.path = path
+        self._root = real(root)
+        self._search = search
+        self._roots = roots
         self._opening = threading.Lock()
         self._opened: tuple[FileInfo, FullFiles] | None = None
         require_node(self.files().store, self._top)
@@ -36,7 +39,8 @@ class Served:
 
     def find(self, path: str) -> FullFile | list[str] | None:
         """A file, or the entries of a folder. Those that are folders end in a slash."""
-        files, inner = self.files(), self._top if path == "." else join(self._top, path)
+        files = self.files()
+        inner = self._top if path == "." else join(self._top, path)
         if files.leads_outside(inner):
             raise RefusedError(
                 f"{self._root / inner} lies behind a symbolic link that leads out of the store, so it is not "
@@ -52,7 +56,8 @@ def url_name(path: Path, taken: Container[str]) -> str:
     stem = re.sub(
         r"(\.zarr)?(\.zip|\.ozx)?$", "", os.path.basename(os.path.abspath(path)), flags=re.IGNORECASE
     )
-    name, number = f"{re.sub('[^A-Za-z0-9._-]', '_', stem).lstrip('.') or 'store'}.zarr", 1
+    name = f"{re.sub('[^A-Za-z0-9._-]', '_', stem).lstrip('.') or 'store'}.zarr"
+    number = 1
     unique = name
     while unique in taken:
         unique = f"{(number := number + 1)}-{name}"

@@ -27,7 +27,8 @@ class _Listener(ThreadingTCPServer):
     request_queue_size = 256
 
     def __init__(self, stores: dict[str, Served], port: int) -> None:
-        self.token, self.stores = secrets.token_hex(16), stores
+        self.token = secrets.token_hex(16)
+        self.stores = stores
         self.warn_once = lru_cache(maxsize=256)(partial(logger.warning, "%s"))
         self.connections: set[socket.socket] = set()
         super().__init__((_LOOPBACK, port), partial(Handler, self))

@@ -86,7 +86,8 @@ class Subset:
 
     def _below(self, folder: str) -> list[str]:
         for path, found in self.store.tree.walk(folder, follow_links=True):
-            if lost := found.others & found.links:
+            lost = found.others & found.links
+            if lost:
                 raise RefusedError(
                     f"{self.store.root / path / min(lost)} is a dangling link, so data is missing"
                 )
@@ -166,14 +167,17 @@ class Subset:
         """Replace a node's attributes by what `change` makes of them."""
         path = self.store.attributes_path(node)
         document = self.document(path) if path in self.paths else {}
-        if (changed := change(node, old := attributes_in(path, document))) != old:
+        old = attributes_in(path, document)
+        changed = change(node, old)
+        if changed != old:
             self.add(path, serialize_readable(with_attributes(path, document, changed)))
             if join(node, ".zgroup") in self.paths:  # perhaps beside v3 metadata, and they must agree
                 self.add(join(node, ".zattrs"), serialize_readable(changed))
 
     def consolidate(self) -> None:
         """Give back each consolidated copy that the store has, true to the files as they now are."""
-        tree, documents = self.store.tree, {}
+        tree = self.store.tree
+        documents = {}
         metadata = [path for path in self.paths if split(path)[1] in names.METADATA]
         groups = {node for node, _ in map(split, metadata) if not self.store.is_array(node)}
         copies = consolidated.find_copies(tree, groups)

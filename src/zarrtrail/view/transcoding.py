@@ -35,7 +35,9 @@ def _one_chunk(metadata: Json, shape: Shape, codecs: Any) -> Json:
 
 def encode_file(source: StoredArray, layout: Layout, box: Box) -> Spool:
     """The chunk or shard of `layout` that holds `box`. A shard is made chunk by chunk, to bound memory."""
-    reader, file, shape = ChunkReader(source), Spool(), layout.chunk_shape
+    reader = ChunkReader(source)
+    file = Spool()
+    shape = layout.chunk_shape
     if layout.file_shape == shape:
         file.append(_encode(layout.metadata, read_box(reader, box)))
         return file
@@ -45,11 +47,13 @@ def encode_file(source: StoredArray, layout: Layout, box: Box) -> Spool:
     of_chunk = _one_chunk(layout.metadata, shape, settings["codecs"])
     of_index = _one_chunk(layout.metadata, index.shape, settings["index_codecs"])
     of_index |= {"data_type": "uint64", "fill_value": ABSENT}
-    if index_first := settings.get("index_location") == "start":
+    index_first = settings.get("index_location") == "start"
+    if index_first:
         file.append(_encode(of_index, index))
     block = covering_block(layout, shape, source.layout, memory_budget() // 16)
     for part in (overlap(box, position, block) for position in cells(box, block)):
-        values, origin = read_box(reader, part), tuple(span.start for span in part)
+        values = read_box(reader, part)
+        origin = tuple(span.start for span in part)
         for position in cells(part, shape):
             data = _encode(of_chunk, values[slices(overlap(part, position, shape), origin)])
             index[tuple(np.mod(position, counts))] = file.size, len(data)
@@ -63,7 +67,8 @@ class RecentShards:
 
     def __init__(self) -> None:
         self._shards: dict[Hashable, Spool] = {}
-        self._room, self._lock = memory_budget(), threading.Lock()
+        self._room = memory_budget()
+        self._lock = threading.Lock()
         self.get = self._shards.get
 
     def add(self, key: Hashable, shard: Spool) -> None:

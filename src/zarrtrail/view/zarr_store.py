@@ -50,7 +50,8 @@ class FullStore(ReadOnlyStore):
 
     def __init__(self, opening: Opening, files: FullFiles | None = None) -> None:
         super().__init__()
-        self._opening, self._files = opening, files
+        self._opening = opening
+        self._files = files
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FullStore, (self._opening,)

@@ -38,7 +38,8 @@ def _script(job: SnakemakeJob) -> Code | None:
     from snakemake.sourcecache import infer_source_file
 
     rule, workflow = job.rule, job.rule.workflow
-    if not (named := rule.script or rule.notebook or rule.wrapper):
+    named = rule.script or rule.notebook or rule.wrapper
+    if not named:
         return None
     with suppress(OSError, WorkflowError):  # Snakemake itself reports a script that it cannot load
         if rule.wrapper:
@@ -52,8 +53,11 @@ def _script(job: SnakemakeJob) -> Code | None:
 
 def execution_of(job: SnakemakeJob, arguments: dict[str, Any], snakefile: Code) -> Execution:
     """From the arguments, because the job also names containers and environments that are not used."""
-    rule, action = job.rule, inspect.unwrap(job.rule.run_func)
-    conda, conda_file, modules = arguments["conda_env"], None, arguments["env_modules"]
+    rule = job.rule
+    action = inspect.unwrap(job.rule.run_func)
+    conda = arguments["conda_env"]
+    conda_file = None
+    modules = arguments["env_modules"]
     if conda and job.conda_env.file:
         spec = rule.expand_conda_env(job.wildcards_dict, job.params, job.input)
         conda_file = Code(str(spec.file), job.conda_env.content)

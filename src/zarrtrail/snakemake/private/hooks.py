@@ -71,7 +71,8 @@ class Hooks:
                 unrecognised("it built its DAG without calling zarrtrail, so no job would be tracked")
             onstart(log)
 
-        workflow._prepare_dag, workflow._onstart = prepare_dag, check_then_start
+        workflow._prepare_dag = prepare_dag
+        workflow._onstart = check_then_start
 
     def _is_executing(self) -> bool:
         """Whether this is the main process of a run or a dry run, and not of a listing or a cleanup."""
@@ -97,7 +98,9 @@ class Hooks:
             self._last.shellcmd = "# zarrtrail gives each store its form, and writes its reports"
 
     def _watch(self, dag: Any) -> None:
-        workflow, postprocess, register_running = self._workflow, dag.postprocess, dag.register_running
+        workflow = self._workflow
+        postprocess = dag.postprocess
+        register_running = dag.register_running
         changed = True
 
         async def note_change(*args: Any, **kwargs: Any) -> None:
@@ -117,10 +120,12 @@ class Hooks:
                 self._running |= {dag.jobid(job): job for job in single}
             register_running(jobs)
 
-        dag.postprocess, dag.register_running = note_change, start
+        dag.postprocess = note_change
+        dag.register_running = start
 
     def _tell_of_dag(self, dag: Any) -> None:
-        started, needed = set(self._running.values()), list(dag.needrun_jobs())
+        started = set(self._running.values())
+        needed = list(dag.needrun_jobs())
         waiting = [job for job in needed if job not in started]
         undecided = any(job.is_checkpoint or job.has_queue_input() for job in needed)
         self._listener.scheduled(list(dag.jobs), waiting, undecided)

@@ -19,7 +19,9 @@ def share_outputs(persistence: Any, last: Rule) -> None:
 
 def follow_other_jobs(dag: Any, last: Rule, *, is_wanted: bool) -> None:
     """Unless it `is_wanted` for itself, the last rule's job is needed only if another job is."""
-    update_needrun, is_ready, finish = dag.update_needrun, dag._ready, dag.finish
+    update_needrun = dag.update_needrun
+    is_ready = dag._ready
+    finish = dag.finish
     set_until_jobs = dag.set_until_jobs
 
     def ours() -> list[SnakemakeJob]:
@@ -63,5 +65,7 @@ def follow_other_jobs(dag: Any, last: Rule, *, is_wanted: bool) -> None:
         )
         return bool(has_new_jobs or is_ours_ready)
 
-    dag.update_needrun, dag._ready, dag.finish = update_with_ours, is_ready_after_others, finish_then_look
+    dag.update_needrun = update_with_ours
+    dag._ready = is_ready_after_others
+    dag.finish = finish_then_look
     dag.set_until_jobs = keep_ours_a_target

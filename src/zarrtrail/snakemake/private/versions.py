@@ -54,7 +54,8 @@ def check_version(workflow: Workflow) -> None:
     if not _OLDEST <= snakemake_version() < _TOO_NEW:
         unrecognised("its number is outside that range")
     for rule in filter(has_action, workflow.rules):
-        if missing := _RUN_ARGUMENTS - set(rule.run_func.__code__.co_varnames):
+        missing = _RUN_ARGUMENTS - set(rule.run_func.__code__.co_varnames)
+        if missing:
             unrecognised(f"a rule's action has no argument {min(missing)}")
 
 
