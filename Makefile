@@ -3,11 +3,10 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
 SEEDS ?= 0:300
-CORE_TESTS := tests/identities/test_identity.py tests/store/test_kinds_of_store.py tests/view/test_open.py \
+CORE_TESTS := tests/identities/test_identity.py tests/ngff/test_kinds_of_store.py tests/view/test_open.py \
   $(addprefix tests/forms/test_,day_after.py modes.py nothing_lost.py) tests/test_stored_formats.py
-CRASH_TESTS := tests/store/test_claims.py tests/store/test_faults.py
 
-.PHONY: demo test test-slow test-without-locks test-versions differential lint tools bench clean
+.PHONY: demo test test-slow test-versions differential lint tools bench clean
 
 demo: .venv/.demo
 	snakemake --snakefile workflow/Snakefile --directory demo --cores 2
@@ -20,10 +19,6 @@ test: .venv/.dev
 test-slow: .venv/.dev
 	python -m compileall -q src
 	pytest -n 4 --dist loadgroup -m slow
-
-# The concurrency and crash tests, as on a file system whose advisory locks hold on one node only.
-test-without-locks: .venv/.dev
-	PYTHONPATH=$(CURDIR)/tests/nolocks pytest -n 4 --dist loadgroup -k "not v3" $(CRASH_TESTS)
 
 # The core tests on the oldest and on the newest dependencies, which `make tools` installs.
 # ngff-zarr's own writer fails with NumPy 2.0 and warns with 2.5, and the oldest ome-zarr has another reader.

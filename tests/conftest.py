@@ -20,6 +20,15 @@ def pytest_configure():
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
 
 
+def pytest_terminal_summary(terminalreporter):
+    skipped = len(terminalreporter.stats.get("skipped", ()))
+    if skipped and not terminalreporter.hasopt("s"):
+        terminalreporter.write_line(
+            f"{skipped} tests were skipped, as they need outside programs or data. "
+            "`make tools` installs most of those, and `pytest -rs` names each."
+        )
+
+
 @pytest.fixture(autouse=True)
 def outside_slurm(monkeypatch):
     """The tests may themselves run in a Slurm job."""

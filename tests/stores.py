@@ -251,10 +251,17 @@ def is_shallow(store):
     return Path(store, ".zarrtrail-shallow.json").exists()
 
 
-def cli(*arguments, status=0, **options):
-    """Run the real command, and check its exit status and that it shows no traceback."""
-    command = [sys.executable, "-m", "zarrtrail", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+def cli(*arguments, status=0, cwd=".", **options):
+    """Run the real command, and check its exit status and that it shows no traceback.
+
+    With `options` for `subprocess.run`, it starts cold.
+    """
+    command = ["zarrtrail", *map(str, arguments)]
+    if options:
+        streams = {"capture_output": True, "text": True}
+        done = subprocess.run([sys.executable, "-m", *command], cwd=cwd, timeout=300, **streams, **options)
+    else:
+        done = warm.run(command, os.path.abspath(cwd), os.environ)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done

@@ -1,4 +1,4 @@
-"""Real Snakemake runs, each forked from a process that has done the imports already."""
+"""Real runs of Snakemake and of zarrtrail, each forked from a process that has done the imports already."""
 
 import atexit
 import multiprocessing
@@ -10,46 +10,58 @@ import threading
 from contextlib import suppress
 from multiprocessing import forkserver
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
 
 _STARTING = threading.Lock()
 
 
-def _main(folder, words, environment, log, prepare):
-    from warm_start import cli
+def _main(command, folder, environment, outputs, prepare):
+    from warm_start import PROGRAMS
 
     os.setsid()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    with open(log, "a") as file:
-        for stream in (1, 2):
+    for stream, output in enumerate(outputs, 1):
+        with open(output, "a") as file:
             os.dup2(file.fileno(), stream)
     if prepare:
         prepare()
-    sys.argv = ["snakemake", *words]
+    sys.argv = command
     try:
-        cli.main(words)
+        PROGRAMS[command[0]]()
     finally:
         atexit._run_exitfuncs()
 
 
-def snakemake(folder, words, environment, prepare=None):
-    """Returns the exit status and the log. `prepare` is called first, in Snakemake's process."""
+def run(command, folder, environment, *, prepare=None, one_stream=False):
+    """As `subprocess.run`. `prepare` is called first, in the new process."""
     context = multiprocessing.get_context("forkserver")
     with _STARTING, pytest.MonkeyPatch.context() as patch:
         context.set_forkserver_preload(["warm_start"])
         patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
         forkserver.ensure_running()
-    with tempfile.NamedTemporaryFile("r", errors="backslashreplace") as log:
-        process = context.Process(target=_main, args=(folder, words, dict(environment), log.name, prepare))
+    with _output() as stdout, _output() as stderr:
+        outputs = (stdout.name, stdout.name if one_stream else stderr.name)
+        process = context.Process(target=_main, args=(command, folder, dict(environment), outputs, prepare))
         process.start()
         try:
             process.join(600)
-            assert process.exitcode is not None, f"Snakemake hangs:\n{log.read()}"
+            assert process.exitcode is not None, f"{command[0]} hangs:\n{stdout.read()}{stderr.read()}"
         finally:
             if process.exitcode is None:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-        return process.exitcode, log.read()
+        return CompletedProcess(command, process.exitcode, stdout.read(), stderr.read())
+
+
+def _output():
+    return tempfile.NamedTemporaryFile("r", errors="backslashreplace")
+
+
+def snakemake(folder, words, environment, prepare=None):
+    """Returns the exit status and the log."""
+    done = run(["snakemake", *words], folder, environment, prepare=prepare, one_stream=True)
+    return done.returncode, done.stdout

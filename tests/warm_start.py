@@ -6,7 +6,7 @@ from functools import cache
 
 from snakemake import cli
 
-import zarrtrail
+import zarrtrail.cli
 
 for name in (
     "snakemake.api",
@@ -22,3 +22,5 @@ for module in pkgutil.walk_packages(zarrtrail.__path__, "zarrtrail."):
 
 cli.get_argument_parser = cache(cli.get_argument_parser)  # most of the time of a small run
 cli.get_argument_parser()
+
+PROGRAMS = {"snakemake": cli.main, "zarrtrail": zarrtrail.cli.main}

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import pytest
 
 from slurm_guard import bind_clients, installed
-from stores import PROJECT, unavailable
+from stores import unavailable
 
 CONFIGURATION = """\
 ClusterName=test
@@ -71,9 +71,7 @@ class Cluster:
     def env(self):
         path = [self.folder / "bin", Path(sys.executable).parent, os.environ["PATH"]]
         own = {k: v for k, v in os.environ.items() if not k.startswith(("SLURM_", "SBATCH_", "SQUEUE_"))}
-        # As on a file system whose advisory locks hold on one node only.
-        python_path = [str(PROJECT / "tests/nolocks"), *filter(None, [os.environ.get("PYTHONPATH")])]
-        return own | {"PATH": os.pathsep.join(map(str, path)), "PYTHONPATH": os.pathsep.join(python_path)}
+        return own | {"PATH": os.pathsep.join(map(str, path))}
 
     def ask(self, *command):
         return subprocess.check_output(command, env=self.env, text=True, timeout=60)

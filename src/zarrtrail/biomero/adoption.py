@@ -32,7 +32,7 @@ _NOT_KEPT = (
 
 
 def _multiscales(source: Hierarchy, levels: dict[str, str]) -> list[Json]:
-    """The source's, with only the levels that come back, under the names that they get."""
+    """The source's `multiscales`, with only the levels that come back, under their new names."""
     adopted = []
     for scale in ngff_in(source.attributes("."))["multiscales"]:
         named = ((dataset, levels.get(posixpath.normpath(dataset["path"]))) for dataset in scale["datasets"])

@@ -28,7 +28,7 @@ def _is_inherited(label: ZarrLabelComponent, among: Sequence[ZarrLabelComponent]
 
 
 def snapshot_problems(references: References, manifest: CanonicalInputManifest) -> Iterator[str]:
-    """Every dropped node must be one that the snapshot vouches for."""
+    """The problems of the dropped nodes that the snapshot does not vouch for."""
     found = authorities(references, manifest)
     if len(found) != 1:
         yield f"its images' sources are those of {len(found)} inputs of the snapshot, not of exactly one"
@@ -49,7 +49,7 @@ def snapshot_problems(references: References, manifest: CanonicalInputManifest) 
 
 
 def structure_problems(references: References, tree: Tree) -> Iterator[str]:
-    """What the collection drops must be absent, and what it retains present."""
+    """The problems of nodes that are listed as dropped and are there, or as retained and are not."""
     on_disk = Hierarchy(tree, None)
     for image in references:
         if not is_shallow_image(on_disk.attributes(image.image_node_path)):
@@ -63,7 +63,7 @@ def structure_problems(references: References, tree: Tree) -> Iterator[str]:
 
 
 def plan_problems(references: References, plan: Plan) -> Iterator[str]:
-    """A restore follows our own sidecar, which no receipt covers, so it must say the same."""
+    """Where our sidecar differs from the collection. A restore follows it, and no receipt covers it."""
     listed = {image.image_node_path: (image.returned_pixel_identity, True) for image in references} | {
         label.logical_node_path: (label.pixel_identity, bool(label.source))
         for image in references

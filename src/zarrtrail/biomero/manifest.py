@@ -56,12 +56,12 @@ def _locator(place: Place, roots: Roots) -> dict[str, Any]:
 
 
 def _local_number(store: str) -> int:
-    """Stands in for an OMERO ID. Jobs that never meet must agree on it, so it comes from the path."""
+    """A stand-in for an OMERO ID. Jobs that never meet must agree on it, so it comes from the path."""
     return int.from_bytes(hashlib.sha256(os.fsencode(store)).digest()[:4]) // 2 + 1
 
 
 def as_canonical(store: StoreSnapshot, ordinal: int, roots: Roots) -> CanonicalInput | None:
-    """None where an input is not one whole image or plate of a profile that BIOMERO knows."""
+    """An input in BIOMERO's terms. None unless it is one whole image or plate of a known profile."""
     places = {node.path: node.origin or Place(store=store.path, path=node.path) for node in store.nodes}
     origins = {(places[image.path].root, places[image.path].store) for image in store.images}
     renamed = any(places[image.path].path != image.path for image in store.images)

@@ -54,7 +54,8 @@ class Biomero:
         if plan and not self.is_wanted and any(node.arrays and node.path != "." for node in plan.nodes):
             # In BIOMERO's form, iohub takes a plate for an empty one, and a listing misses a dropped label.
             return Contribution()
-        if profile and (contract := choose_contract(profile, self.contract)):
+        contract = choose_contract(profile, self.contract)
+        if profile and contract:
             manifest = given.manifest if given else manifest_of(workflow, inputs, self._inputs.roots)
             among = [given.canonical[store.path] for store in inputs] if given else manifest.inputs
             shallow = project(plan, name, contract, profile, manifest, among) if plan else None

@@ -81,9 +81,8 @@ def _references(plan: Plan, item: CanonicalInput) -> list[wire.ShallowImageRefer
         for label in labels[image.path]:
             same = (c for c in input_labels if c.logical_node_path == label.path)
             stored_at = next((c.source for c in same if c.pixel_identity.matches(label.identity)), None)
-            if (label.arrays and not stored_at) or names.split(label.path)[0] != names.join(
-                image.path, "labels"
-            ):
+            is_in_labels = names.split(label.path)[0] == names.join(image.path, "labels")
+            if (label.arrays and not stored_at) or not is_in_labels:
                 return None
             components.append(
                 ZarrLabelComponent(

@@ -47,7 +47,7 @@ class Handoff:
 
     @property
     def stores(self) -> list[Path]:
-        """Those that have a receipt, whether or not they exist."""
+        """The stores that have a receipt, whether or not they exist."""
         return list(self._receipts)
 
     def problems(self, path: Path) -> list[str]:
@@ -66,12 +66,13 @@ class Handoff:
 
     def _problems(self, path: Path) -> Iterator[str]:
         receipts = self._receipts.get(path, [])
+        link = _link_on_the_way(path, receipts[0]) if receipts else None
         if not receipts:
             if is_shallow(path):
                 yield f"it is shallow, but {self._file} holds no receipt for it"
         elif len(receipts) > 1:
             yield f"{self._file} holds {len(receipts)} receipts for it, not exactly one"
-        elif link := _link_on_the_way(path, receipts[0]):
+        elif link:
             yield f"{link} is a symbolic link, which a receipt cannot vouch for"
         elif not is_node(path):
             yield f"{self._file} holds a receipt for it, but the store is missing"
@@ -119,7 +120,7 @@ class Handoff:
             yield f"its report's canonicalInputs are not the snapshot in {self._file}"
 
     def _covers(self, embedded: CanonicalInputManifest) -> bool:
-        """BIOMERO's snapshot is compared whole. Ours joins the inputs of many steps, numbered anew."""
+        """Whether the trusted snapshot holds a report's. Ours joins many steps' inputs, numbered anew."""
         assert self._snapshot
         if not is_local(self._snapshot):
             return embedded == self._snapshot
@@ -163,6 +164,6 @@ def _by_store(
 
 
 def _link_on_the_way(store: Path, receipt: RemoteShallowReceipt) -> Path | None:
-    """Between the results folder, which may itself be a link, and the store."""
+    """A symbolic link between the results folder, which may itself be one, and the store."""
     steps = [store, *store.parents][: len(PurePosixPath(receipt.artifact_path).parts)]
     return next((step for step in steps if step.is_symlink()), None)

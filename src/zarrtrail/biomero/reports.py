@@ -26,7 +26,7 @@ Report = ShallowOperationReport | ShallowOperationReportV2
 
 
 def read_report(root: Path) -> Report:
-    """Of either contract."""
+    """A store's operation report, in either contract."""
     path = root / names.BIOMERO_REPORT
     value = read_json(path)
     if value.get("schema") == 2:
@@ -35,7 +35,7 @@ def read_report(root: Path) -> Report:
 
 
 def read_shallow(root: Path) -> Shallow:
-    """Of either contract."""
+    """A store's collection or manifest, in either contract."""
     path = root / names.BIOMERO_SHALLOW
     value = read_json(path)
     if value.get("schema") == 2:
@@ -81,7 +81,7 @@ def batch_report(
     workflow: UUID | None = None,
     manifest: CanonicalInputManifest | None = None,
 ) -> ShallowBatchReport:
-    """Over stores whose sidecars are known to be their own. `manifest` is BIOMERO's, embedded whole."""
+    """The batch report of stores whose sidecars are their own. BIOMERO's `manifest` is embedded whole."""
     receipts = []
     embedded: list[CanonicalInputManifest] = []
     for store in stores:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def say(text: str, *, err: bool = False) -> None:
-    """One line. Control characters in names and parameters are shown, not sent to the terminal."""
+    """Print one line. Control characters in names and parameters are shown, not sent to the terminal."""
     click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), err=err)
 
 

@@ -10,7 +10,7 @@ from zarrtrail.cli.options import PATH, F, pairs, together
 
 
 def _typed(text: str) -> Any:
-    """JSON where that loses nothing: 2.5 is a number, while 1.10 and 007 stay text."""
+    """A value read as JSON where that loses nothing: 2.5 is a number, while 1.10 and 007 stay text."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

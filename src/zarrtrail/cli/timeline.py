@@ -48,7 +48,7 @@ def _reference(found: Reference) -> str:
 
 
 def _references(listed: list[Reference]) -> list[str]:
-    """Files come first: a plate's many images must not hide its model or script."""
+    """A step's references, files first: a plate's many images must not hide its model or script."""
     return _first([_reference(found) for found in sorted(listed, key=lambda r: r.has_pixels)], _REFERENCES)
 
 

@@ -1,1 +1,1 @@
-"""One module for each public function: arguments in, result out. They share only `arguments`."""
+"""One module for each public function: arguments in, result out. None imports another."""

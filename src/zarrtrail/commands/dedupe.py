@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
-from zarrtrail.commands.arguments import existing_folder
+from zarrtrail.arguments import existing_folder
 from zarrtrail.files import journal, progress
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
@@ -52,7 +52,7 @@ def _groups(duplicates: Duplicates, folder: Path) -> list[EqualNodes]:
 
 
 def _normalize(member: Member, duplicates: Duplicates, request: Request, identifier: Identifier) -> Outcome:
-    """Identities only choose the sources. The proof is that of any normalization."""
+    """Normalize a store against its sources. Identities only choose those, and the proof is as usual."""
     store = open_hierarchy(member.root)
     equal = duplicates.get(member, {})
     findings = []
@@ -93,7 +93,7 @@ def _digests(member: Member, nodes: set[str], identifier: Identifier) -> set[str
 def _apply(
     members: list[Member], duplicates: Duplicates, request: Request, identifier: Identifier
 ) -> list[Outcome]:
-    """A source comes before its copies, so the pool has what they need."""
+    """Normalize the stores with duplicates. A source comes first, so the pool has what its copies need."""
     wanted = _wanted_nodes(duplicates)
     chosen = [member for member in members if member in duplicates or member in wanted]
     outcomes = []
@@ -112,7 +112,7 @@ def _apply(
 
 
 def _stores_in(folder: Path) -> list[Path]:
-    """A hidden folder may be a file system's snapshot, or a trash can."""
+    """The stores in a folder, but not in hidden ones, which may be snapshots or a trash can."""
     return [store for store in find_stores(folder, hidden=False) if is_node(store) and not store.is_symlink()]
 
 

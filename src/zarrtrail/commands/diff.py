@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zarrtrail.arguments import as_roots, search_places
 from zarrtrail.biomero.adoption import adopt
-from zarrtrail.commands.arguments import as_roots, search_places
 from zarrtrail.files.documents import Json
 from zarrtrail.files.paths import StrPath
 from zarrtrail.files.workers import Workers

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from zarrtrail.commands.arguments import as_roots, search_places
+from zarrtrail.arguments import as_roots, search_places
 from zarrtrail.exports.archive import write_zip
 from zarrtrail.exports.contents import prepare
 from zarrtrail.files.paths import StrPath, real

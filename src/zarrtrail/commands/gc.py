@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from zarrtrail.commands.arguments import existing_folder
+from zarrtrail.arguments import existing_folder
 from zarrtrail.files import names
 from zarrtrail.files.documents import read_model
 from zarrtrail.files.paths import StrPath, as_paths

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from zarrtrail._paths import ASSETS
-from zarrtrail.commands.arguments import existing_folder
+from zarrtrail.arguments import existing_folder
 from zarrtrail.files.durable import write_atomic
 from zarrtrail.files.paths import StrPath
 from zarrtrail.models.errors import InputError
@@ -27,7 +27,7 @@ def _copy(source: Path, target: Path) -> list[Path]:
 
 
 def _profile_in(folder: Path) -> Path | None:
-    """Snakemake prefers some of these names to others, so a second file could hide the user's."""
+    """The profile's file in a folder, under any of its names. A second one could hide the user's."""
     return min((*folder.glob("config*.yaml"), *folder.glob("profile*.yaml")), default=None)
 
 

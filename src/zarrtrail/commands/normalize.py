@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import UUID
 
+from zarrtrail.arguments import as_roots
 from zarrtrail.biomero.partner import Biomero, check_contract
 from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
 from zarrtrail.biomero.snapshot_file import ManifestInputs, read_snapshot_file
-from zarrtrail.commands.arguments import as_roots
 from zarrtrail.files import names, progress
 from zarrtrail.files.documents import write_model
 from zarrtrail.files.paths import StrPath, real
@@ -112,7 +112,7 @@ def normalize_with(
 
 
 def _requests(stores: list[Path], request: Request, folder: Path) -> dict[Path, Request]:
-    """A link into a store would read a dropped array as zeros. One to a store's root fails loudly."""
+    """The request for each store. One that a link leads into stays full, or the link would read zeros."""
     links = linked_stores(folder) if stores != [folder] and request.mode != "full" else ()
     staying_full = {
         store: replace(request, mode="full", reason=f"a symbolic link in {link} leads into it")

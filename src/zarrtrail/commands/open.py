@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import zarr
 
-from zarrtrail.commands.arguments import as_roots, search_places
+from zarrtrail.arguments import as_roots, search_places
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.ngff.nodes import require_node, root_and_node

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from zarrtrail.commands.arguments import stores_at
+from zarrtrail.arguments import stores_at
 from zarrtrail.files import progress
 from zarrtrail.files.access import is_write_protected
 from zarrtrail.files.paths import StrPath, real

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from zarrtrail.commands.arguments import search_places, stores_at
+from zarrtrail.arguments import search_places, stores_at
 from zarrtrail.files import journal, names, progress
 from zarrtrail.files.durable import keeping_times
 from zarrtrail.files.paths import StrPath, real

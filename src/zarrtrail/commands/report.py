@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from zarrtrail.commands.arguments import stores_at
+from zarrtrail.arguments import stores_at
 from zarrtrail.files.paths import StrPath, as_paths, real, real_up_to_last_name
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError, RefusedError

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from zarrtrail.arguments import as_roots, search_places, stores_at
 from zarrtrail.biomero.adoption import adopt
-from zarrtrail.commands.arguments import as_roots, search_places, stores_at
 from zarrtrail.files import journal, lock, names, progress
 from zarrtrail.files.addresses import is_sealed, sealed_kind
 from zarrtrail.files.durable import keeping_times
@@ -37,7 +37,7 @@ Opener = Callable[[Path], ShallowStore]
 
 
 def _make_full(store: ShallowStore, output: Path | None, link: bool) -> int:
-    """Returns the bytes of dropped arrays that were copied."""
+    """Restore a store in place or at `output`. Returns the bytes of dropped arrays that were copied."""
     if output:
         return copy_whole_store(store, output, link=link)
     refuse_if_overwritten(store.root, store.identifier.workers)
@@ -95,20 +95,27 @@ def _survey(path: Path, output: Path | None, link: bool) -> tuple[int, int]:
     return 0, 0
 
 
+def _require_room(folder: Path, sizes: Mapping[Path, int]) -> None:
+    """Refuse to start unless each file system has room for all the stores that are to lie on it."""
+    needed: Counter[int] = Counter()
+    for target, size in sizes.items():
+        nearest = next(filter(Path.exists, (target, *target.parents)))
+        device = nearest.stat().st_dev
+        needed[device] += size
+        free = shutil.disk_usage(nearest).free
+        if needed[device] > free:
+            raise RefusedError(
+                f"restoring {folder} takes at least {format_size(needed[device])}, and {format_size(free)} "
+                f"is free at {nearest}. Nothing was changed. Free some space, or use --link"
+            )
+
+
 def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: bool) -> None:
     found = stores_at(folder)
     stores = [store for store in found if is_node(store) and (output or not store.is_symlink())]
     targets = {store: output / store.relative_to(folder) if output else None for store in stores}
     surveyed = {store: _survey(store, targets[store], link) for store in stores}
-    needed: Counter[int] = Counter()
-    for store, (size, _) in surveyed.items():
-        place = next(filter(Path.exists, (target := real(targets[store] or store), *target.parents)))
-        needed[device := place.stat().st_dev] += size
-        if needed[device] > (free := shutil.disk_usage(place).free):
-            raise RefusedError(
-                f"restoring {folder} takes at least {format_size(needed[device])}, and {format_size(free)} "
-                f"is free at {place}. Nothing was changed. Free some space, or use --link"
-            )
+    _require_room(folder, {real(targets[store] or store): size for store, (size, _) in surveyed.items()})
     failed = [store for store in found if store not in targets and has_shallow_sidecar(store)]
     for store in failed:
         command = f"zarrtrail restore {shlex.quote(str(store))} -o DEST"
@@ -139,7 +146,7 @@ def _pools_in(folder: Path, stores: list[Path]) -> list[Pool]:
 
 
 def _refuse_if_needed_elsewhere(folder: Path, pool: Pool) -> None:
-    """Whoever has restored a folder may delete its pool next."""
+    """Fail while stores outside a restored folder need its pool, which the user may be about to delete."""
     census = take_census(pool, set())
     users = {store for stores in census.users.values() for store in stores}
     outside = sorted(str(store) for store in users if not store.is_relative_to(folder))

@@ -215,7 +215,7 @@ def _require_success(supervisor: Supervisor, outputs: list[Path]) -> None:
 
 
 def _normalize_untouched(visit: Visit, outputs: list[Path]) -> None:
-    """An output that the command left as it was gets no step. It may be that of a run that was killed."""
+    """Normalize the outputs that the command left as they were, as after a killed run. They get no step."""
     keeper = visit.keeper
     made = {use.scope.root for use in visit.job.uses if use.makes}
     for store in (

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 
-from zarrtrail.commands.arguments import as_roots, search_places, stores_at
+from zarrtrail.arguments import as_roots, search_places, stores_at
 from zarrtrail.files import progress
 from zarrtrail.files.paths import StrPath, as_paths
 from zarrtrail.models.errors import InputError

@@ -1,4 +1,4 @@
-"""`snapshot`."""
+"""`snapshot`: the identities of a step's inputs, in a file."""
 
 import logging
 import os

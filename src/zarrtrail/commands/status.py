@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from zarrtrail.arguments import stores_at
 from zarrtrail.biomero.adoption import foreign_needs
-from zarrtrail.commands.arguments import stores_at
 from zarrtrail.files import names
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from zarrtrail.arguments import as_roots, search_places, stores_at
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
-from zarrtrail.commands.arguments import as_roots, search_places, stores_at
 from zarrtrail.files import progress
 from zarrtrail.files.paths import StrPath
 from zarrtrail.files.workers import Workers
@@ -29,7 +29,8 @@ def _pixel_problems(store: ShallowStore) -> Iterator[str]:
     planned = store.hierarchy.sidecar.plan.by_path if store.hierarchy.sidecar else {}
     for node in store.identify(discover(store.hierarchy)):
         where = store.root / node.path
-        if node.path in planned and (keys := node.identity.differences(planned[node.path].identity)):
+        keys = node.identity.differences(planned[node.path].identity) if node.path in planned else []
+        if keys:
             yield f"{where} differs from its recorded identity in {', '.join(keys)}"
         claim = store.hierarchy.attributes(node.path).get("iscc")
         if isinstance(claim, dict) and claim.get("iscc") not in (None, node.identity.iscc):

@@ -12,7 +12,7 @@ from zarrtrail.view.subset import Subset
 
 
 def _order(path: str) -> tuple[bool, int, bool, str]:
-    """Metadata first, breadth-first, so that a reader need not list the chunks."""
+    """A member's rank in the zip. Metadata comes first, so that a reader need not list the chunks."""
     name = names.split(path)[1]
     is_metadata = name in names.METADATA
     return not is_metadata, path.count("/") * is_metadata, name != names.V3, path

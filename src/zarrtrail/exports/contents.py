@@ -84,7 +84,7 @@ def _without_whole_config(step: Json) -> Json:
 
 
 def _with_history(attributes: Json, steps: list[Json], where: Path) -> Json:
-    """The convention allows no empty history, so a node that has lost all its steps gets none."""
+    """The attributes with these steps, or with no history at all, as the convention allows no empty one."""
     changed = history.with_steps(attributes, steps, where)
     if not steps:
         del changed[STEPS]
@@ -117,7 +117,7 @@ def prepare(
     histories = partial_histories(subset, histories, relocation)
 
     def published(step: Json) -> Json:
-        """Secrets go first, as one with a slash could be taken for a path and lose only its start."""
+        """A step without secrets and paths. Secrets go first, as one with a slash looks like a path."""
         return relocation.step(mask_step(step, named_secrets))
 
     def publish(node: str, attributes: Json) -> Json:

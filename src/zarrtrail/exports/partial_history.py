@@ -22,7 +22,7 @@ from zarrtrail.view.subset import Subset
 
 
 def _without_digest(step: Json) -> Json:
-    """A digest over all wells could never be checked against some of them."""
+    """A step without its digest over all wells, which could never be checked against some of them."""
     written = history.written_node(step)
     if not ("path" in written and history.IMAGES in written):
         return step
@@ -48,7 +48,7 @@ def _identities_only(run: StepRun) -> Json:
     return noting_left_out(witness, (key for key in step if step[key] != witness.get(key)))
 
 
-def _last_claim(subset: Subset, runs: Iterable[StepRun]) -> StepRun | None:
+def _last_statement(subset: Subset, runs: Iterable[StepRun]) -> StepRun | None:
     """The run whose identities `verify --recorded` takes from the root."""
     with suppress(DataError):
         claim = Statements(subset.store, []).by_holder.get(".")
@@ -72,7 +72,7 @@ def partial_histories(subset: Subset, histories: Histories, relocation: Relocati
         if run.side != Side.OTHER:
             stored = (id(step.raw) for _, step in run.entries)
             rewritten |= zip(stored, Trimmer(run, comparison, labels).trimmed(), strict=True)
-    last = _last_claim(subset, runs.values())
+    last = _last_statement(subset, runs.values())
     if last and last.side == Side.OTHER:
         listed = [_identities(step) for step in histories["."] if id(step) in rewritten and _identities(step)]
         if listed[-1:] != [_identities(last.step.raw)]:

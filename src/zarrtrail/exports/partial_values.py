@@ -30,7 +30,7 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 class Phrases:
-    """ValueJudge to be found again in a text, whatever separates their words there.
+    """Values to be found again in a text, whatever separates their words there.
 
     Small numbers and single letters turn up everywhere, and are not looked for.
     """
@@ -90,7 +90,7 @@ class ValueJudge:
                 yield from self.by_well(item)
 
     def of_one_job(self, value: Any) -> Any:
-        """A value that only a job of the exported wells had stays, unless it names another well."""
+        """Trim a value that only a job of the exported wells had. It stays unless it names another well."""
         return self.of_all_wells(value) if Side.OTHER in self.side(value) else value
 
     def of_all_wells(self, value: Any) -> Any:
@@ -117,7 +117,7 @@ class ValueJudge:
         return are_small and len(items) <= _AXES and len(items) != self._wells.count
 
     def _are_settings(self, mapping: dict[str, Any]) -> bool:
-        """Settings have words for keys and values of several types. A table of samples is uniform."""
+        """Whether a mapping holds settings, with words for keys and mixed values, and no table of samples."""
         items = list(mapping.values())
         is_varied = len(items) == 1 or len(set(map(type, items))) > 1 or self._is_vector(items)
         return is_varied and all(map(_PLAIN_KEY.fullmatch, mapping))

@@ -72,7 +72,7 @@ class Relocation:
         return self.text(value, is_command="command" in key) if isinstance(value, str) else value
 
     def _reference(self, reference: Any) -> Any:
-        """A `uri` must be absolute, so a local one gives way to a key of ours."""
+        """A reference with a short path. A `uri` must be absolute, so a local one gets a key of ours."""
         if not (isinstance(reference, dict) and str(reference.get("uri")).startswith("file:")):
             return reference
         location = self.path(reference["uri"])

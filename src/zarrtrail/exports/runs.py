@@ -100,7 +100,7 @@ def _by_what_it_wrote(run: StepRun, wells: Wells) -> Side:
 
 
 def _by_name(run: StepRun, wells: Wells) -> Side:
-    """Of several jobs, one may have its well in its wildcards, or in the name of its store."""
+    """The side of a job that has its well in its wildcards, or in the name of its store."""
     if not run.is_one_of_several:
         return Side.UNKNOWN
     wildcards = "/".join(value for _, value in run.step.wildcards)

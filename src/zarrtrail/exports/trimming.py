@@ -93,7 +93,7 @@ class Trimmer:
         return step[key] if kept == listed else kept or OMITTED
 
     def _effects(self, step: Json) -> Any:
-        """The counts are of the whole step, and stay. Paths and label names must be the export's."""
+        """A step's effects with only the export's paths and label names. The counts stay as they are."""
         effects = RecordedStep(step).effects
         if not effects or not self._run.side:
             return OMITTED
@@ -129,7 +129,7 @@ class Trimmer:
         return self._values.of_all_wells(value)
 
     def _keeps_text(self, value: Any, lost: Phrases) -> bool:
-        """A command or a description may list anything, so only a job of the exported wells keeps its own."""
+        """Whether the run keeps its command and description. They may list any well, so few runs do."""
         if self._run.side != Side.KEPT:
             return False
         return Side.OTHER not in self._values.side(value) and not any(map(lost.occur_in, leaves(value)))

@@ -57,7 +57,7 @@ def _well_names(text: str) -> set[tuple[str, str]]:
 
 
 class Wells:
-    """`nodes` are the exported groups that have a history."""
+    """The wells inside and outside one export. `nodes` are the exported groups that have a history."""
 
     def __init__(self, subset: Subset, nodes: Iterable[str]) -> None:
         self._subset = subset

@@ -44,9 +44,8 @@ class Claim:
         self._inner = Path("shared" if shared else "", self._holder.name)
         self._token = self._held / self._inner
         self.confirmed = 0.0  # when `check` last succeeded
-        self._silent: dict[
-            str, tuple[int, float]
-        ] = {}  # rival -> its last beat, and how long we saw no other
+        # For each rival: its last beat, and for how long we have seen no other.
+        self._silent: dict[str, tuple[int, float]] = {}
 
     @property
     def fenced(self) -> Path:
@@ -82,10 +81,11 @@ class Claim:
             # Only pauses count as silence, because a file server that stands still also holds up the beats.
             watched = pause * random.uniform(0.5, 1)
             time.sleep(watched)
-            if waited <= _PATIENCE_SECONDS < (waited := waited + watched):
+            if waited <= _PATIENCE_SECONDS < waited + watched:
                 logger.warning(
                     "waiting for %s, which is held by %s", self.path, min(rivals, default="others")
                 )
+            waited += watched
             pause = min(2 * pause, 0.5)
         self.check()
         return True
@@ -126,7 +126,7 @@ class Claim:
                 os.mkdir(self.path)
 
     def _living_rivals(self, watched: float) -> dict[str, bool]:
-        """Clears dead holders away. Returns the others, and for each whether it seems silent."""
+        """Clear dead holders away. Returns the others, and for each whether it seems silent."""
         rivals = {}
         for entry in _holders_in(self._held):
             alive = entry.is_dir(follow_symlinks=False) and self._holder.sees_alive(entry.name)
@@ -149,17 +149,20 @@ class Claim:
             return 0.0, True
         first = entry.name not in self._silent
         last, silence = self._silent.get(entry.name, (beat, -watched))
-        self._silent[entry.name] = beat, (silence := silence + watched if beat == last else 0.0)
+        silence = silence + watched if beat == last else 0.0
+        self._silent[entry.name] = beat, silence
         return silence, (first or beat == last) and time.time() - beat / 1e9 > SILENCE_SECONDS
 
     def release(self) -> None:
         _discard(self._token)
-        if _remove_empty(*[self._held / "shared"] * self._shared, self._held, self.path):
+        of_sharers = [self._held / "shared"] if self._shared else []
+        if _remove_empty(*of_sharers, self._held, self.path):
             return
-        # What a process built before it died. The rename keeps a living one from using half of it.
+        # Remove what a process built before it died. The rename keeps a living one from using half of it.
         with suppress(OSError):
             for name in set(os.listdir(self.path)) - {"held"}:
-                os.rename(self.path / name, aside := self.path / secrets.token_hex(8))
+                aside = self.path / secrets.token_hex(8)
+                os.rename(self.path / name, aside)
                 _discard(aside)
             os.rmdir(self.path)
 

@@ -32,7 +32,7 @@ def copy_tree(tree: FileTree, target: Path, workers: Workers) -> None:
 
 
 def _copy_loop(tree: FileTree, link: str, made: str) -> None:
-    """A link to a folder above it has no end, so it stays a link, to that folder's copy."""
+    """Copy a link to a folder above it as a link, because following it would have no end."""
     for steps, folder in enumerate(Path(link).parents):
         if real(tree.root / folder) == real(tree.root / link):
             return os.symlink("../" * steps or ".", made)

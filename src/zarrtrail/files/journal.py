@@ -54,7 +54,8 @@ def recover(root: Path) -> None:
     with _fenced(claim) as fenced:
         work = fenced / names.WORK
         if os.path.lexists(work):
-            if not work.is_symlink() and (journal := fenced / names.JOURNAL).exists():
+            journal = fenced / names.JOURNAL
+            if not work.is_symlink() and journal.exists():
                 change = read_model(Journal, root / names.JOURNAL)
                 if not (change.stands_once_placed and complete(root, fenced, change.moves)):
                     for move in reversed(change.moves):

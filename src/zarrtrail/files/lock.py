@@ -57,7 +57,10 @@ def is_leased(path: Path) -> bool:
 
 
 def check_own_claims() -> None:
-    """Raise if one is lost. A job may hold thousands, so for all but the latest a recent beat will do."""
+    """Raise if this thread has lost a claim.
+
+    A job may hold thousands, so for all but the latest few, a recent beat is proof enough.
+    """
     for number, claim in enumerate(reversed(own_claims())):
         if number < _CHECKED or abs(time.time() - claim.confirmed) > 2 * claims.BEAT_SECONDS:
             claim.check()
@@ -71,7 +74,8 @@ def own_claims() -> list[Claim]:
 @contextmanager
 def exclusive(path: Path) -> Iterator[Claim]:
     """Wait until the name `path` is ours alone. Nothing is left behind."""
-    with _holding(claim := Claim(path)):
+    claim = Claim(path)
+    with _holding(claim):
         yield claim
 
 

@@ -43,3 +43,12 @@ def join(node: str, name: str) -> str:
 def split(path: str) -> tuple[str, str]:
     parent, _, name = path.rpartition("/")
     return parent or ".", name
+
+
+def folders_above(path: str) -> list[str]:
+    """The folders that a path inside a store lies in, from the nearest to the root."""
+    folders = []
+    while path != ".":
+        path = split(path)[0]
+        folders.append(path)
+    return folders

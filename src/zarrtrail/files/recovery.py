@@ -58,13 +58,16 @@ def complete(root: Path, fenced: Path, moves: tuple[Move, ...]) -> bool:
 
 
 def undo(root: Path, fenced: Path, move: Move) -> None:
+    """Take back one rename, if it was made."""
     source, target = _ends(root, fenced, move)
     if os.path.lexists(source) or not os.path.lexists(target):
         return
     if move.old is None:
         os.rename(target, source)
         sync(source.parent)
-    elif (found := target.read_bytes()) != as_bytes(move.old):
+        return
+    found = target.read_bytes()
+    if found != as_bytes(move.old):
         if checksum(found) != move.new:
             raise RefusedError(
                 f"{root / move.target} was edited after an interrupted change, so undoing that change would "

@@ -39,6 +39,7 @@ class Workers:
 
     @property
     def can_share(self) -> bool:
+        """Whether the calling thread can hand work to others. A worker cannot."""
         return self.threads > 1 and not hasattr(self._local, "busy")
 
     @property
@@ -71,8 +72,9 @@ class Workers:
 
         def drain() -> None:
             try:
-                while last := _pop(pending):
-                    results[last[0]] = work(last[1])
+                while numbered := _pop(pending):
+                    index, item = numbered
+                    results[index] = work(item)
             finally:
                 pending.clear()
 
@@ -92,6 +94,7 @@ class Workers:
         return finish
 
     def map(self, work: Callable[[T], U], items: Sequence[T], total_bytes: int | None = None) -> list[U]:
+        """The result of the work on each item. Small work is done by the calling thread."""
         small = total_bytes is not None and total_bytes < _WORTH_A_THREAD * len(items)
         return [work(item) for item in items] if small or len(items) < 2 else self.start(work, items)()
 

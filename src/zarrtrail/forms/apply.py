@@ -146,7 +146,10 @@ def _pinned(array: Proven, root: Path, pool: Pool, context: Context) -> Proven:
 
 
 def _commit(plan: ProvenPlan, changes: Changes, context: Context) -> None:
-    """Sidecars come first and arrays go last, so no reader ever sees an array without its chunks."""
+    """Write the changes in one transaction.
+
+    Sidecars come first and arrays go last, so no reader ever sees an array without its chunks.
+    """
     tree, keeping = plan.store.tree, plan.request.keeping
     transaction = journal.Transaction(tree, context.identifier.workers)
     for name in names.SIDECARS:
@@ -175,7 +178,7 @@ def _commit(plan: ProvenPlan, changes: Changes, context: Context) -> None:
 
 
 def _leave_empty_labels(plan: ProvenPlan) -> None:
-    """Whoever lists the folder `labels` must not take a dropped label for one that never existed."""
+    """Leave an empty folder for each dropped label, so that a listing of `labels` still shows it."""
     assert plan.drops
     for node in plan.drops.nodes:
         if node.image and node.arrays:

@@ -98,12 +98,12 @@ class ArrayBuilder:
 
     @cached_property
     def _first_with_digest(self) -> dict[str, str]:
-        """Of equal arrays only one is linked, and jobs that share a restore agree on which."""
+        """The one array of each digest that is linked. Jobs that share a restore agree on which it is."""
         dropped = self._store.hierarchy.dropped
         return {dropped[path].digest: path for path in sorted(dropped, reverse=True)}
 
     def _is_first_use(self, chunk: Chunk) -> bool:
-        """No two chunks of one store become one file, because `cp -a` would keep that."""
+        """Whether the store has no link to this file yet. Two chunks that are one file survive `cp -a`."""
         with self._taking_a_file:
             is_first = chunk.info.inode not in self._linked_inodes
             self._linked_inodes.add(chunk.info.inode)

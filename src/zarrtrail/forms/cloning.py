@@ -59,7 +59,7 @@ def _twins(
 
 
 def _replace_by_clone(chunk: Chunk, twin: Chunk, staged: Path) -> bool:
-    """For ZFS and NFS, which clone a file but cannot make two files share their blocks."""
+    """Replace a chunk by a reflink. ZFS and NFS can clone a file, but not join two existing ones."""
     if has_other_names(chunk.path) or not reflinks.clone(twin.path, staged):
         return False
     try:
@@ -77,7 +77,7 @@ def _replace_by_clone(chunk: Chunk, twin: Chunk, staged: Path) -> bool:
 def clone_equal_chunks(
     tree: Tree, arrays: Sequence[StoredArray], sources: Sequence[StoredArray], workers: Workers
 ) -> int:
-    """Returns the bytes of `arrays` that now share their blocks. The caller holds the store's claim."""
+    """Make chunks share the blocks of equal ones, and return their bytes. The caller holds the claim."""
     staged = tree.root / names.WORK / secrets.token_hex(8)
     staged.parent.mkdir(exist_ok=True)
     shared = 0

@@ -14,6 +14,8 @@ from zarrtrail.models.snapshot import Roots, Snapshot, StoreSnapshot
 
 
 class Inputs:
+    """The snapshots of a step's inputs, and the folders that those and their sources lie in."""
+
     def __init__(
         self, stores: Sequence[StoreSnapshot], workflow_id: UUID, roots: Roots | None = None
     ) -> None:
@@ -47,7 +49,7 @@ class Inputs:
 
     @cached_property
     def _by_inode(self) -> dict[tuple[int, int], Path]:
-        """One folder can be mounted under two paths."""
+        """Each folder by its device and inode, because it can be mounted under two paths."""
         found = {}
         for folder in self._folders:
             with suppress(OSError):

@@ -75,7 +75,10 @@ class Normalizer:
             return carry_out(planner.keep_full(str(doubt), attention=True), context, watch)
 
     def normalize(self, path: Path, request: Request) -> Normalized:
-        """Raises only for a shallow store. Any other that fails stays full, and its outcome says why."""
+        """Give a store the form that is asked for.
+
+        A full store for which that fails stays full, and its outcome says why. Only a shallow one raises.
+        """
         root = real(path)
         try:
             untouched = screen(path, self.inputs)

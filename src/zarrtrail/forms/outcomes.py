@@ -38,7 +38,7 @@ def write_outcome(root: Path, outcome: Outcome, workers: Workers) -> None:
 
 
 def read_outcome(root: Path) -> Outcome:
-    """As a summary lists it, whose format number is its own."""
+    """A store's outcome, with the format number that it has in a summary."""
     stored = read_json(root / names.OUTCOME)
     stored.pop(LISTED, None)
     return validate(Outcome, stored, root / names.OUTCOME).model_copy(update={"schema_version": 1})

@@ -27,4 +27,4 @@ class Partner(Protocol):
     def contribute(
         self, name: str, profile: Profile | None, inputs: Sequence[StoreSnapshot], plan: Plan | None
     ) -> Contribution:
-        """`plan` is None for a store that stays full. Raising `Doubt` objects to a plan."""
+        """What to add to a store, whose `plan` is None if it stays full. Raises `Doubt` to object."""

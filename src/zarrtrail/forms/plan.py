@@ -24,6 +24,8 @@ from zarrtrail.provenance.tallies import size_of
 
 
 class Planner:
+    """Makes the plan for one store, from its examination and from what is asked for it."""
+
     def __init__(
         self, context: Context, store: Hierarchy, examination: Examination, request: Request
     ) -> None:
@@ -37,7 +39,7 @@ class Planner:
         self._prover = Prover(store.root, context.identifier, request.keeping)
 
     def plan(self) -> ProvenPlan:
-        """Raises `Doubt` if the store could be smaller, but must stay as it is."""
+        """The store's next form. Raises `Doubt` if it could be smaller, but must stay as it is."""
         request, comparison = self._request, self._examination.comparison
         if request.mode == "full":
             full = self.keep_full(request.reason or "the mode is full")
@@ -83,7 +85,7 @@ class Planner:
 
     @cached_property
     def _sizes(self) -> dict[str, int]:
-        """Of the nodes that equal an input's. One whose files cannot be listed counts as nothing."""
+        """The size of each node that equals an input's. It is 0 if its files cannot be listed."""
         sizes = dict.fromkeys((node.path for node, _ in self._equal), 0)
         for node, _ in self._equal:
             with suppress(DataError):
@@ -106,7 +108,7 @@ class Planner:
         return {mode: size for mode, size in saved.items() if size and mode != self._request.mode}
 
     def _linked(self, reason: str) -> ProvenPlan:
-        """The store stays full. It offers its unchanged arrays to the pool, for other results to link to."""
+        """The plan of a store that stays full, and offers its unchanged arrays for others to link to."""
         tree, identifier = self._store.tree, self._context.identifier
         offered = [
             node for node, finding in self._pairs if finding.is_equal or not self._request.knows_later_jobs

@@ -48,7 +48,7 @@ class Leads(NamedTuple):
 
 
 class Prover:
-    """Reads the inputs and pins of one result."""
+    """Proves the arrays of one result, by reading its inputs and the pool."""
 
     def __init__(self, result: Path, identifier: Identifier, keeping: Keeping) -> None:
         self._result = result
@@ -74,7 +74,7 @@ class Prover:
         return list_array(self._tree(place.store), place.path)
 
     def prove(self, path: str, ours: StoredArray, walk: Shape, leads: Leads) -> Proven:
-        """Raises `Doubt` unless the array equals one of an input's, or the pool has it."""
+        """Prove that an array equals one of an input's, or that the pool has it. Raises `Doubt` if not."""
         places = [*leads.places, *(array.source for array in leads.known)]
         places = list(dict.fromkeys(place for place in places if place.root is None))
         for array in leads.known:

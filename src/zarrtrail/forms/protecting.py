@@ -89,7 +89,7 @@ def adopt_pins(pool: Pool, stores: Sequence[Path], private: Sequence[Path] = ())
 
 
 def _proven_source(store: ShallowStore, path: str, keeping: Keeping) -> Source:
-    """A stable source comes first, because it needs no copy."""
+    """A source that has been read and proved. A stable one is preferred, because it needs no copy."""
     dropped = store.hierarchy.dropped[path]
     locator = store.locator
     with suppress(SourceError):

@@ -41,7 +41,8 @@ def _was_left_out(store: Hierarchy, node: str) -> bool:
     for group in with_ancestors([node]):
         ngff = ngff_in(store.attributes(group))
         for kind, key in (("plate", "wells"), ("well", "images")):
-            if isinstance(ngff.get(kind), dict) and isinstance(listed := ngff[kind].get(key), list):
+            listed = ngff[kind].get(key) if isinstance(ngff.get(kind), dict) else None
+            if isinstance(listed, list):
                 paths = (entry.get("path") if isinstance(entry, dict) else entry for entry in listed)
                 if not any(references.lies_in(node, join(group, str(path))) for path in paths):
                     return True
@@ -60,9 +61,8 @@ def check_recorded(store: ShallowStore) -> Recorded:
     """Read the full-resolution level of each node that has a recorded identity, and compare."""
     nodes = discover(store.hierarchy)
     statements = Statements(store.hierarchy, [node.path for node in nodes])
-    last = {
-        node.path: found for node in nodes if (found := statements.last(node.path)) and found.of(node.path)
-    }
+    latest = {node.path: statements.last(node.path) for node in nodes}
+    last = {path: found for path, found in latest.items() if found and found.of(path)}
     root = statements.by_holder.get(".")
     # Without its list, a digest vouches for all nodes at once, until a later step changes one.
     whole = root if root and root.digest and all(c.time <= root.time for c in last.values()) else None

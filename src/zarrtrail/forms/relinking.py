@@ -50,7 +50,7 @@ def find_moved(store: ShallowStore, searching: ShallowStore) -> tuple[dict[str, 
         return is_apart and searching.locator.holds(source)
 
     def is_lost(dropped: DroppedArray, held: Source | SourceError) -> bool:
-        """Also if a pool or an origin stands in for its source, as that may not last."""
+        """Whether an array has no source, or only a stand-in for it that may not last."""
         if isinstance(held, SourceError):
             return True
         recorded = current(dropped.source)
@@ -98,7 +98,7 @@ def take_sources(store: ShallowStore, found: Mapping[str, Source], keeping: Keep
 
 
 def _is_stable(store: ShallowStore, path: str, place: Place, keeping: Keeping) -> bool:
-    """A source that was declared stable stays so where it has moved to."""
+    """Whether a source is stable. One that was declared so stays so where it has moved to."""
     is_declared = store.hierarchy.dropped[path].stable or keeping.is_stable(Path(place.store))
     return is_declared and not is_pool(Path(place.store))
 

@@ -121,7 +121,7 @@ class _Linker:
         self.has_linked = False
 
     def share(self, array: StoredArray, digest: str, near: str | None, is_offered: bool) -> StoredArray:
-        """Returns the array with its files as they are afterwards."""
+        """Link one array to its pin, or give it to the pool. Returns it with its files as they are then."""
         pool, identifier = self._pool, self._identifier
         pool.forget_attempt(array, digest)
         pin = pool.intact(digest, identifier, twin=array)
@@ -157,7 +157,7 @@ class _Linker:
         return replace(array, chunks=chunks)
 
     def _replace(self, chunk: Chunk, pinned: Chunk) -> bool:
-        """The link is made aside and renamed over the chunk, so a crash leaves one of two equal files."""
+        """Replace a chunk by a link. That is made aside and renamed, so a crash leaves an equal file."""
         if not (_have_same_readers(chunk, pinned) and link_read_only(pinned.path, self._staged)):
             return False
         try:

@@ -95,7 +95,10 @@ class Search(tuple[Path, ...]):
 
 
 class Locator:
-    """Looks under `search`, then where the sidecar says, in the pools nearby, and last at the origin."""
+    """Finds the sources of one store's dropped arrays.
+
+    It looks under `search`, then where the sidecar says, in the pools nearby, and last at the origin.
+    """
 
     def __init__(
         self, store: Hierarchy, identifier: Identifier, search: Sequence[Path], roots: Roots
@@ -115,7 +118,7 @@ class Locator:
 
     @cached_property
     def nearby_pools(self) -> list[Path]:
-        """A results folder may have been moved after its stores were published into it."""
+        """The pools in the folders above the store, which may have been published there and then moved."""
         return list(filter(is_pool, (folder / names.DEFAULT_POOL for folder in self._store.root.parents)))
 
     def _by_content(self, store: Path, path: str, expected: DroppedArray, layout: Layout) -> Iterator[Source]:
@@ -157,7 +160,8 @@ class Locator:
                         yield found._replace(way=(store, *found.way))
         for pool in self.nearby_pools if expected.source_digest else ():
             folder = pool / str(expected.source_digest)
-            if folder not in seen and (array := _array_at(folder)):
+            array = None if folder in seen else _array_at(folder)
+            if array:
                 seen.add(folder)
                 yield Source(array, expected, (pool,))
 
@@ -170,17 +174,16 @@ class Locator:
         for folder in self._search:
             yield from self._by_content(folder, ".", dropped, layout)
         yield from self._recorded(dropped, layout, plan, root, set())
-        if dropped.is_pinned and (origin := plan.by_array[dropped.path].origin):
+        origin = plan.by_array[dropped.path].origin
+        if dropped.is_pinned and origin:
             for store in self._stores(origin, plan, root):
                 yield from self._by_content(store, origin.path, dropped, layout)
 
     def looks_intact(self, source: Source) -> bool:
-        """As far as metadata and file sizes tell."""
+        """Whether a source seems to have the right data, as far as its metadata and file sizes tell."""
         array, expected, _ = source
-        return array.layout.holds_like(self._store.layout(expected.path)) and expected.source_size in (
-            None,
-            array.size,
-        )
+        has_its_size = expected.source_size in (None, array.size)
+        return array.layout.holds_like(self._store.layout(expected.path)) and has_its_size
 
     def holds(self, source: Source) -> bool:
         """Whether a source has the right data, which takes reading all of it."""

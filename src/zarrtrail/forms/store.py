@@ -69,7 +69,7 @@ class ShallowStore:
     def open(
         cls, path: StrPath, identifier: Identifier, search: Sequence[Path], roots: Roots, adopt: Adopt
     ) -> Self:
-        """`adopt` is asked only about a store that is shallow, and has no sidecar of ours."""
+        """Open any store. `adopt` describes one that is shallow, and has no sidecar of ours."""
         hierarchy = open_hierarchy(path)
         if hierarchy.sidecar or not is_shallow(hierarchy.root):
             return cls(hierarchy, identifier, search, roots)
@@ -207,5 +207,5 @@ class ShallowStore:
         for copy in consolidated.find_copies(store.tree):
             for key in consolidated.entries_in(copy, store.tree.document(copy)):
                 listed = names.join(names.split(copy)[0], key.removesuffix("/.zarray"))
-                if (listed) in store.dropped:
+                if listed in store.dropped:
                     yield f"{self.root / copy} lists the dropped array {listed}, which would read as empty"

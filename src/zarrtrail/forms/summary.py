@@ -65,7 +65,7 @@ def _could_save(outcomes: Sequence[Outcome]) -> dict[Mode, int]:
 
 
 def _is_a_pool(source: str) -> bool:
-    """In a dry run, the pool may not exist yet."""
+    """Whether a source is a pool. In a dry run, that may not exist yet."""
     return is_pool(Path(source)) or not os.path.exists(source)
 
 

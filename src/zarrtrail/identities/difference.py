@@ -1,4 +1,4 @@
-"""Pairing the nodes of two stores or files, and finding where their histories part."""
+"""Pairing the nodes of two stores or microscope files, for `diff`."""
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
@@ -58,7 +58,10 @@ def pair_by_content(a: Sequence[Item], b: Sequence[Item]) -> list[NodePair]:
     waiting: dict[Hashable, deque[int]] = defaultdict(deque)
     for index, item in enumerate(theirs):
         waiting[item.across_formats].append(index)
-    equal = {i: found.popleft() for i, item in enumerate(ours) if (found := waiting[item.across_formats])}
+    equal = {}
+    for index, item in enumerate(ours):
+        if waiting[item.across_formats]:
+            equal[index] = waiting[item.across_formats].popleft()
     taken = set(equal.values())
     rest = zip_longest(
         (item for index, item in enumerate(ours) if index not in equal),

@@ -30,7 +30,7 @@ class Identifier:
         self._chunk_digests: dict[str, dict[str, str]] = {}  # of large arrays, by their digest
 
     def learn(self, nodes: Iterable[NodeSnapshot]) -> None:
-        """Arrays with the digest of one of these nodes need no decoding."""
+        """Take over the codes of these nodes, so that an array with the same digest needs no decoding."""
         for node in nodes:
             if node.digest and node.walk:
                 identity = node.identity
@@ -40,7 +40,7 @@ class Identifier:
                 self._sizes.add(node.size)
 
     def remember(self, nodes: Iterable[NodeSnapshot]) -> None:
-        """As `learn`; and files that have not been touched since need no reading."""
+        """As `learn`, and also spare the reading of files that have not been touched since."""
         listed = list(nodes)
         self.learn(listed)
         self._remembered |= {node.fingerprint: node.digest for node in listed if node.digest}

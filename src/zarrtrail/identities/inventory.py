@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from zarrtrail.files.documents import Json
-from zarrtrail.files.names import join, split
+from zarrtrail.files.names import folders_above, join, split
 from zarrtrail.models.errors import DataError
 from zarrtrail.ngff.attributes import ngff_in
 from zarrtrail.ngff.discovery import check_group, has_pixels, node_above
@@ -18,8 +18,8 @@ def every_node(store: Hierarchy, top: str) -> Iterator[Node]:
     """One node for each `multiscales` entry at or below `top`. A group comes before what lies in it."""
     dropped: dict[str, set[str]] = defaultdict(set)
     for path in store.absent:
-        while (path := split(path)[0]) != ".":
-            dropped[split(path)[0]].add(path)
+        for above in folders_above(path)[:-1]:
+            dropped[split(above)[0]].add(above)
     pending = [top]
     while pending:
         group = pending.pop()
@@ -30,11 +30,8 @@ def every_node(store: Hierarchy, top: str) -> Iterator[Node]:
             yield from (node for node in _entries(store, group) if has_pixels(store, node))
         folder = store.tree.folder(group)
         inside = (name for name in folder.folders if not name.startswith(".zarrtrail"))
-        below = {
-            join(group, n)
-            for n in inside
-            if n not in folder.links or not store.tree.leads_back(join(group, n))
-        }
+        loops = {name for name in folder.links if store.tree.leads_back(join(group, name))}
+        below = {join(group, name) for name in inside if name not in loops}
         pending += sorted(below | dropped[group], key=lambda path: (len(path), path), reverse=True)
 
 

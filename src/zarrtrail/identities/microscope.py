@@ -27,7 +27,8 @@ def identify_scenes(path: Path) -> list[PixelIdentity]:
     identities = []
     with reading(path):
         image = open_image(path, extra)
-        for number in range(count := len(image.scenes)):
+        count = len(image.scenes)
+        for number in range(count):
             image.set_scene(number)
             identities.append(_identify_scene(path, image, str(number) if count > 1 else "."))
     if not identities:

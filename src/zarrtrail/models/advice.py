@@ -11,15 +11,14 @@ if TYPE_CHECKING:  # `--help` imports this module, and is quicker without pydant
 def mode_for_stable_data(summary: "Summary") -> str:
     """The mode that drops all that stable raw data would hold."""
     for store in summary.artifacts:
-        if store.mode == "smallest" or store.could_save.get("smallest", 0) > store.could_save.get(
-            "shallow", 0
-        ):
+        saves_more = store.could_save.get("smallest", 0) > store.could_save.get("shallow", 0)
+        if store.mode == "smallest" or saves_more:
             return "smallest"
     return "shallow"
 
 
 def format_advice(summary: "Summary", mode: str, stable: str) -> str:
-    """`mode` and `stable` spell those settings for the user, and `mode` has `{}` in it."""
+    """What each other mode would save. `mode` and `stable` spell those settings, and `mode` holds `{}`."""
     saving = summary.could_save.items()
     parts = [f"{mode.format(name)} would save about {format_size(size)}" for name, size in saving]
     if summary.stable_could_save:

@@ -74,7 +74,8 @@ def _search(store: Hierarchy, group: str) -> Iterator[Node]:
     check_group(store, group)
     if store.is_array(group):
         return
-    if "multiscales" in (ngff := ngff_in(store.attributes(group))):
+    ngff = ngff_in(store.attributes(group))
+    if "multiscales" in ngff:
         node = read_node(store, group)
         if has_pixels(store, node):
             yield node
@@ -88,9 +89,9 @@ def _search(store: Hierarchy, group: str) -> Iterator[Node]:
 
 def node_above(store: Hierarchy, path: str) -> str | None:
     """The nearest image or label that a path lies in."""
-    while path != ".":
-        if "multiscales" in ngff_in(store.attributes(path := names.split(path)[0])):
-            return path
+    for group in names.folders_above(path):
+        if "multiscales" in ngff_in(store.attributes(group)):
+            return group
     return None
 
 
@@ -118,12 +119,9 @@ def discover(store: Hierarchy, scope: str = ".") -> list[Node]:
     nodes = _search_from(store, scope)
     owned = [array for node in nodes for array in node.arrays]
     distinct = set(owned)
-    overlap = len(distinct) < len(owned)
-    for path in (*owned, *(node.path for node in nodes)):
-        while path != "." and not overlap:
-            path = names.split(path)[0]
-            overlap = path in distinct
-    if overlap:
+    paths = (*owned, *(node.path for node in nodes))
+    is_nested = any(not distinct.isdisjoint(names.folders_above(path)) for path in paths)
+    if len(distinct) < len(owned) or is_nested:
         raise UnsupportedError(f"{store.root} lists an array twice, or a node inside an array")
     return nodes
 

@@ -45,7 +45,7 @@ class Edits:
         returning: Mapping[str, Json] | None = None,
         deviations: Mapping[str, str] | None = None,
     ) -> dict[str, str]:
-        """Make each copy true once documents have left or returned, then put saved `deviations` back.
+        """Bring each consolidated copy up to date, and then put saved `deviations` back.
 
         Only the nodes at or below `scopes`, those that change, and the groups above them are looked at.
         Returns the deviations of each copy as it was, for a restore to give it back unchanged.
@@ -53,8 +53,7 @@ class Edits:
         tree = self._tree
         nodes = dict.fromkeys(node for scope in scopes for node in tree.nodes(scope))
         for path in (*self.documents, *leaving, *(returning or ()), *scopes):
-            while path != ".":
-                nodes[path := names.split(path)[0]] = None
+            nodes |= dict.fromkeys(names.folders_above(path))
 
         def covers(node: str) -> bool:
             return node in nodes or "." in scopes or node.startswith(tuple(f"{scope}/" for scope in scopes))

@@ -15,7 +15,7 @@ _V3_FIELDS = {
 
 
 def refuse_unknown_fields(document: Json, where: str) -> None:
-    """Zarr v3 forbids reading a node with an unknown field, unless the field says that it may be ignored."""
+    """Refuse a Zarr v3 node with an unknown field, unless the field says that it may be ignored."""
     for field in sorted(document.keys() - _V3_FIELDS) if document.get("zarr_format") == 3 else ():
         if not (isinstance(document[field], dict) and document[field].get("must_understand") is False):
             raise UnsupportedError(
@@ -24,7 +24,7 @@ def refuse_unknown_fields(document: Json, where: str) -> None:
 
 
 def _reading(layout: Layout) -> object:
-    """Equal for two layouts only if they read the same values from the same files."""
+    """A key that two layouts share only if they read the same values from the same files."""
     try:
         decoding = native_decoding(layout) or object()
     except (LookupError, TypeError, AttributeError):
@@ -33,7 +33,7 @@ def _reading(layout: Layout) -> object:
 
 
 def require_agreement(documents: Mapping[str, bytes], where: str) -> None:
-    """A store that was migrated in place has both formats. `documents` are one node's, by their names."""
+    """Refuse a node whose v2 and v3 `documents` differ. A store that was migrated in place has both."""
     v3 = parse(documents[names.V3], f"{where}/{names.V3}")
     if ".zarray" in documents:
         files = (".zarray", names.V3) if v3.get("node_type") == "array" else ()

@@ -39,7 +39,7 @@ class Layout:
 
     @cached_property
     def canonical(self) -> bytes:
-        """Everything that decoding depends on."""
+        """The metadata that decoding depends on, in one spelling."""
         relevant = {key: value for key, value in self.metadata.items() if key not in _DESCRIPTIVE}
         return json.dumps(relevant, sort_keys=True, separators=(",", ":")).encode()
 
@@ -71,6 +71,7 @@ class Layout:
         return self.reads(self.key_prefix + self.separator.join(indices))
 
     def holds_like(self, other: "Layout") -> bool:
+        """Whether two arrays have the same shape and data type, however they are encoded."""
         return self.shape == other.shape and self.dtype.name == other.dtype.name
 
 
@@ -96,13 +97,15 @@ def _scalar(value: Any, dtype: np.dtype[Any]) -> Any:
         return np.array([_scalar(half, part) for half in value], part).view(dtype.newbyteorder("="))[0]
     if isinstance(value, str) and value.startswith("0x"):
         return np.frombuffer(int(value, 16).to_bytes(dtype.itemsize), dtype.newbyteorder(">"))[0]
-    return dtype.type(0 if value is None else float(value) if isinstance(value, str) else value)
+    if value is None:
+        return dtype.type(0)
+    return dtype.type(float(value) if isinstance(value, str) else value)
 
 
 def _numeric(name: Any) -> np.dtype[Any]:
     with suppress(TypeError, ValueError, SyntaxError):
-        if isinstance(name, str) and (dtype := np.dtype(name)).kind in "biufc":
-            return dtype
+        if isinstance(name, str) and np.dtype(name).kind in "biufc":
+            return np.dtype(name)
     raise ValueError(f"the data type {name!r} is not a pixel type")
 
 
@@ -144,11 +147,12 @@ def _with_standard_transposes(codecs: Any, dimensions: int) -> Any:
     def standard(codec: Any) -> Any:
         name, settings = named(codec)
         axes = list(range(dimensions))
+        order = settings.get("order")
         if name == "sharding_indexed":
             settings = settings | {"codecs": _with_standard_transposes(settings["codecs"], dimensions)}
         elif name != "transpose":
             return codec
-        elif (order := settings.get("order")) in ("C", "F"):  # as in drafts of Zarr v3
+        elif order in ("C", "F"):  # as in drafts of Zarr v3
             settings = settings | {"order": axes if order == "C" else axes[::-1]}
         elif not (isinstance(order, list) and {*map(type, order)} == {int} and sorted(order) == axes):
             raise ValueError(f"the transpose order {order!r} is not an order of its {dimensions} dimensions")

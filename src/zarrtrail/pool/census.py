@@ -69,7 +69,10 @@ class Census:
 
 
 def _has_another_pool(store: Hierarchy, pool: Pool) -> bool:
-    """Such a store's note is not entered here, or each pool would take the other's link for the store."""
+    """Whether a store's pins lie in another pool.
+
+    Its note is then not entered here, or each pool would take the other's link for the store.
+    """
     if not store.sidecar:
         return False
     plan = store.sidecar.plan

@@ -14,7 +14,10 @@ Folders = StrPath | Iterable[StrPath]
 
 @dataclass(frozen=True)
 class Keeping:
-    """`pool` is None if it would lie in a `volatile` folder. Those are also excepted from `stable`."""
+    """Where a result's dropped pixels may be kept: in the `pool`, or in a `stable` folder.
+
+    Nothing is kept in a `volatile` folder, so `pool` is None if it would lie in one.
+    """
 
     pool: Path | None = None
     stable: tuple[Path, ...] = ()

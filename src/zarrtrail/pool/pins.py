@@ -57,6 +57,8 @@ def readers_of_array(array: StoredArray, pool: Path) -> Readers:
 
 
 class Pool:
+    """One folder of pins, which need not exist yet."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = real(folder)
         self.dependents = Dependents(self.folder)
@@ -110,7 +112,7 @@ class Pool:
         linkable: Container[str],
         may_copy: bool,
     ) -> StoredArray | None:
-        """Make the pin of an array that has just been hashed, or mend it. `flush` makes that durable.
+        """Make the pin of an array that has just been hashed, or mend it. It is not yet durable.
 
         The `linkable` chunks become read-only, and get a second name. The others are copied, and without
         `may_copy` the pin is then not made. The caller holds the pool's claim.

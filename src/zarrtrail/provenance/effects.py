@@ -15,7 +15,10 @@ _LABEL_NAMES = 8
 
 
 class Effects(NamedTuple):
-    """By effect: `unchanged`, `changed-values`, `changed-geometry`, `converted`, `new` or `removed`."""
+    """The counts of a step's images and labels, by what it did to them.
+
+    An effect is `unchanged`, `changed-values`, `changed-geometry`, `converted`, `new` or `removed`.
+    """
 
     images: dict[str, int]
     labels: dict[str, dict[str, int]]  # counted by the label's name
@@ -26,7 +29,7 @@ class Effects(NamedTuple):
 
 
 def effect_of(finding: Finding, scenes: Collection[str]) -> str:
-    """`scenes` are the ISCCs of the microscope files that the step read."""
+    """What a step did to one node. `scenes` are the ISCCs of the microscope files that it read."""
     ours = finding.node.identity
     if finding.status in ("unchanged", "inherited"):
         return "unchanged"

@@ -28,7 +28,10 @@ def with_stores(step: Json, inputs: list[Json], outputs: list[Json], files: int 
 
 @dataclass(frozen=True)
 class Entries:
-    """`findings` are the nodes at or below `top`. Unless `attributed`, the step may not be their cause."""
+    """The entries of one step in one store.
+
+    `findings` are the nodes at or below `top`. Unless `attributed`, the step may not be their cause.
+    """
 
     step: Json
     inputs: Sequence[StepInput]
@@ -111,7 +114,7 @@ class Entries:
         return entry | scope | self._effects(self._in_scope, self._removed)
 
     def for_top(self, *, is_plate: bool, can_list_apart: bool) -> Json:
-        """With the identity of every node below; in a large root only their digest."""
+        """The entry on the scope's top, with the identity of every node below, or their one digest."""
         holder = self._output(self.top)
         images = sum(finding.node.identity.role == "image" for finding in self._in_scope)
         holds_others = self.identities.keys() - {"."} or self._removed
@@ -140,7 +143,7 @@ class Entries:
         return [found for item in self.inputs for found in item.references(item.snapshot.images, 1)]
 
     def for_node(self, finding: Finding) -> Json:
-        """It names only the input nodes that this one came from, so a plate's history grows linearly."""
+        """The entry on one node. It names only that node's inputs, so a plate's history grows linearly."""
         image = self.by_path.get(finding.node.image or "")
         earlier = [f.counterpart for f in (image, finding) if f and f.counterpart]
         read = [self.input_of(found).reference(found.node) for found in earlier] or self._whole_inputs

@@ -98,7 +98,8 @@ def merged(histories: Iterable[Sequence[Json]]) -> list[Json]:
     for history in histories:
         seen: Counter[str] = Counter()
         for latest, step in zip(accumulate(map(time_of, history), max), history, strict=True):
-            seen[key := execution(step)] += 1
+            key = execution(step)
+            seen[key] += 1
             if seen[key] > held[key]:
                 timed.append((latest, step))
         for key, count in seen.items():
@@ -110,7 +111,8 @@ def inherited(step: Json, store_uri: str) -> Json:
     """A step as another store repeats it. A `path` would name a node of that store, so none is left."""
 
     def outside(reference: Any) -> Any:
-        if not (isinstance(reference, dict) and isinstance(path := reference.get("path"), str)):
+        path = reference.get("path") if isinstance(reference, dict) else None
+        if not isinstance(path, str):
             return reference
         kept = {key: value for key, value in reference.items() if key not in ("path", IDENTITIES, CHUNKS)}
         return {"uri": node_uri(store_uri, path)} | kept | {NODE: path}

@@ -25,13 +25,13 @@ def _former_names(location: str, steps: Sequence[RecordedStep]) -> list[str]:
         return []
     # A store that one of the steps has read is an ancestor, even if its step came with a `path`.
     read = {found for step in steps for found in step.inputs if found not in step.outputs}
-    return [name for step in written if (name := step.outputs[0]) not in read]
+    return [step.outputs[0] for step in written if step.outputs[0] not in read]
 
 
 class Lineage:
     """The given stores, the files that `loose` steps wrote, and all that they were made from.
 
-    `places` lists parents before their children. A store that was moved is found under its old name too.
+    `datasets` lists parents before their children. A store that was moved is found under its old name too.
     """
 
     def __init__(
@@ -55,33 +55,35 @@ class Lineage:
                 self._writers.setdefault(location, []).append(step)
         self._unexplored = list(dict.fromkeys(self._at.values()))
         for location in results:
-            self._place(location)
+            self._dataset(location)
         while self._unexplored:
             self._explore(self._unexplored.pop())
-        self.places = {place.location: place for place in _in_order(self._at.values())}
-        for place in self.places.values():
-            place.depth = max((parent.depth + 1 for parent in place.parents), default=0)
+        self.datasets = {dataset.location: dataset for dataset in _in_order(self._at.values())}
+        for dataset in self.datasets.values():
+            dataset.depth = max((parent.depth + 1 for parent in dataset.parents), default=0)
 
     def find(self, location: str) -> Dataset | None:
         return self._at.get(location)
 
-    def _place(self, location: str) -> Dataset:
+    def _dataset(self, location: str) -> Dataset:
         if location not in self._at:
             self._at[location] = Dataset(location)
             self._unexplored.append(self._at[location])
         return self._at[location]
 
-    def _explore(self, place: Dataset) -> None:
-        place.steps[:0] = self._writers.get(place.location, [])
-        read = (found for step in place.steps for found in step.references("inputs"))
+    def _explore(self, dataset: Dataset) -> None:
+        dataset.steps[:0] = self._writers.get(dataset.location, [])
+        read = (found for step in dataset.steps for found in step.references("inputs"))
         names = (found.location for found in read if found.has_pixels or found.location in self._writers)
-        place.parents = [parent for parent in dict.fromkeys(map(self._place, names)) if parent is not place]
+        dataset.parents = [
+            parent for parent in dict.fromkeys(map(self._dataset, names)) if parent is not dataset
+        ]
 
 
-def _in_order(places: Iterable[Dataset]) -> list[Dataset]:
+def _in_order(datasets: Iterable[Dataset]) -> list[Dataset]:
     while True:
         try:
-            return list(TopologicalSorter({place: place.parents for place in places}).static_order())
+            return list(TopologicalSorter({dataset: dataset.parents for dataset in datasets}).static_order())
         except CycleError as error:  # a path was written twice
             parent, child = error.args[1][:2]
             child.parents.remove(parent)

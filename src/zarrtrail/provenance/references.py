@@ -53,7 +53,7 @@ def _pixel_fields(path: Path) -> dict[str, Any]:
 
 
 def file_reference(path: Path, name: str | None = None) -> DataReference:
-    """With a checksum, unless it is a folder or a pipe. A microscope file also gets its ISCC."""
+    """The reference to a file, with its checksum, or to a folder. A microscope file also gets its ISCC."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
     checksum = None
@@ -88,7 +88,7 @@ def relative(node: str, top: str) -> str:
 
 
 def folded_files(references: list[Json], most: int) -> list[Json]:
-    """Past `most` files, their folder with one digest. A file with a role, such as `script`, is kept."""
+    """References with more than `most` files folded into one digest. A `script` or the like is kept."""
     files = {
         reference["uri"]: reference["checksum"]
         for reference in references

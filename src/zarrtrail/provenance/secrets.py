@@ -107,7 +107,7 @@ def _is_option(word: Any) -> bool:
 
 
 def _mask_list(items: list[Any], name: str, known: frozenset[str]) -> list[Any]:
-    """The list may be a command, in which an option names the word that follows it."""
+    """Mask a list. It may be a command, in which an option names the word that follows it."""
     masked = []
     previous = None
     for item in items:
@@ -128,7 +128,7 @@ def _mask_mapping(mapping: Mapping[Any, Any], name: str, known: frozenset[str]) 
 
 
 def _mask(value: Any, name: str, known: frozenset[str]) -> Any:
-    """`name` is the key that the value stands under."""
+    """Mask any value. `name` is the key that it stands under."""
     if isinstance(value, Mapping):
         return _mask_mapping(value, name, known)
     if isinstance(value, list):

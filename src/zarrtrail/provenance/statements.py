@@ -58,13 +58,13 @@ def listed_tallies(store: Hierarchy, written: Json) -> dict[str, str]:
 
 
 def _time(step: Json) -> datetime:
-    """Of overlapping jobs, the one that ended last saw the final state, whichever wrote its step last."""
+    """When a step saw the store. For a job that is its end, since overlapping jobs write in any order."""
     is_job = "snakemake:rule" in step
     return history.time_of(step, ("ended",) * is_job + (history.RECORDED, "ended", "started"))
 
 
 def _latest_first(steps: list[Json]) -> list[Json]:
-    """Another tool's step counts as later than all that stand before it."""
+    """Steps by their time, the latest first. Another tool's is later than all that stand before it."""
     timed = []
     latest = history.time_of({})
     for step in steps:

@@ -38,7 +38,7 @@ class StepInput:
         return self._at(node.path) | references.identified(node)
 
     def references(self, nodes: Sequence[NodeSnapshot], most: int) -> list[Json]:
-        """Each node; or past `most`, the group that holds them with one digest over their identities."""
+        """A reference to each node; or if there are over `most`, one to their group, with one digest."""
         if _TYPED < len(nodes) <= most:
             return [self._at(node.path) | {"id": node.identity.iscc} for node in nodes]
         if len(nodes) <= max(1, most):

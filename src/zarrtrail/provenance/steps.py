@@ -117,7 +117,7 @@ class RecordedStep:
 
     @property
     def kind(self) -> tuple[str, str, str]:
-        """Equal for the jobs of one rule."""
+        """Its title, software and version, which are equal for the jobs of one rule."""
         return self.title, self.software, self.version
 
     @cached_property
@@ -145,7 +145,7 @@ class RecordedStep:
 
     @cached_property
     def _masked(self) -> Json:
-        """Other tools do not mask credentials, and what we show gets passed around."""
+        """The step without credentials. Other tools do not mask them, and what we show gets passed on."""
         return secrets.mask_step({k: v for k, v in self.raw.items() if k not in ("inputs", "outputs")})
 
     def settings(self, key: str) -> Rows:

@@ -150,7 +150,10 @@ class StepWriter:
 
         def of_counterpart(node: str) -> Ancestry:
             was = entries.by_path[node].counterpart if node in entries.by_path else None
-            return [(item := entries.input_of(was), item.steps(was.node.path))] if was else []
+            if not was:
+                return []
+            item = entries.input_of(was)
+            return [(item, item.steps(was.node.path))]
 
         top = entries.top
         on_root = target.on_root
@@ -202,7 +205,7 @@ class StepWriter:
         *,
         keeps_outcome: bool,
     ) -> None:
-        """`busy` are the scopes of other jobs. What belongs in a document that they may be editing waits."""
+        """Write the new histories. Those in the `busy` scopes of other jobs wait until they have ended."""
         tree = store.tree
         codes = codes_of(produced_nodes(tree, entries.made)) if self._embed_iscc else {}
         if not (histories or codes):

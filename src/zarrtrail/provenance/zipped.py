@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zarrtrail.files.documents import Json, read_model, write_model
 from zarrtrail.files.paths import real
+from zarrtrail.files.volumes import FileInfo
 from zarrtrail.models.provenance import ZipHistory
 from zarrtrail.provenance.references import digest
 
@@ -36,12 +37,13 @@ def _read(archive: Path, *_versions: object) -> dict[str, list[Json]]:
 
 def read_histories(archive: Path) -> dict[str, list[Json]]:
     """The whole history of each node that got a step since it was zipped. Callers must not change it."""
-    files = (archive := real(archive), history_file(archive))
-    if not files[1].exists():
+    archive = real(archive)
+    if not history_file(archive).exists():
         return {}
-    return _read(archive, *((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, files)))
+    versions = (FileInfo.of(file.stat()) for file in (archive, history_file(archive)))
+    return _read(archive, *versions)
 
 
 def write_histories(archive: Path, location: Path, nodes: dict[str, list[Json]]) -> None:
-    """`location` is where the zip will finally lie."""
+    """Write the history of a zip beside `location`, where that will finally lie."""
     write_model(history_file(location), ZipHistory(content=_content(archive), nodes=nodes))

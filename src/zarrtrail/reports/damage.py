@@ -42,7 +42,7 @@ def _first_of(problems: Sequence[str]) -> str:
 
 
 def damage(store: ShallowStore, nodes: Sequence[Node]) -> Iterator[str]:
-    """One message for each kind."""
+    """One message for each kind of damage in a store."""
     if store.hierarchy.sidecar:
         problems = store.problems(sources=False) + sidecar_problems(store.hierarchy)
         if problems:

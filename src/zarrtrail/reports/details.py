@@ -61,7 +61,7 @@ def _encode(value: Any) -> str:
 
 
 class _Packer:
-    """What stores share, such as earlier steps and plate maps, is held once and referred to by number."""
+    """Builds the page's data. What stores share, such as earlier steps, is held once and has a number."""
 
     def __init__(self, limits: Limits, gallery: Gallery, folder: Path) -> None:
         self._limits = limits
@@ -191,7 +191,7 @@ def pack(
     gallery: Gallery,
     folder: Path,
 ) -> Details:
-    """With the most generous limits that fit, or else the tightest."""
+    """The page's data, cut by the most generous limits that fit, or else by the tightest."""
     for limits in _LIMITS:
         packer = _Packer(limits, gallery, folder)
         numbers = [packer.step(jobs) for jobs in steps]

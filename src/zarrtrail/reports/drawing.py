@@ -45,18 +45,17 @@ class Drawing:
 
 
 def _names(vertices: Sequence[Vertex]) -> dict[Vertex, str]:
-    """With the folder, where the name alone would not tell two stores apart."""
+    """The name of each vertex, with its folder where that is needed to tell two apart."""
     uses = Counter(map(posixpath.basename, {vertex.location for vertex in vertices}))
-    return {
-        vertex: "/".join(
-            vertex.location.split("/")[-2 if uses[posixpath.basename(vertex.location)] > 1 else -1 :]
-        )
-        for vertex in vertices
-    }
+    names = {}
+    for vertex in vertices:
+        parts = vertex.location.split("/")
+        names[vertex] = "/".join(parts[-2:]) if uses[parts[-1]] > 1 else parts[-1]
+    return names
 
 
 def _column(vertices: list[Vertex]) -> list[Card]:
-    """With the finest grouping that fits."""
+    """The cards of one column, in the finest grouping that fits."""
     groupings: list[Callable[[Vertex], Hashable]] = [
         lambda vertex: vertex,
         lambda vertex: (vertex.kind, *vertex.steps),

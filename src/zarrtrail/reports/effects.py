@@ -25,9 +25,10 @@ CHANGES = (*OTHER_PIXELS, "changed-geometry", "removed")
 def notable(effects: Iterable[str]) -> list[str]:
     """The effects in order. "Unchanged" stands only where nothing else happened."""
     found = set(effects)
-    return [effect for effect in WORDS if effect in found - {"unchanged", "unknown"}] or [
-        "unchanged" if found == {"unchanged"} else "unknown"
-    ]
+    happened = [effect for effect in WORDS if effect in found - {"unchanged", "unknown"}]
+    if happened:
+        return happened
+    return ["unchanged" if found == {"unchanged"} else "unknown"]
 
 
 def _common(lists: list[Rows]) -> Rows:

@@ -123,7 +123,8 @@ class _Reader:
         opened = None
         with suppress(Exception):  # it is opened again below, where the error is noted
             opened = self._open(path)
-        facts = StoreFacts(real(path), outcome := _outcome(path, opened))
+        outcome = _outcome(path, opened)
+        facts = StoreFacts(real(path), outcome)
         with _noting_failure(facts):
             if holds_zarr(facts.root):
                 self._read_store(facts, opened or self._open(path))
@@ -180,7 +181,7 @@ def _copied_from(facts: StoreFacts) -> str | None:
 def gather(
     paths: Sequence[Path], loose: Sequence[RecordedStep], workers: Workers
 ) -> tuple[list[StoreFacts], Lineage]:
-    """`loose` are the steps that no store holds."""
+    """The facts of each store, and their lineage. `loose` are the steps that no store holds."""
     reader = _Reader(workers)
     stores = []
     with progress.task("Reading for the report", len(paths), "stores") as task:
@@ -195,7 +196,7 @@ def gather(
         histories[str(facts.root)] = () if original else facts.runs
     lineage = Lineage(histories, loose)
     for facts in stores:
-        written = {step.execution for step in lineage.places[str(facts.root)].steps}
+        written = {step.execution for step in lineage.datasets[str(facts.root)].steps}
         facts.makers = [step for step in facts.runs if step.execution in written]
         images.judge(facts.parts, set(facts.makers), facts.outcome.nodes)
     return stores, lineage

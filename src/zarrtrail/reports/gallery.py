@@ -55,7 +55,7 @@ def _queue(stores: Sequence[StoreFacts]) -> list[tuple[StoreFacts, ShownNode, bo
 
 
 def draw_gallery(stores: Sequence[StoreFacts], workers: Workers) -> Gallery:
-    """An image that cannot be read becomes a problem of its store."""
+    """Draw the page's thumbnails. An image that cannot be read becomes a problem of its store."""
     gallery = Gallery()
     queue = _queue(stores)
     painter = Painter(320 if len(queue) <= _MOST_LARGE else 160)

@@ -44,7 +44,7 @@ class Plate(NamedTuple):
 
 
 def read_parts(store: Hierarchy, nodes: Sequence[Node], history: Sequence[RecordedStep]) -> list[ShownNode]:
-    """`history` holds each run once, and stands in for the copy that a node has of it."""
+    """Each image and label with its own steps, which are taken from the store's `history`."""
     runs = {step.execution: step for step in history}
     parts = {}
     for node in nodes:
@@ -89,7 +89,8 @@ def by_interest(parts: Sequence[ShownNode]) -> list[ShownNode]:
     turns: dict[str, int] = defaultdict(int)
 
     def rank(part: ShownNode) -> tuple[bool, int, int]:
-        turns[well := part.node.path.rpartition("/")[0]] += 1
+        well = part.node.path.rpartition("/")[0]
+        turns[well] += 1
         return part.state not in ("changed", "geometry"), -part.changes, turns[well]
 
     return sorted((part for part in parts if part.node.image is None), key=rank)

@@ -34,7 +34,7 @@ class Work:
         return any(effect in self.images for effect in OTHER_PIXELS)
 
     def add(self, step: RecordedStep, number: int, facts: StoreFacts) -> None:
-        """`facts` has the step in its history."""
+        """Count one job of the step. `facts` are of a store that has it in its history."""
         paths: dict[str, list[str]] = defaultdict(list)
         if step.effects:
             self.images.update(step.effects.images)
@@ -43,7 +43,7 @@ class Work:
                 if effect != "unchanged":
                     verb = {"new": "made", "converted": "made", "removed": "removed"}.get(effect, "changed")
                     self.labels.setdefault(verb, {}).update(dict.fromkeys(names))
-        elif facts.makers == [step] and facts.compared:  # a history from before effects were recorded
+        elif facts.makers == [step] and facts.compared:  # the step lists no effects
             self.images.update(facts.compared.values())
             for path, status in facts.compared.items():
                 paths[status].append(path)
@@ -89,7 +89,7 @@ class Bar(NamedTuple):
 
 
 def bars(stores: Sequence[StoreFacts]) -> list[Bar]:
-    """In the order of the stores. Past a readable number of steps, the rest share one bar."""
+    """One bar for each step, in the order of the stores. Past a readable number, the rest share one."""
     by_step = defaultdict(list)
     for facts in stores:
         by_step[facts.step].append(facts.outcome)

@@ -71,7 +71,9 @@ def render_page(run: PageFacts) -> str:
     stores = run.stores
     gallery = run.gallery
     troubled = {number for number, found in enumerate(run.problems) if found}
-    order = sorted(range(len(stores)), key=lambda number: run.lineage.places[str(stores[number].root)].depth)
+    order = sorted(
+        range(len(stores)), key=lambda number: run.lineage.datasets[str(stores[number].root)].depth
+    )
     work = overview.work_done(stores, order, run.loose)
     listed = [step.jobs for step in work[:_MOST_STEPS]]
     script = "\n".join(map(_asset, _SCRIPTS))

@@ -17,9 +17,8 @@ _INVALID = (LookupError, TypeError, ValueError, ArithmeticError)
 
 
 class Placement(NamedTuple):
-    spans: dict[
-        str, Extent
-    ]  # for each of T, Z, Y and X that both have: the part of the image under the label
+    # For each of T, Z, Y and X that both have: the part of the image under the label.
+    spans: dict[str, Extent]
     assumed: bool  # the label gives no pixel size, and is taken to cover the image as a pyramid level does
 
 
@@ -42,7 +41,7 @@ def _in_order(transformations: list[Json]) -> Iterator[Json]:
 
 
 def _axes(store: Hierarchy, node: Node) -> dict[str, _Axis]:
-    """The transformations of level 0 apply first, then those that all levels share."""
+    """The size, scale and shift of each axis. Level 0's transformations apply first, then the shared ones."""
     multiscale = ngff_in(store.attributes(node.path))["multiscales"][0]
     found = {}
     steps = list(_in_order([*node.transformations, *(multiscale.get("coordinateTransformations") or [])]))
@@ -92,20 +91,23 @@ def pixel_aspect(store: Hierarchy, image: Node) -> float:
     """A pixel's height over its width; 1 where the metadata does not tell."""
     with suppress(*_INVALID):
         axes = _axes(store, image)
-        if 0 < (aspect := abs(axes["y"].scale / axes["x"].scale)) < math.inf:
+        aspect = abs(axes["y"].scale / axes["x"].scale)
+        if 0 < aspect < math.inf:
             return aspect
     return 1
 
 
 def place(store: Hierarchy, label: Node, image: Node) -> Placement:
-    """Raises UnsupportedError, with the reason, for a label that cannot be placed."""
+    """Where a label lies on its image. Raises UnsupportedError, with the reason, if that cannot be told."""
     if not {"y", "x"} <= label.axes.position.keys():
         raise UnsupportedError("it has no Y and X axes")
     try:
         ours = _axes(store, label)
         theirs = _axes(store, image)
         # Unless it is told a pixel size, ome-zarr writes a scale of 1, whatever the label was computed from.
-        if all(axis[1:3] == (1, 0) for axis in ours.values()) and (spans := _as_a_level(ours, theirs)):
+        gives_no_size = all(axis.scale == 1 and axis.shift == 0 for axis in ours.values())
+        spans = _as_a_level(ours, theirs) if gives_no_size else None
+        if spans:
             width = theirs["x"].size
             return Placement(spans, assumed=ours["x"].size not in (width, width * theirs["x"].scale))
         spans = {a: _span(ours[a], theirs[a]) for a in "tzyx" if a in ours and a in theirs}

@@ -51,7 +51,7 @@ def cost(layout: Layout, boxes: Sequence[Box]) -> int:
 def choose_plane(
     store: Hierarchy, node: Node, view: View, channels: Sequence[int], edge: int
 ) -> Plane | None:
-    """From the smallest level that fills `edge` pixels, or a smaller one if that costs too much."""
+    """The plane to read: of the smallest level that fills `edge` pixels, or is cheap enough."""
     layouts = {array: store.layout(array) for array in node.arrays}
     edges = {
         array: max(sizes(store, node, array)[letter] * (view[letter][1] - view[letter][0]) for letter in "yx")

@@ -47,7 +47,7 @@ def _data_uri(picture: Image.Image, kind: str, **options: Any) -> str:
 
 
 def _brightness(values: Pixels, channel: Channel) -> Pixels:
-    """From 0 to 1, at half the size: averaging four samples a pixel keeps noise down."""
+    """A channel's brightness from 0 to 1, at half the size. Averaging four samples keeps noise down."""
     with np.errstate(all="ignore"):
         values = values.real.astype("float32")
         window = channel.window
@@ -87,7 +87,7 @@ class Painter:
         self._drawn: dict[Hashable, str] = {}
 
     def draw(self, store: ShallowStore, image: Node, labels: Sequence[Node]) -> Thumbnail:
-        """Raises UnsupportedError or SourceError, with the reason, if the image cannot be drawn."""
+        """The thumbnail of an image. Raises UnsupportedError or SourceError if it cannot be drawn."""
         hierarchy = store.hierarchy
         remarks = []
         placed = {}

@@ -1,4 +1,4 @@
-"""What the lineage drawing shows of each place: its kind, its steps, and where its pixels are."""
+"""What the lineage drawing shows of each dataset: its kind, its steps, and where its pixels are."""
 
 import os
 from collections.abc import Sequence
@@ -24,14 +24,16 @@ class Vertex:
     only_pinned: bool = False  # results take its pixels from a pin, as it is gone or remote
 
 
-def _vertex(place: Dataset) -> Vertex:
-    written = (output for step in place.steps[:1] for output in step.references("outputs"))
-    if any(output.location == place.location and not output.has_pixels for output in written):
+def _vertex(dataset: Dataset) -> Vertex:
+    written = (output for step in dataset.steps[:1] for output in step.references("outputs"))
+    if any(output.location == dataset.location and not output.has_pixels for output in written):
         kind = "file"
     else:  # unlike Path.exists, this also answers for a name that is too long or may not be looked at
-        kind = "absent" if os.path.isabs(place.location) and not os.path.exists(place.location) else "input"
-    vertex = Vertex(place.location, kind, place.depth)
-    for step in place.steps:
+        kind = (
+            "absent" if os.path.isabs(dataset.location) and not os.path.exists(dataset.location) else "input"
+        )
+    vertex = Vertex(dataset.location, kind, dataset.depth)
+    for step in dataset.steps:
         changed = step.effects is not None and not step.effects.images.keys().isdisjoint(OTHER_PIXELS)
         vertex.steps[step.title] = vertex.steps.get(step.title) or (changed and kind != "file")
     return vertex
@@ -46,14 +48,14 @@ def _namesake(vertex: Vertex, location: str) -> Vertex | None:
 
 
 def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
-    """A vertex for each place in the lineage, and for each source or input that no history names."""
-    at = {location: _vertex(place) for location, place in lineage.places.items()}
-    for location, place in lineage.places.items():
-        at[location].parents = [at[parent.location] for parent in place.parents]
+    """A vertex for each dataset in the lineage, and for each source or input that no history names."""
+    at = {location: _vertex(dataset) for location, dataset in lineage.datasets.items()}
+    for location, dataset in lineage.datasets.items():
+        at[location].parents = [at[parent.location] for parent in dataset.parents]
 
     def find(location: str) -> Vertex:
-        place = lineage.find(location) or Dataset(location)
-        return at.get(place.location) or at.setdefault(place.location, _vertex(place))
+        dataset = lineage.find(location) or Dataset(location)
+        return at.get(dataset.location) or at.setdefault(dataset.location, _vertex(dataset))
 
     for number, facts in enumerate(stores):
         vertex = at[str(facts.root)]

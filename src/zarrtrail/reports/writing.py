@@ -39,7 +39,7 @@ def write_reports(
     home: Path | None = None,
     refresh: str | None = None,
 ) -> Summary:
-    """Paths in the reports are relative to `folder`, and those in receipts to the batch report.
+    """Write the reports. Their paths are relative to `folder`, and those in receipts to the batch report.
 
     `steps` are those that wrote no store, `home` holds the pipeline's own files if `folder` does not, and
     `refresh` is the command that writes the page again.
@@ -84,7 +84,7 @@ def write_reports(
 
 
 def _close_to_other_readers(page: Path, stores: Sequence[Path]) -> None:
-    """The page shows pixels, so nobody may read it who cannot read every store."""
+    """Close the page, which shows pixels, to those who cannot read every store."""
     own = Permissions.of(page)
     readers = Readers(own.user, None, everyone=True)
     for store in stores:

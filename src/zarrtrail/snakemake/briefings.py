@@ -34,7 +34,7 @@ class Dag:
         self._reach: dict[str, set[Path]] = {}
 
     def briefings(self, *, saves_space: bool) -> Iterator[tuple[JobFacts, Briefing]]:
-        """Without `saves_space`, no job needs to know what lies upstream of it."""
+        """Each waiting job with its briefing. What lies upstream matters only if the run `saves_space`."""
         places = self._places
         made_below = _by_folder(places.made)
         edited_below = _by_folder(places.edited)

@@ -40,7 +40,7 @@ def _problems(rules: Iterable[str], message: str) -> list[Problem]:
 
 
 class Conductor:
-    """`tracked` are the names of the rules above the include."""
+    """Starts, briefs and ends one run. `tracked` are the names of the rules above the include."""
 
     def __init__(
         self, workspace: Workspace, hooks: Hooks, tracked: Collection[str], *, keeps_local_copies: bool
@@ -133,7 +133,7 @@ class Conductor:
             protect_dependents(self._workspace, keeper, raw)
 
     def _brief(self, run: Run, waiting: dict[str, tuple[JobFacts, Briefing]]) -> None:
-        """A checkpoint may change what a job names, or leave the job out."""
+        """Bring the briefings up to date. A checkpoint may change what a job names, or leave it out."""
         running = {self._jobs[job].key for job in self._hooks.unfinished() if job in self._jobs}
         for key, (job, briefing) in self._briefed.items():
             if key not in running and (key not in waiting or waiting[key][1] != briefing):

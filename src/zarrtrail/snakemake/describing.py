@@ -86,7 +86,7 @@ def _scripts_in(command: str | None, workdir: Path) -> Iterator[Path]:
 
 @cache
 def _git_state(snakefile: str) -> Json | None:
-    """Of the repository that holds the Snakefile. Files that git does not track count only if it is one."""
+    """The commit of the Snakefile's repository, and whether that file or a tracked one differs from it."""
 
     def git(*words: str) -> str:
         command = ["git", "--no-optional-locks", "-C", os.path.dirname(os.path.abspath(snakefile)), *words]
@@ -113,7 +113,7 @@ def _config(job: JobFacts, how: Execution, ledger: Ledger) -> Json:
 def step_of(
     job: JobFacts, how: Execution, settings: StepSettings, files: dict[Path, str | None], project: Project
 ) -> Step:
-    """`files` are the inputs that are not stores, each with its URL if it is a storage plugin's copy."""
+    """The step of a job. `files` are its inputs that are no stores, with the URLs of remote ones."""
     secrets.learn_secrets(how.config, how.envvars)
     workdir, cache = project.workdir.path, project.cache
     files = files | {script: files.get(script) for script in _scripts_in(how.command, workdir)}

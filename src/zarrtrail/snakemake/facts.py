@@ -30,8 +30,10 @@ class JobFile:
 
 
 def texts_in(value: Any, depth: int = 3) -> Iterator[str]:
+    """The texts in a value, or in the lists and mappings in it, that are short enough to be paths."""
     if isinstance(value, str | os.PathLike):
-        if 0 < len(text := os.fsdecode(value)) < 4096 and "\0" not in text:
+        text = os.fsdecode(value)
+        if 0 < len(text) < 4096 and "\0" not in text:
             yield text
     elif depth and isinstance(value, Mapping | list | tuple | set):
         for item in value.values() if isinstance(value, Mapping) else value:
@@ -54,7 +56,7 @@ class JobFacts:
 
     @cached_property
     def key(self) -> str:
-        """The same in the main process and in the job's own."""
+        """A name for the job that is the same in every process and run."""
         outputs = [output.remote or output.path for output in self.outputs]
         return hashlib.sha256(
             ascii((self.rule, sorted(self.wildcards.items()), outputs)).encode()

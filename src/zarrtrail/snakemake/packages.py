@@ -39,7 +39,7 @@ class Environment:
 
     @cached_property
     def _providers(self) -> dict[str, dict[str, str]]:
-        """For a module that is not named like its package, such as `skimage`."""
+        """The package that provides each module, which may have another name, as `skimage` has."""
         providers: dict[str, dict[str, str]] = {}
         for installed in importlib.metadata.distributions(path=self._path):
             for module in set(
@@ -57,7 +57,7 @@ _environment = cache(Environment)
 
 
 def environment_of(how: Execution) -> Environment | None:
-    """None where we cannot look into it."""
+    """The environment that a job runs in. None if it cannot be looked into, as in a container."""
     if how.container or how.env_modules:
         return None
     if how.conda_address:
@@ -68,7 +68,7 @@ def environment_of(how: Execution) -> Environment | None:
 
 
 def _imports(text: bytes | str, folder: Path, seen: set[Path]) -> Iterator[str]:
-    """Also those of the script's own modules, which lie beside it."""
+    """The modules that a script imports, itself or through its own modules beside it."""
     modules: set[str] = set()
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(text)):
@@ -94,7 +94,7 @@ def _python_in(script: Code) -> list[bytes | str]:
 
 
 def imported_packages(how: Execution, scripts: Iterable[Code]) -> dict[str, str]:
-    """Also the programs that a command starts, if they are named like their package."""
+    """The version of each package that a job imports, or starts as a program of the same name."""
     environment = environment_of(how)
     if not environment:
         return {}
@@ -108,7 +108,8 @@ def imported_packages(how: Execution, scripts: Iterable[Code]) -> dict[str, str]
             named.update(
                 f"{channel}-{name.lower()}" for name in libraries for channel in ("r", "bioconductor")
             )
-    found = {name: version for name in named if (version := environment.version(name))}
+    versions = {name: environment.version(name) for name in named}
+    found = {name: version for name, version in versions.items() if version}
     for module in {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"", "snakemake"}:
         found |= environment.providing(module)
     return dict(sorted(found.items()))

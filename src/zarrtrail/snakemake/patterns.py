@@ -24,6 +24,8 @@ def _touches(pattern: Glob, path: Path) -> bool:
 
 
 class RulePatterns:
+    """The input and output patterns of all rules."""
+
     def __init__(
         self, rules: Mapping[str, RulePaths], outputs: Expressions, workdir: Path, results: str
     ) -> None:

@@ -18,15 +18,17 @@ def texts_in_code(code: CodeType) -> Iterator[str]:
 
 
 def modules_used(code: CodeType, scope: dict[str, Any], seen: set[CodeType]) -> Iterator[str]:
-    """What a `run:` block imports, or takes from the imports of its Snakefile, also through helpers."""
+    """The modules that a `run:` block imports, or takes from the imports of its Snakefile."""
     seen.add(code)
     for step in dis.get_instructions(code):
         value = scope.get(step.argval) if step.opname == "LOAD_GLOBAL" else step.argval
         if isinstance(value, FunctionType) and value.__globals__ is scope:
             value = value.__code__
         if isinstance(value, CodeType):
-            yield from modules_used(value, scope, seen) if value not in seen else ()
+            if value not in seen:
+                yield from modules_used(value, scope, seen)
         elif step.opname == "IMPORT_NAME":
             yield step.argval
         elif step.opname == "LOAD_GLOBAL" and (isinstance(value, ModuleType) or callable(value)):
-            yield module.__name__ if (module := inspect.getmodule(value)) else ""
+            module = inspect.getmodule(value)
+            yield module.__name__ if module else ""

@@ -49,7 +49,7 @@ class Scoping:
         self.folders: list[JobFile] = []  # the outputs that are stores, or may hold some
 
     def find_uses(self, awaited: set[Path]) -> list[Use]:
-        """`awaited` are the stores behind its empty inputs. It may work on those if it names none."""
+        """The job's uses. If it names no store, it may work on the `awaited` ones behind its empty inputs."""
         self._add_outputs()
         self._add_params()
         self._add_inputs()

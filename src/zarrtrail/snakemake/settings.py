@@ -53,7 +53,7 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys_with_values(cls, value: Any) -> Any:
-        """A key whose entries are all commented out is null, and means the default."""
+        """Refuse unknown keys, and drop the null ones, whose entries may all be commented out."""
         if not isinstance(value, dict):
             if value is None:
                 return {}
@@ -146,7 +146,7 @@ class Settings(_Section):
         return [self.mode or "default", *by_rule]
 
     def keeps_full(self, rule: str | None, store: Path, workdir: Path) -> bool:
-        """A pattern matches the store's path or name, or a folder above it. `{wildcard}` stands for `*`."""
+        """Whether `keep_full` names a store: by its rule, its path or name, or a folder above it."""
         paths = [store, *store.parents]
         names = {store.name, *map(str, paths), *(os.path.relpath(path, workdir) for path in paths)}
         for entry in self.keep_full:

@@ -130,7 +130,7 @@ def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, proj
 
 
 def _behind_empty_inputs(briefing: Briefing, workspace: Workspace) -> set[Path]:
-    """An empty input carries no data, so the job is taken to name the places of the job that made it."""
+    """The places of the jobs that made this one's empty inputs, which only signal work done there."""
     found: set[Path] = set()
     for spelled, places in briefing.places_of_makers.items():
         with suppress(OSError):

@@ -58,7 +58,7 @@ def _pieces(text: str, depth: int) -> Iterator[str]:
 
 
 def _without_times_signs(command: str) -> str:
-    """A lone `*` in a sum, an awk program or a query is no glob."""
+    """A command without each lone `*` in a sum, an awk program or a query, which is no glob."""
     return _SUM_OR_QUOTED.sub(lambda found: found[0] if found[1] else _LONE_STAR.sub(" ", found[0]), command)
 
 

@@ -136,7 +136,7 @@ class SnakemakeEngine:
         return named
 
     def stores_in(self, folder: Path) -> list[Path]:
-        """A job may name a folder of any size, so only those that rules write to are searched."""
+        """The stores in a folder. That may be of any size, so it is searched only if rules write to it."""
         workspace = self.workspace
         if is_store(folder) or not folder.is_dir():
             return [folder]

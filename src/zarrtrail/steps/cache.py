@@ -31,6 +31,8 @@ class KnownFile(Model):
 
 
 class Cache:
+    """The cache of one working directory."""
+
     def __init__(self, workdir: Workdir) -> None:
         self._workdir = workdir
 

@@ -1,4 +1,4 @@
-"""What a step reads, as it is before the step runs."""
+"""Examining the scope of a job: its files, and the identities and tallies of its images and labels."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,10 @@ def open_store(root: Path) -> Hierarchy:
 
 
 def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: bool = False) -> str:
-    """Changes when a step writes, adds or removes a file, but not when one is linked or made private."""
+    """A fingerprint of a scope's files. Writing, adding or removing one changes it, and linking does not.
+
+    With `without_flags`, empty files do not count.
+    """
     return fingerprint(
         (path, info._replace(inode=0, ctime=0))
         for path, info in (store.tree if store else Tree(scope.root)).files(scope.node)
@@ -45,7 +48,8 @@ def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: boo
 def identify(store: Hierarchy, node: str, identifier: Identifier) -> tuple[list[Node], list[NodeSnapshot]]:
     """The images and labels of one scope. Labels come with the image that they belong to."""
     nodes = discover(store, node)
-    if "/labels/" in f"/{node}/" and (image := node_above(store, node)):
+    image = node_above(store, node) if "/labels/" in f"/{node}/" else None
+    if image:
         nodes.insert(0, read_node(store, image))
     identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
     return nodes, ShallowStore(store, identifier).identify(nodes)

@@ -56,7 +56,7 @@ def job_notes(results: Path) -> Iterator[tuple[Path, JobNote]]:
 
 
 def as_noted(problem: Problem, results: Path) -> Problem:
-    """With an absolute path, as a job knows it."""
+    """A problem with an absolute path, as a job knows it."""
     is_rule = problem.path.startswith(RULE)
     return problem if is_rule else Problem(path=str(real(results / problem.path)), message=problem.message)
 

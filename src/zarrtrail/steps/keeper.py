@@ -80,13 +80,13 @@ class Keeper:
         return Normalizer(given, Options(embed_iscc=recording.embed_iscc), self.identifier, plans, partner)
 
     def normalize(self, store: Path, normalizer: Normalizer, request: Request) -> Normalized:
-        """Raises if that fails."""
+        """Give a store the form that is asked for. Raises if that fails."""
         normalized = normalizer.normalize(store, request)
         outcome = normalized.outcome
         if outcome.failed:
             raise RefusedError(outcome.reason)
-        problem = outcome.attention and self.project.run.mark(outcome.path, outcome.reason, "warned")
-        if problem:
+        is_news = outcome.attention and self.project.run.mark(outcome.path, outcome.reason, "warned")
+        if is_news:
             logger.warning("%s stays full: %s", self.project.workdir.shown(outcome.path), outcome.reason)
         return normalized
 
@@ -140,7 +140,7 @@ class Keeper:
                 ledger.set_held(store, None)
 
     def _settle_full(self, store: Path, *, at_end: bool, may_stop_at_shared: bool) -> bool:
-        """Returns whether the store is at rest."""
+        """Share or drop the arrays of a full store, as far as is allowed. Returns whether it is at rest."""
         request = self.request(store)
         held = self.project.ledger.held(store) or HeldPlan()
         if request.mode == "full" and request.reason and not at_end:

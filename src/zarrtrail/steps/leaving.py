@@ -21,7 +21,7 @@ def end_step(visit: Visit) -> None:
     for presence in visit.presences:
         with visit.keeper.problems.guarded(visit.subject):
             presence.until_the_step_ends.close()
-    # So that the next attempt knows a half-made store for its own.
+    # Note who began each new store, so that the next attempt of a failed job may replace it.
     for root in (watch.use.scope.root for watch in visit.watches if watch.makes_store and watch.was_blank):
         with visit.keeper.problems.guarded(root):
             if root.exists() and not visit.project.ledger.written(root):
@@ -67,7 +67,7 @@ def _output_around(visit: Visit, store: Path) -> Output | None:
 
 
 def _keep_link_targets_full(visit: Visit, written: Path, leases: ExitStack) -> None:
-    """A store that one of the job's symbolic links leads into is full from now on."""
+    """Keep full, from now on, each store that one of the job's symbolic links leads into."""
     for store in visit.project.ledger.add_links(written):
         if not visit.project.is_foreign(store):
             hold_in_use(visit, store, leases)

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def _needs_opening(store: Path, *, private: bool) -> bool:
-    """A full store that the user has write-protected is handed over as it is."""
+    """Whether a store must be restored or copied. A full, write-protected one is handed over as it is."""
     return is_shallow(store) or (private and is_linked(store) and not is_write_protected(store))
 
 

@@ -56,12 +56,12 @@ def _stores_at_rest(given: Path) -> list[Path]:
 
 
 def _is_own_link(path: Path) -> bool:
-    """Only a link in the working folder was staged for this command. Any other is somebody's data."""
+    """Whether a path is a link in the working folder, as an engine stages one. Others are users' data."""
     return path.is_symlink() and real(path.parent).is_relative_to(Path.cwd())
 
 
 def _private_folder(*key: Path) -> Path:
-    """Named after what it is for, so that a rerun finds what a crash left."""
+    """The folder for a private copy. Its name is the same in a rerun, which then finds what a crash left."""
     digest = hashlib.sha256(b"\0".join(map(os.fsencode, key))).hexdigest()[:16]
     return Path.cwd() / f".zarrtrail-input-{digest}"
 
@@ -78,7 +78,7 @@ def _locked(private: Path, given: Path) -> Iterator[None]:
 
 
 def _copy_restored(source: Path, target: Path, identifier: Identifier) -> None:
-    """A store, or a folder of them. Real copies, because a step can write through a link."""
+    """Copy a store, or a folder of them, and restore it. No file is linked, as a step may write to it."""
     if is_node(source):
         copy_whole_store(ShallowStore(open_hierarchy(source), identifier), target)
     elif source.is_file():
@@ -93,7 +93,7 @@ def _copy_restored(source: Path, target: Path, identifier: Identifier) -> None:
 
 
 def _keep_if_changed(copy: Path, fingerprint: str, beside: Path) -> bool:
-    """What was written into an input's private copy is somebody's work, though it never reaches the input."""
+    """Move a private copy aside if the command has written to it. Returns whether it has."""
     if not copy.exists() or Tree(copy).fingerprint() == fingerprint:
         return False
     kept = beside.with_name(f"{beside.name}.zarrtrail-changed-{secrets.token_hex(4)}")
@@ -148,7 +148,8 @@ class PrivateInput:
 
     def restore(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
         """Make the private copy, if the input needs one. Returns the command to run."""
-        if self._holds_links and (links := self._links()):
+        links = self._links() if self._holds_links else []
+        if links:
             self._cleanup.callback(self._put_back)
             for link in links:
                 self._replace(real_up_to_last_name(link).relative_to(Path.cwd()), identifier)
@@ -181,7 +182,7 @@ class PrivateInput:
         shutil.rmtree(self._private, ignore_errors=True)
 
     def _redirect(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
-        """With no link to replace, the command's arguments are pointed at the copy."""
+        """Point the command's arguments at a copy, for an input that is no link to replace."""
         source = real(self._given)
         private = _private_folder(source, *map(real, outputs))
         copy = private / real_up_to_last_name(self._given).name
@@ -198,7 +199,7 @@ class PrivateInput:
         return redirected
 
     def _refuse_unless_harmless(self) -> None:
-        """A command that finds an input by itself gets it as it is. Read-only files do not stop root."""
+        """Refuse to hand over an input as it is, if it is shallow or if root could write to its links."""
         for store in _stores_at_rest(self._given):
             if is_shallow(store) or os.geteuid() == 0:
                 form = "shallow" if is_shallow(store) else "linked"

@@ -25,7 +25,7 @@ class _Stopped(BaseException):
 
 
 class Supervisor:
-    """While it is `watching`, a signal ends the preparations or reaches the command, but spares clean-ups."""
+    """Runs one command. A signal ends the preparations or reaches the command, but spares clean-ups."""
 
     def __init__(self) -> None:
         self._group: int | None = None
@@ -36,13 +36,13 @@ class Supervisor:
 
     @property
     def status(self) -> int:
-        """As a shell reports it. A command that was told to stop may exit 0 with its work half done."""
+        """The exit status, as a shell reports it. It is never 0 for a command that was told to stop."""
         status = self._exit or -self._ended_by
         return 128 - status if status < 0 else status
 
     @contextmanager
     def watching(self) -> Iterator[ExitStack]:
-        """Closing what this yields gives the signals their earlier handlers back."""
+        """Handle signals. Closing what this yields gives them their earlier handlers back."""
         with ExitStack() as handlers, suppress(_Stopped):
             for number in _HANDLED if threading.current_thread() is threading.main_thread() else ():
                 if signal.getsignal(number) != signal.SIG_IGN:
@@ -107,7 +107,7 @@ def _tell(watchdog: int, line: str) -> None:
 
 @contextmanager
 def _watchdog() -> Iterator[int]:
-    """After `kill -9` of this process, a command left running would race with the rerun."""
+    """Start a process that kills the command if we are killed, as that would race with a rerun."""
     with subprocess.Popen(
         ["/bin/sh", "-c", f"trap '' TERM INT HUP QUIT USR1 USR2; {_WATCHDOG}"],
         stdin=subprocess.PIPE,

@@ -29,12 +29,14 @@ class Engine(Protocol):
     """What a front end knows about its stores."""
 
     @property
-    def ownership(self) -> Ownership: ...
+    def ownership(self) -> Ownership:
+        """Which stores are the pipeline's."""
 
     def wish(self, store: Path, rule: str | None) -> Wish:
-        """`rule` is the one that made the store, or else the first to change it."""
+        """The form that the settings ask for. `rule` made the store, or was the first to change it."""
 
-    def keeping(self, store: Path) -> Keeping: ...
+    def keeping(self, store: Path) -> Keeping:
+        """The pool and the stable folders that a store's pixels may be kept in."""
 
     def named_by_a_rule(self, store: Path) -> Callable[[str], str | None]:
         """For an array or label of a store, a rule's input or output that it is or holds."""

@@ -92,7 +92,7 @@ class Roster:
 
 
 class RosterOfCommands(Roster):
-    """Commands have no folder in common, so those that write into a store share a claim in that store."""
+    """The roster of `run`. Commands have no folder in common, so writers share a claim in the store."""
 
     def running_scopes(self, store: Path) -> list[str]:
         if not (store / f"{names.WRITERS}-claims").exists():

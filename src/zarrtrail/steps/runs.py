@@ -25,7 +25,7 @@ class Run:
         self.folder = folder
 
     def set_undecided(self, undecided: bool) -> None:
-        """While a run is undecided, any store may get another job."""
+        """Say whether the DAG may still change. While it may, any store may get another job."""
         if undecided:
             write_mark(self.folder / "undecided")
         else:
@@ -86,7 +86,7 @@ class Run:
         return recall(Evidence, self.folder / "evidence" / key(store))
 
     def mark(self, *what: object) -> bool:
-        """Returns whether this is the first time in the run."""
+        """Note that something has happened. Returns whether that is the first time in this run."""
         with suppress(FileExistsError):
             write_mark(self.folder / "marks" / key(*what), mode="xb")
             return True

@@ -56,7 +56,7 @@ def scope_of(path: Path, root: Path, *, will_be_node: bool = False) -> Scope:
 
 
 def deepest(scopes: Iterable[Scope]) -> list[Scope]:
-    """Without those that hold another."""
+    """The scopes without those that hold another."""
     unique = {scope.path: scope for scope in scopes}
     above = {folder for path in unique for folder in path.parents}
     return [scope for path, scope in unique.items() if path not in above]

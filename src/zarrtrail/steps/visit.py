@@ -39,6 +39,8 @@ class Watch:
 
 @dataclass
 class Visit:
+    """One run of a job. Each stage of its course adds what it finds out."""
+
     job: Job
     keeper: Keeper
     in_use: set[Path] = field(default_factory=set)  # the pipeline's stores that the job holds in use

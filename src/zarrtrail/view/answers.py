@@ -112,7 +112,11 @@ class Handler(BaseHTTPRequestHandler):
             self._text(HTTPStatus.BAD_REQUEST, "This path leads out of the stores.")
         elif name not in self._site.stores:
             self._text(HTTPStatus.NOT_FOUND, "There is no such store.")
-        elif (found := self._site.stores[name].find(os.path.normpath(inner.lstrip("/")))) is None:
+        else:
+            self._file_or_folder(path, self._site.stores[name].find(os.path.normpath(inner.lstrip("/"))))
+
+    def _file_or_folder(self, path: str, found: FullFile | list[str] | None) -> None:
+        if found is None:
             self._text(HTTPStatus.NOT_FOUND, "There is no such file.")
         elif isinstance(found, FullFile):
             self._file(found, names.split(path)[1] in names.METADATA)
@@ -135,7 +139,8 @@ class Handler(BaseHTTPRequestHandler):
         is_current = self.headers.get("If-Range", tag) == tag
         status = HTTPStatus.OK
         span = range(file.size)
-        if is_current and (part := wanted_range(self.headers.get("Range", ""), file.size)) is not None:
+        part = wanted_range(self.headers.get("Range", ""), file.size) if is_current else None
+        if part is not None:
             if not part:
                 headers["Content-Range"] = f"bytes */{file.size}"
                 return self._send(HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE, headers)
@@ -150,7 +155,8 @@ class Handler(BaseHTTPRequestHandler):
         return self.wfile.writelines(pieces)
 
     def _text(self, status: HTTPStatus, text: str, kind: str = "text/plain; charset=utf-8") -> None:
-        self._send(status, {"Content-Type": kind}, len(body := text.encode(errors="backslashreplace")))
+        body = text.encode(errors="backslashreplace")
+        self._send(status, {"Content-Type": kind}, len(body))
         if self.command != "HEAD":
             self.wfile.write(body)
 

@@ -50,11 +50,14 @@ class Checked:
 
     def read_and_check(self, key: str) -> bytes | None:
         """A small chunk at its first use, in one read. None if that does not apply, or fails."""
-        if self.same_bytes and (expected := self.unread.get(key)) and self.array.chunks[key].size <= _SMALL:
-            with suppress(OSError, DataError):
-                if blake3([data := b"".join(self.array.blocks(key))]) == expected:
-                    self.unread.pop(key, None)
-                    return data
+        expected = self.unread.get(key)
+        if not (self.same_bytes and expected and self.array.chunks[key].size <= _SMALL):
+            return None
+        with suppress(OSError, DataError):
+            data = b"".join(self.array.blocks(key))
+            if blake3([data]) == expected:
+                self.unread.pop(key, None)
+                return data
         return None
 
     def is_untouched(self, keys: Iterable[str]) -> bool:

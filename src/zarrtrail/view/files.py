@@ -70,7 +70,7 @@ class FullFiles:
         return self._dropped[array]
 
     def _array_around(self, folder: str) -> str | None:
-        """From the root down, so that no folder of chunks is listed."""
+        """The array that a folder is or lies in. The search starts at the root, so it lists no chunks."""
         parts = [] if folder == "." else folder.split("/")
         candidates = ("/".join(parts[:depth]) or "." for depth in range(len(parts) + 1))
         return next(filter(self.store.is_array, candidates), None)
@@ -127,19 +127,21 @@ class FullFiles:
         return file.read(part) if file else None
 
     def has(self, path: str) -> bool:
-        if (
-            not _is_hidden(path)
-            and split(path)[1] not in names.METADATA
-            and (array := self._dropped_around(path))
-        ):
+        if _is_hidden(path):
+            return False
+        array = None if split(path)[1] in names.METADATA else self._dropped_around(path)
+        if array:
             return self._chunks_of(array).has(path[len(array) + 1 :])
-        return not _is_hidden(path) and (self.store.has(path) or path in self._strays)
+        return self.store.has(path) or path in self._strays
 
     def is_folder(self, path: str) -> bool:
         if path == "." or _is_hidden(path):
             return path == "."
-        if path in self._recorded or not (array := self._dropped_around(path)):
-            return path in self._recorded or self.store.tree.has_folder(path)
+        if path in self._recorded:
+            return True
+        array = self._dropped_around(path)
+        if not array:
+            return self.store.tree.has_folder(path)
         layout = self.store.layout(array)
         key = path[len(array) + 1 :]
         return any(layout.reads(key + "/0" * (more + 1)) for more in range(len(layout.shape)))

@@ -60,5 +60,6 @@ def url_name(path: Path, taken: Container[str]) -> str:
     number = 1
     unique = name
     while unique in taken:
-        unique = f"{(number := number + 1)}-{name}"
+        number += 1
+        unique = f"{number}-{name}"
     return unique

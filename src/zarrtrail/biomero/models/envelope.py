@@ -52,6 +52,6 @@ class ImportOptionsEnvelope(Model):
         return self
 
     def to_dict(self) -> dict[str, Any]:
-        """Without an empty `remoteReceipts`, which older importers refuse."""
+        """The wire form, without an empty `remoteReceipts`, which some importers refuse."""
         empty = {i: {"remote_receipts"} for i, op in enumerate(self.operations) if not op.remote_receipts}
         return self.model_dump(mode="json", exclude={"operations": empty})

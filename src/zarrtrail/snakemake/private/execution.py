@@ -52,7 +52,7 @@ def _script(job: SnakemakeJob) -> Code | None:
 
 
 def execution_of(job: SnakemakeJob, arguments: dict[str, Any], snakefile: Code) -> Execution:
-    """From the arguments, because the job also names containers and environments that are not used."""
+    """How a job is run. Its action's `arguments` tell which container and environment are really used."""
     rule = job.rule
     action = inspect.unwrap(job.rule.run_func)
     conda = arguments["conda_env"]

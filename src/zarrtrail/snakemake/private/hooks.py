@@ -152,7 +152,7 @@ class Hooks:
     def around_jobs(
         self, rule: Rule, track: Callable[[SnakemakeJob, dict[str, Any], Callable[[], None]], None]
     ) -> None:
-        """`track` gets the job, the arguments of its action by name, and the action."""
+        """Have `track` run each job of a rule. It gets the job, its action's arguments, and the action."""
         action = rule.run_func
         names = action.__code__.co_varnames[: action.__code__.co_argcount]
 

@@ -32,7 +32,7 @@ def shadow_depth(job: SnakemakeJob) -> str | None:
 
 
 def _named(values: Any) -> dict[str, Any]:
-    """Unnamed values go by their position."""
+    """A job's params by their names. Unnamed ones go by their position."""
     covered = {
         i for _, (start, end) in values._get_names() for i in range(start, start + 1 if end is None else end)
     }
@@ -62,7 +62,10 @@ def _outputs(job: SnakemakeJob) -> Iterator[JobFile]:
 
 
 def _early_params(job: SnakemakeJob) -> tuple[Any, bool]:
-    """Before a job's inputs exist its params may not be computable, and must not be cached in the job."""
+    """The params of a job whose inputs may not exist yet, and whether some are lacking.
+
+    They are computed aside, because the job would cache them.
+    """
     expand = functools.partial(job.rule.expand_params, job.wildcards_dict, job.input, job.output, None)
     with suppress(Exception):  # the user's functions
         params = expand()[0]
@@ -102,7 +105,7 @@ def handler_facts(handlers: Iterable[FunctionType]) -> JobFacts:
 
 @recognising()
 def facts_of(job: SnakemakeJob, *, early: bool = False) -> JobFacts:
-    """`early` is for a job that has yet to start."""
+    """The facts of a job. `early` says that it has yet to start."""
     params, lacks_params = _early_params(job) if early else (job.params, False)
     return JobFacts(
         rule=job.rule.name,

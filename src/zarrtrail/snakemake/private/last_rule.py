@@ -18,7 +18,7 @@ def share_outputs(persistence: Any, last: Rule) -> None:
 
 
 def follow_other_jobs(dag: Any, last: Rule, *, is_wanted: bool) -> None:
-    """Unless it `is_wanted` for itself, the last rule's job is needed only if another job is."""
+    """Make our rule wait for all other jobs. Unless it `is_wanted`, it runs only if one of them does."""
     update_needrun = dag.update_needrun
     is_ready = dag._ready
     finish = dag.finish
@@ -28,7 +28,7 @@ def follow_other_jobs(dag: Any, last: Rule, *, is_wanted: bool) -> None:
         return [job for job in dag.targetjobs if job.rule is last]
 
     def downstream_of_ours() -> set[SnakemakeJob]:
-        """A rule of the user's may have our report as its input."""
+        """Our job, and the user's jobs that have our report as an input."""
         return set(dag.bfs(dag.depending, *ours()))
 
     def decide() -> None:

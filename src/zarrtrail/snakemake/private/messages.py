@@ -13,7 +13,7 @@ def inform(message: str) -> None:
 
 
 class _ToSnakemake(logging.Handler):
-    """Snakemake silences its own logger in the process that it starts for a `run:` block."""
+    """Passes our warnings to Snakemake's logger, or to stderr where a `run:` block has silenced that."""
 
     def __init__(self, is_silenced: bool) -> None:
         super().__init__(logging.WARNING)

@@ -15,14 +15,13 @@ from pathlib import Path
 import pytest
 
 import zarrtrail
-from stores import PROJECT, contents, copy_of, is_shallow, normalized, snapshot_of, write_image
+from stores import contents, copy_of, is_shallow, normalized, snapshot_of, write_image
 from zarrtrail.files import claims, journal, lock, names
 from zarrtrail.files.holders import Holder
 from zarrtrail.files.workers import Workers
 from zarrtrail.ngff.finder import find_stores
 from zarrtrail.ngff.tree import Tree
 
-NO_LOCKS = os.environ | {"PYTHONPATH": f"{PROJECT / 'tests/nolocks'}:{os.environ.get('PYTHONPATH', '')}"}
 ELSEWHERE = {"host": "node7", "space": "another"}
 
 
@@ -35,7 +34,7 @@ def plant(path, shared="", **changes):
 
 def python(code, *arguments):
     command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=NO_LOCKS)
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
 def is_free(path, **options):

@@ -1,4 +1,4 @@
-"""Paths and other arguments that several commands take, checked."""
+"""Checks of the paths that several commands take as arguments."""
 
 import os
 from collections.abc import Iterable, Mapping
