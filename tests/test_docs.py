@@ -53,6 +53,11 @@ def test_every_command_is_a_public_function_and_is_documented():
             assert re.search(rf"`{name}\b", (PROJECT / page).read_text())
 
 
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/snakemake.md"])
+def test_the_first_pages_need_no_advanced_term(page):
+    assert not re.findall(r"\b(?:pin|pool|claim|scope)s?\b", (PROJECT / page).read_text(), re.IGNORECASE)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

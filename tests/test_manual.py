@@ -29,8 +29,11 @@ from stores import (
 ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "LC_ALL": "C.UTF-8"}
 
 
-def blocks(page):
-    return re.findall(r"```(\w+)\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL)
+def blocks(page, section=None):
+    text = (PROJECT / "docs" / page).read_text()
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
+    return re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
 
 
 def shell(text, folder):
@@ -55,7 +58,7 @@ def served_chunk(line, folder):
 @pytest.mark.slow
 def test_the_tutorial(tmp_path):
     printed = served = None
-    for language, text in blocks("tutorial.md"):
+    for language, text in blocks("tutorial.md") + blocks("saving-space.md", "Try it"):
         if language == "python":
             (tmp_path / text.split()[1]).write_text(text)
         elif language == "text":
@@ -65,14 +68,17 @@ def test_the_tutorial(tmp_path):
         else:
             printed = shell(text, tmp_path)
     chunk = (tmp_path / "data/image.zarr/0/c/0/0").read_bytes()
-    with zipfile.ZipFile(tmp_path / "nuclei.ozx") as exported:
-        assert served == exported.read("0/c/0/0") == chunk
+    exports = [tmp_path / "nuclei.ozx", tmp_path / "with-pixels.ozx"]  # of the full and the shallow result
+    for export in exports:
+        with zipfile.ZipFile(export) as exported:
+            assert served == exported.read("0/c/0/0") == chunk
     page = tmp_path / "results/zarrtrail/report.html"
     assert page_text(page, "ran").endswith("segment, measure. Labels made: nuclei. Files made: nuclei.csv.")
     assert page_text(page, "changing") == "Steps that changed pixels 0 of 1"
     assert page_text(page, "saved").startswith("Space saved 1.")
     shutil.rmtree(tmp_path / "data")
-    assert zarrtrail.verify(tmp_path / "nuclei.ozx", deep=True).ok
+    for export in exports:
+        assert zarrtrail.verify(export, deep=True).ok
 
 
 def test_the_how_tos(tmp_path, command, monkeypatch):
