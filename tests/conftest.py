@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -18,6 +19,12 @@ def pytest_configure():
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector all that has been imported, which pytest has it scan again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_terminal_summary(terminalreporter):

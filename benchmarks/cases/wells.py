@@ -156,12 +156,14 @@ def plate384(bench: Bench) -> str:
         run(project.snakemake("results/plate.zarr", tracked=tracked))
         jobs.append(peak_memory(project.snakemake("wells", tracked=tracked)))
     _require_history(project.results / "plate.zarr", count)
-    report_peak, report = peak_memory(project.snakemake())
+    report_peak, report = peak_memory(project.snakemake("--forcerun", "zarrtrail_report"))
     page, root = project.results / "zarrtrail/report.html", project.results / "plate.zarr/.zattrs"
-    plain, tracked = (1000 * done.seconds / count for _, done in jobs)
+    # The tracked run has ended with the report too.
+    plain, tracked = (done.seconds for _, done in jobs)
+    plain, tracked = (1000 * time / count for time in (plain, tracked - report.seconds))
     rows = [
         ["Each job", f"{plain:.0f} ms", f"{tracked:.0f} ms"],
-        ["Peak memory of the jobs", *(f"{peak:.0f} MiB" for peak, _ in jobs)],
+        ["Peak memory of the run", *(f"{peak:.0f} MiB" for peak, _ in jobs)],
         ["The report, with Snakemake's start", NOTHING, seconds(report.seconds)],
         ["Peak memory of the report", NOTHING, f"{report_peak:.0f} MiB"],
         ["The page", NOTHING, f"{page.stat().st_size / 1e6:.1f} MB"],

@@ -11,7 +11,8 @@ import pytest
 import zarrtrail
 from stores import add_label, copy_of, pixels, snapshot_of, write_image, write_plate
 from zarrtrail.files import workers
-from zarrtrail.ngff import codecs, tree
+from zarrtrail.files.volumes import FileInfo
+from zarrtrail.ngff import codecs
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def counts(monkeypatch):
 
     count(builtins, "open", "open")
     count(codecs.Decoder, "__call__", "decode")
-    count(tree.FileInfo, "of", "stat")
+    count(FileInfo, "of", "stat")
     for name, kind in {
         "open": "open",
         "scandir": "list",

@@ -434,7 +434,7 @@ def test_an_unreadable_document_in_an_array_never_makes_a_store_unrestorable(tmp
     stored = {"0/.zattrs": text.decode(errors="surrogateescape")}
     edit_json(earlier / ".zarrtrail-shallow.json", lambda sidecar: sidecar["documents"].update(stored))
     assert not zarrtrail.verify(earlier).ok
-    (earlier / "PIXELS-ARE-ELSEWHERE.txt").unlink()
+    edit_json(earlier / ".zarrtrail-shallow.json", lambda sidecar: sidecar.update(schema=1))
     assert zarrtrail.verify(earlier, deep=True).ok
     assert (zarrtrail.restore(earlier) / "0/.zattrs").read_bytes() == text
 

@@ -17,8 +17,8 @@ from zarrtrail.snakemake.describing import step_of
 from zarrtrail.snakemake.facts import Code, Execution, JobFacts
 from zarrtrail.snakemake.packages import imported_packages
 from zarrtrail.snakemake.settings import StepSettings
-from zarrtrail.steps.ledger import Notes
-from zarrtrail.steps.runs import Ledger
+from zarrtrail.steps.ledger import Ledger
+from zarrtrail.steps.workdir import Workdir
 
 
 @pytest.fixture(autouse=True)
@@ -31,9 +31,11 @@ def checksum(file):
 
 
 def described(tmp_path, **how):
-    job, notes = JobFacts("a", {}, {}, (), {}, ()), Notes(Ledger(tmp_path, "ledger"), tmp_path / "results")
+    job, workdir = JobFacts("a", {}, {}, (), {}, ()), Workdir(tmp_path, tmp_path / "scratch")
     execution = Execution("9.0", Code(str(tmp_path / "Snakefile")), **how)
-    return step_of(job, execution, StepSettings(), {}, notes).to_dict()
+    return step_of(
+        job, execution, StepSettings(), {}, workdir, Ledger(workdir, tmp_path / "results")
+    ).to_dict()
 
 
 def test_the_code_the_commit_the_config_and_the_packages(any_pipeline):

@@ -229,7 +229,9 @@ def test_the_lineage_survives_deleting_and_renaming(tmp_path):
     shutil.rmtree(middle)
     renamed = final.rename(tmp_path / "renamed.zarr")
     lineage = Lineage({str(renamed): [RecordedStep(step) for step in steps(renamed)]}, [RecordedStep(loose)])
-    found = [(os.path.basename(at), p.depth, [s.title for s in p.steps]) for at, p in lineage.places.items()]
+    found = [
+        (os.path.basename(at), p.depth, [s.title for s in p.steps]) for at, p in lineage.datasets.items()
+    ]
     assert found == [
         ("raw.zarr", 0, []),
         ("middle.zarr", 1, ["denoise"]),

@@ -4,11 +4,13 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 from zarrtrail.forms.outcomes import shown
 from zarrtrail.models.advice import mode_for_stable_data
@@ -46,21 +48,27 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _environment(folder: Path) -> Environment:
+@pass_context
+def _shown(context: Context, path: str) -> str:
+    return shown(path, context["folder"])
+
+
+@cache
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__, "assets"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        optimized=False,  # each template is compiled for one use
+        optimized=False,  # a command compiles each template for one use
     )
     environment.filters |= {
         "size": format_size,
         "clip": details.clip,
         "number": "{:,}".format,
         "counted": _counted,
-        "shown": lambda path: shown(path, folder),
+        "shown": _shown,
     }
     return environment
 
@@ -78,7 +86,7 @@ def render_page(run: PageFacts) -> str:
     listed = [step.jobs for step in work[:_MOST_STEPS]]
     script = "\n".join(map(_asset, _SCRIPTS))
     return (
-        _environment(run.folder)
+        templates()
         .get_template("page.html.j2")
         .render(
             **run._asdict(),

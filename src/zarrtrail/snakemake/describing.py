@@ -33,7 +33,7 @@ from zarrtrail.snakemake.packages import environment_of, imported_packages
 from zarrtrail.snakemake.settings import StepSettings
 from zarrtrail.steps.cache import Cache
 from zarrtrail.steps.ledger import Ledger
-from zarrtrail.steps.project import Project
+from zarrtrail.steps.workdir import Workdir
 
 logger = logging.getLogger(__name__)
 
@@ -111,24 +111,30 @@ def _config(job: JobFacts, how: Execution, ledger: Ledger) -> Json:
 
 
 def step_of(
-    job: JobFacts, how: Execution, settings: StepSettings, files: dict[Path, str | None], project: Project
+    job: JobFacts,
+    how: Execution,
+    settings: StepSettings,
+    files: dict[Path, str | None],
+    workdir: Workdir,
+    ledger: Ledger,
 ) -> Step:
     """The step of a job. `files` are its inputs that are no stores, with the URLs of remote ones."""
     secrets.learn_secrets(how.config, how.envvars)
-    workdir, cache = project.workdir.path, project.cache
-    files = files | {script: files.get(script) for script in _scripts_in(how.command, workdir)}
+    folder = workdir.path
+    cache = Cache(workdir)
+    files = files | {script: files.get(script) for script in _scripts_in(how.command, folder)}
     read = [cache.reference(path, remote) for path, remote in files.items()]
-    read += [_reference(how.script, "script", workdir)] if how.script else []
+    read += [_reference(how.script, "script", folder)] if how.script else []
     scripts = [Code(str(path), path.read_bytes()) for path in files if path.suffix.lower() in (".py", ".r")]
-    environments = list(_environments(how, cache, workdir))
+    environments = list(_environments(how, cache, folder))
     extra = {
         "snakemake:rule": job.rule,
         "snakemake:wildcards": job.wildcards,
-        "snakemake:snakefile": _reference(how.snakefile, "Snakefile", workdir).to_dict(),
+        "snakemake:snakefile": _reference(how.snakefile, "Snakefile", folder).to_dict(),
         "zarrtrail:command": command_without_config(how),
         "zarrtrail:workflow": _git_state(how.snakefile.location),
         "zarrtrail:packages": imported_packages(how, [*scripts, *filter(None, [how.script])]),
-        **_config(job, how, project.ledger),
+        **_config(job, how, ledger),
     }
     return Step.model_validate(
         {

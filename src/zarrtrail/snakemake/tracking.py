@@ -110,7 +110,7 @@ def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, proj
         }
 
     def describe(execution: Callable[[], Execution]) -> Step:
-        return step_of(facts, execution(), settings, scoping.files, project)
+        return step_of(facts, execution(), settings, scoping.files, project.workdir, project.ledger)
 
     return Job(
         rule=facts.rule,

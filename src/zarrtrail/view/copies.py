@@ -68,15 +68,15 @@ def new_copy(store: Hierarchy, given: Path, *, is_repeatable: bool = True) -> It
 
 def _refuse_to_write_into_stores(store: Hierarchy, given: Path) -> None:
     destination = real(given)
+    around = enclosing_store(destination.parent)
+    if around:
+        raise RefusedError(f"{given} lies in the store {around}; choose a path outside any store")
     sources = recorded_sources(store.sidecar.plan, store.root) if store.sidecar else ()
     for needed in (store.root, *map(Path, sources)):
         if destination.is_relative_to(needed):
             raise RefusedError(
                 f"{given} is or lies in {needed}; choose a path outside the store and its sources"
             )
-    around = enclosing_store(destination.parent)
-    if around:
-        raise RefusedError(f"{given} lies in the store {around}; choose a path outside any store")
 
 
 def _remove(path: Path) -> None:
