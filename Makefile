@@ -14,7 +14,7 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	python -m compileall -q src
-	pytest -n 4 --dist loadgroup -m "not slow"
+	pytest -n 3 --dist loadgroup -m "not slow"
 
 test-slow: .venv/.dev
 	python -m compileall -q src

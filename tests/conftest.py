@@ -5,6 +5,7 @@ import signal
 import pytest
 from click.testing import CliRunner
 
+import warm
 from stores import PROJECT, copy_of, snakemake, write_image
 from zarrtrail.cli import cli
 from zarrtrail.files.lock import exclusive
@@ -34,6 +35,13 @@ def pytest_terminal_summary(terminalreporter):
             f"{skipped} tests were skipped, as they need outside programs or data. "
             "`make tools` installs most of those, and `pytest -rs` names each."
         )
+
+
+@pytest.fixture(autouse=True)
+def without_flushing(request, monkeypatch):
+    """Only a power cut could show a flush, so the quick tests do not wait for the disk. The slow ones do."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(os, "fsync", warm.no_flush)
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,11 @@ import pytest
 _STARTING = threading.Lock()
 
 
-def _main(command, folder, environment, outputs, prepare):
+def no_flush(descriptor):
+    """Stands in for `os.fsync`."""
+
+
+def _main(command, folder, environment, outputs, prepare, flushes):
     from warm_start import PROGRAMS
 
     os.setsid()
@@ -27,6 +31,8 @@ def _main(command, folder, environment, outputs, prepare):
     for stream, output in enumerate(outputs, 1):
         with open(output, "a") as file:
             os.dup2(file.fileno(), stream)
+    if not flushes:
+        os.fsync = no_flush
     if prepare:
         prepare()
     sys.argv = command
@@ -45,7 +51,8 @@ def run(command, folder, environment, *, prepare=None, one_stream=False):
         forkserver.ensure_running()
     with _output() as stdout, _output() as stderr:
         outputs = (stdout.name, stdout.name if one_stream else stderr.name)
-        process = context.Process(target=_main, args=(command, folder, dict(environment), outputs, prepare))
+        arguments = (command, folder, dict(environment), outputs, prepare, os.fsync is not no_flush)
+        process = context.Process(target=_main, args=arguments)
         process.start()
         try:
             process.join(600)
