@@ -6,7 +6,7 @@ import pytest
 
 import zarrtrail
 from releases import environment_of
-from stores import PROJECT, cli, contents, copy_of, is_shallow
+from stores import PROJECT, cli, contents, copy_of, edit_json, is_shallow, normalized, write_image
 
 RESULTS = ["copied.zarr", "pinned.zarr", "rechunked.zarr"]
 
@@ -82,3 +82,17 @@ def test_release_0_1_0_refuses_what_it_would_misread(format_2, tmp_path):
         assert "schema" in cli("restore", format_2 / "results" / name, status=2, **release).stderr
     assert "cannot tell" in cli("gc", format_2 / "results", "--delete", status=1, **release).stderr
     assert contents(format_2 / "results/partly.zarr") == before
+
+
+def test_a_new_store_without_its_note_is_not_taken_for_a_moved_one_of_format_1(tmp_path):
+    stored = copy_of(PROJECT / "tests/data/format-1", tmp_path / "stored")
+    place, pool = stored / "results/pinned.zarr", stored / "results/zarrtrail/sources"
+    for note in pool.glob("dependents/*"):
+        edit_json(note, lambda value: value.update(store=str(place)))
+    old_pins = set(pool.glob("[0-9a-f]" * 64))
+    place.rename(tmp_path / "moved.zarr")
+    other = write_image(tmp_path / "other.zarr")
+    normalized(copy_of(other, place), other)
+    (place / ".zarrtrail-pins.json").unlink()
+    assert zarrtrail.gc(stored / "results", delete=True).doubts
+    assert old_pins and all(pin.exists() for pin in old_pins)

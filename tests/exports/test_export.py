@@ -21,6 +21,7 @@ from stores import (
     files,
     needs_shared,
     ngff,
+    normalized,
     referring,
     steps,
     tool,
@@ -253,3 +254,14 @@ def test_the_whole_config_in_a_step_of_an_earlier_release_stays_behind(tmp_path)
     assert whole == {"software": earlier["software"], "zarrtrail:left_out": ["zarrtrail:config"]}
     assert command["zarrtrail:command"] == "login -w ***"
     assert named["zarrtrail:config"] == {"size": 3}
+
+
+@pytest.mark.parametrize("words", [["restore"], ["restore", "--only", "labels/nuclei"], ["export"]])
+def test_every_copy_refuses_the_same_destinations(raw, result, tmp_path, command, words):
+    add_label(result)
+    normalized(result, raw)
+    pool = result.parent / "zarrtrail/sources"
+    for inside in (result / "copy.zarr", raw / "new/copy.zarr", pool / "copy.zarr"):
+        assert "choose a path outside" in command(*words, result, "-o", inside, status=1).stderr
+    for taken in (tmp_path, "/", raw):
+        assert "exists already" in command(*words, result, "-o", taken, status=2).stderr

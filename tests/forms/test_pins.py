@@ -264,3 +264,14 @@ def test_a_copied_folder_is_done_unless_a_store_has_left_it(source, results, tmp
     for _ in range(2):
         cli("restore", whole)
         assert "a.zarr" in cli("restore", lacking, status=1).stderr
+
+
+def test_gc_keeps_a_pin_that_stands_in_for_a_lost_stable_source(raw, result):
+    pinned = copy_of(raw, result.with_name("pinned.zarr"))
+    referring(result, raw)
+    normalized(pinned, raw)
+    shutil.rmtree(pinned)
+    assert zarrtrail.gc(result.parent).pins
+    shutil.rmtree(raw)
+    assert zarrtrail.gc(result.parent, delete=True).pins == ()
+    assert zarrtrail.verify(result, deep=True).ok

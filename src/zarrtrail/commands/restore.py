@@ -25,7 +25,7 @@ from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, de
 from zarrtrail.models.sizes import format_size
 from zarrtrail.models.snapshot import Roots
 from zarrtrail.ngff.discovery import discover
-from zarrtrail.ngff.finder import has_shallow_sidecar, is_linked, is_node, is_pool, is_shallow, is_store
+from zarrtrail.ngff.finder import is_linked, is_node, is_pool, is_shallow, is_shallow_on_any_volume, is_store
 from zarrtrail.pool.census import stores_and_pools, take_census
 from zarrtrail.pool.freeing import refresh_notes
 from zarrtrail.pool.pins import Pool
@@ -49,7 +49,7 @@ def _make_full(store: ShallowStore, output: Path | None, link: bool) -> int:
 
 def _restore_store(path: Path, output: Path | None, opened: Opener, link: bool) -> None:
     root = real(path)
-    if not output and is_sealed(root) and has_shallow_sidecar(root):
+    if not output and is_sealed(root) and is_shallow_on_any_volume(root):
         raise InputError(f"{path} is {sealed_kind(root)}, which is never changed; give -o DEST")
     changes = output is None and is_node(root) and (is_shallow(root) or journal.has_leftovers(root))
     with ExitStack() as held:
@@ -116,7 +116,7 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
     targets = {store: output / store.relative_to(folder) if output else None for store in stores}
     surveyed = {store: _survey(store, targets[store], link) for store in stores}
     _require_room(folder, {real(targets[store] or store): size for store, (size, _) in surveyed.items()})
-    failed = [store for store in found if store not in targets and has_shallow_sidecar(store)]
+    failed = [store for store in found if store not in targets and is_shallow_on_any_volume(store)]
     for store in failed:
         command = f"zarrtrail restore {shlex.quote(str(store))} -o DEST"
         logger.error("%s is a link or a zip, and stays shallow; run: %s", store, command)

@@ -14,7 +14,7 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.status import Status, StoreStatus
 from zarrtrail.ngff.discovery import lost_sidecar
-from zarrtrail.ngff.finder import has_shallow_sidecar, holds_zarr, is_shallow
+from zarrtrail.ngff.finder import holds_zarr, is_shallow, is_shallow_on_any_volume
 from zarrtrail.ngff.hierarchy import open_hierarchy
 
 
@@ -24,7 +24,7 @@ def _status_of(path: Path) -> StoreStatus:
         return StoreStatus(path=shown, shallow=False)
     try:
         store = open_hierarchy(path)
-        if not has_shallow_sidecar(path):
+        if not is_shallow_on_any_volume(path):
             problem = lost_sidecar(store)
             return StoreStatus(
                 path=shown, shallow=bool(problem), problem=problem, linked=store.tree.has_file(names.LINKED)

@@ -21,7 +21,7 @@ from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Verdict, Verification
 from zarrtrail.models.snapshot import Roots
 from zarrtrail.ngff.discovery import discover
-from zarrtrail.ngff.finder import find_stores, has_shallow_sidecar, holds_zarr, is_shallow
+from zarrtrail.ngff.finder import find_stores, holds_zarr, is_shallow, is_shallow_on_any_volume
 from zarrtrail.ngff.hierarchy import open_hierarchy
 
 
@@ -59,7 +59,7 @@ class _Verifier:
         found = _Found()
         shallow = is_shallow(path)
         try:
-            shallow = has_shallow_sidecar(path)
+            shallow = is_shallow_on_any_volume(path)
             if self.handoff:
                 found.problems += self.handoff.problems(path)
                 found.notes += [] if found.problems else self.handoff.remarks(path)

@@ -51,8 +51,8 @@ def _identities_only(run: StepRun) -> Json:
 def _last_statement(subset: Subset, runs: Iterable[StepRun]) -> StepRun | None:
     """The run whose identities `verify --recorded` takes from the root."""
     with suppress(DataError):
-        claim = Statements(subset.store, []).by_holder.get(".")
-        recorded = claim.step.raw.get(history.RECORDED) if claim else None
+        statement = Statements(subset.store, []).by_holder.get(".")
+        recorded = statement.step.raw.get(history.RECORDED) if statement else None
         if recorded:
             return next((run for run in runs if run.step.raw.get(history.RECORDED) == recorded), None)
     return None

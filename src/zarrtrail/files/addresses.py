@@ -28,3 +28,9 @@ def is_sealed(address: Path) -> bool:
 def is_named_as_sealed(address: Path) -> bool:
     """Whether an address says by itself that it is a sealed store's, which need not exist yet."""
     return address.name.lower().endswith(zips.STORE_ENDINGS)
+
+
+def sealed_version(address: Path) -> str:
+    """A text that changes when a sealed store is written or replaced. The store is not opened."""
+    status = address.stat()
+    return str((status.st_size, status.st_mtime_ns, status.st_ino))

@@ -62,17 +62,17 @@ class Normalizer:
         context = self._context
         watch = Stopwatch()
         store = Hierarchy(Tree(root), None)
-        carry_out = preview if self._dry_run else apply
+        apply_or_preview = preview if self._dry_run else apply
         examination = Examination([], Comparison([], None))
         try:
             examination = request.examination or self.examine(store, (request.location or root).name)
             watch.lap("identity")
             plan = Planner(context, store, examination, request).plan()
             watch.lap("proof")
-            return carry_out(plan, context, watch)
+            return apply_or_preview(plan, context, watch)
         except (Doubt, DataError) as doubt:
             planner = Planner(context, Hierarchy(Tree(root), None), examination, request)
-            return carry_out(planner.keep_full(str(doubt), attention=True), context, watch)
+            return apply_or_preview(planner.keep_full(str(doubt), attention=True), context, watch)
 
     def normalize(self, path: Path, request: Request) -> Normalized:
         """Give a store the form that is asked for.

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from uuid import UUID
 
 from pydantic import AfterValidator, model_validator
@@ -133,6 +133,10 @@ class ShallowSidecar(Model):
         images = {node.image or node.path for node in self.plan.nodes if node.arrays}
         require(self.hidden and images <= self.hidden.keys(), self.WRONGLY_HIDDEN)
         return self
+
+    def to_dict(self) -> dict[str, Any]:
+        """The wire form, without an empty `unreadable`."""
+        return self.model_dump(mode="json", exclude=set() if self.unreadable else {"unreadable"})
 
 
 class PoolNote(Model):

@@ -86,7 +86,7 @@ def find_stores(path: Path, *, hidden: bool = True) -> list[Path]:
     return list(_below(path, passed_over)) if path.is_dir() else []
 
 
-def has_shallow_sidecar(address: Path) -> bool:
+def is_shallow_on_any_volume(address: Path) -> bool:
     """As `is_shallow`, for a sealed store too. Raises if that cannot be opened."""
     at_its_root = volume_of(address).listing(str(address)).files
     return names.SHALLOW in at_its_root or names.BIOMERO_SHALLOW in at_its_root

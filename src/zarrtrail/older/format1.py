@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from zarrtrail.files.documents import Json, as_bytes, parse, read_json, validate
+from zarrtrail.files.file_tree import FileTree
+from zarrtrail.files.own_entry import read_own_entry
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.shallow import HeldPlan, Plan, PoolNote, ShallowSidecar
 
@@ -40,10 +42,15 @@ def upgraded_pool_note(note: PoolNote, pins: Iterable[str]) -> PoolNote:
     return note.model_copy(update={"pins": tuple(pins), "token": note.store})
 
 
-def token_without_a_note(sidecar: ShallowSidecar) -> str | None:
-    """The token of a store that holds no note on its pins, as in format 1. None if it needs no pin."""
+def token_of(root: Path, sidecar: ShallowSidecar) -> str | None:
+    """The token of a store of format 1 that needs pins. None for any other store.
+
+    Such a store holds no note on its pins, and its outcome has no mode.
+    """
+    outcome = read_own_entry(FileTree(root)).outcome
+    is_format_1 = outcome is not None and not outcome.get("mode")
     has_pins = any(array.is_pinned for array in sidecar.plan.arrays.values())
-    return sidecar.plan.store if has_pins else None
+    return sidecar.plan.store if is_format_1 and has_pins else None
 
 
 def read_held_plan(path: Path) -> HeldPlan:

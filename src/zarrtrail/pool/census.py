@@ -11,9 +11,9 @@ from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.documents import read_model
 from zarrtrail.files.paths import real
 from zarrtrail.models.errors import RefusedError
-from zarrtrail.models.shallow import PoolNote
+from zarrtrail.models.shallow import DroppedArray, Plan, PoolNote
 from zarrtrail.ngff.discovery import lost_sidecar
-from zarrtrail.ngff.finder import has_shallow_sidecar, is_node, is_pool
+from zarrtrail.ngff.finder import is_node, is_pool, is_shallow_on_any_volume
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.older import format1
 from zarrtrail.pool.dependents import tracks_its_store
@@ -40,7 +40,7 @@ def stores_and_pools(folder: Path) -> Iterator[Path]:
             yield Path(identity)
         if not is_inside:
             sealed = filter(is_sealed, (Path(identity, name) for name in files))
-            yield from filter(has_shallow_sidecar, sealed)
+            yield from filter(is_shallow_on_any_volume, sealed)
         if has_sidecars or ".zarray" in files:
             children.clear()
         pins = filter(PIN_NAME.fullmatch, children) if has_pool else ()
@@ -94,7 +94,7 @@ def take_census(pool: Pool, searched: set[Path], gone: Collection[Path] = ()) ->
 
     census = Census()
     found: set[str] = set()  # the tokens of all stores that were found
-    found_near: set[str] = set()  # of those that lie near the pool, and have no other
+    found_near: set[str] = set()  # of those that lie near the pool, and use no other pool
     for root in searched | noted:
         store = open_hierarchy(root)
         own = read_model(PoolNote, root / names.PINS) if (root / names.PINS).exists() else None
@@ -108,21 +108,26 @@ def take_census(pool: Pool, searched: set[Path], gone: Collection[Path] = ()) ->
                 if (root / names.PINS).stat().st_ino not in entered:
                     census.untracked.append(root / names.PINS)
         elif store.sidecar and root.is_dir():
-            found.update(filter(None, [format1.token_without_a_note(store.sidecar)]))
+            token = format1.token_of(root, store.sidecar)
+            if token:
+                found.add(token)
 
     for file in stored:
         note = format1.upgraded_pool_note(stored[file], pins)
         is_found = note.token in found
         is_forgotten = not is_found and not pool.dependents.places(note).isdisjoint(map(real, gone))
         is_a_link = tracks_its_store(file)
-        # A link is spent when its store is deleted, and a copy when a link can take its place.
-        is_spent = file.stat().st_nlink == 1 if is_a_link else note.token in found_near
+        store_was_deleted = is_a_link and file.stat().st_nlink == 1
+        link_can_replace_it = not is_a_link and note.token in found_near
         needed = pins.intersection(note.pins)
-        if is_spent or is_forgotten:
+        if store_was_deleted or link_can_replace_it or is_forgotten:
             census.spent_notes.append(file)
         elif needed and not is_found:
             census.needed_elsewhere |= needed
-            (census.moved if is_a_link else census.doubtful).append(note.store)
+            if is_a_link:
+                census.moved.append(note.store)
+            else:
+                census.doubtful.append(note.store)
     return census
 
 
@@ -131,7 +136,16 @@ def _pins_needed(store: Hierarchy, own: PoolNote | None) -> set[str]:
     problem = None if store.sidecar or own else lost_sidecar(store)
     if problem:
         raise RefusedError(problem)
-    # A restore falls back on a pin of its source's name, in whichever pool.
-    dropped = store.sidecar.plan.arrays.values() if store.sidecar else ()
-    by_digest = {array.source_digest for array in dropped if array.source_digest and not array.stable}
-    return by_digest.union(own.pins if own else ())
+    needed = set(own.pins if own else ())
+    if store.sidecar:
+        # A restore falls back on a pin of its source's name, in whichever pool.
+        for array in store.sidecar.plan.arrays.values():
+            if array.source_digest and not _has_its_stable_source(array, store.sidecar.plan, store.root):
+                needed.add(array.source_digest)
+    return needed
+
+
+def _has_its_stable_source(array: DroppedArray, plan: Plan, root: Path) -> bool:
+    recorded = array.source.store
+    places = (Path(recorded), root / plan.relative.get(recorded, recorded))
+    return array.stable and any(is_node(place / array.source.path) for place in places)

@@ -45,7 +45,12 @@ Ancestry = list[tuple[StepInput, list[Json]]]
 def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
     """The store that a path lies in, and the path inside it. A path through a link is refused."""
     target = real(path)
-    root = real(root) if root else target if is_sealed(target) else enclosing_store(target) or target
+    if root:
+        root = real(root)
+    elif is_sealed(target):
+        root = target
+    else:
+        root = enclosing_store(target) or target
     for given in (path.absolute(), *path.absolute().parents):
         if given.is_symlink() and real(given).is_relative_to(root):
             raise RefusedError(f"{given} is a link, and stores are never changed through one; name {target}")

@@ -150,7 +150,7 @@ class Attachment:
 
     def starting(self, jobs: list[SnakemakeJob]) -> None:
         if any(job.rule is self._last for job in jobs):
-            self._conductor.brief_last_job()
+            self._conductor.brief_closing_job()
 
     def ended(self, success: bool) -> None:
         self._conductor.end(success)

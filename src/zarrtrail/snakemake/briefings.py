@@ -10,9 +10,9 @@ from zarrtrail.snakemake.facts import JobFacts, JobFile, RulePaths
 from zarrtrail.snakemake.places import Places
 from zarrtrail.steps.briefing import Briefing, Demands
 
-# A store with more last jobs downstream than this stays full until the run's end.
-_MOST_LAST_JOBS = 32
-LAST_JOB = JobFacts("zarrtrail_report", {}, {}, (), {}, ())
+# A leaf job is one that no other follows. A store with more of those downstream stays full to the end.
+_MOST_LEAF_JOBS = 32
+CLOSING_JOB = JobFacts("zarrtrail_report", {}, {}, (), {}, ())
 
 
 def as_texts(paths: Iterable[Path]) -> tuple[str, ...]:
@@ -52,7 +52,7 @@ class Dag:
             )
             briefing = Briefing(
                 places=as_texts(own),
-                kept_full=as_texts(upstream.get(job.key, ())),
+                upstream_places=as_texts(upstream.get(job.key, ())),
                 places_of_makers={file.path: as_texts(found) for file, found in behind.items() if found},
                 roots=as_texts(near & places.roots),
                 jobs_of_its_rule=counts,
@@ -63,8 +63,8 @@ class Dag:
                 is_complete=not job.lacks_params,
             )
             yield job, briefing
-        if LAST_JOB.key in upstream:
-            yield LAST_JOB, Briefing(kept_full=as_texts(upstream[LAST_JOB.key]))
+        if CLOSING_JOB.key in upstream:
+            yield CLOSING_JOB, Briefing(upstream_places=as_texts(upstream[CLOSING_JOB.key]))
 
     def _only_signals(self, job: JobFacts, file: JobFile) -> bool:
         """Whether an input is known to be empty, so that what the job waits for must lie elsewhere."""
@@ -95,20 +95,20 @@ class Dag:
         return self._reach[job.key]
 
     def _upstream_places(self) -> dict[str, set[Path]]:
-        """For each waiting job that no other follows, the pipeline's places that are named upstream of it."""
+        """For each waiting leaf job, the pipeline's places that are named upstream of it."""
         followers: dict[str, set[str]] = {job.key: set() for job in self._jobs}
         for job in self._jobs:
             for maker in filter(None, (self._makers.get(file.path) for file in job.inputs)):
                 if maker is not job:
                     followers[maker.key].add(job.key)
-        last_jobs: dict[str, frozenset[str]] = {}
+        leaf_jobs: dict[str, frozenset[str]] = {}
         for key in TopologicalSorter(followers).static_order():
-            after = _capped(frozenset().union(*(last_jobs[other] for other in followers[key])))
-            last_jobs[key] = after or frozenset([key] if key in self._waiting else [])
+            after = _capped(frozenset().union(*(leaf_jobs[other] for other in followers[key])))
+            leaf_jobs[key] = after or frozenset([key] if key in self._waiting else [])
         by_place: dict[Path, frozenset[str]] = defaultdict(frozenset)
         for job in self._jobs:
             for place in self._places.named(job):
-                by_place[place] = _capped(by_place[place] | last_jobs[job.key])
+                by_place[place] = _capped(by_place[place] | leaf_jobs[job.key])
         upstream = defaultdict(set)
         for place, keys in by_place.items():
             for key in keys:
@@ -143,7 +143,7 @@ class Dag:
 
 
 def _capped(keys: frozenset[str]) -> frozenset[str]:
-    return frozenset([LAST_JOB.key]) if len(keys) > _MOST_LAST_JOBS or LAST_JOB.key in keys else keys
+    return frozenset([CLOSING_JOB.key]) if len(keys) > _MOST_LEAF_JOBS or CLOSING_JOB.key in keys else keys
 
 
 def _by_folder(places: Iterable[Path]) -> dict[Path, list[Path]]:

@@ -1,4 +1,4 @@
-"""The last rule: give each store its form, and write the reports."""
+"""The closing job: give each store its form, and write the reports."""
 
 import sys
 from collections.abc import Iterator

@@ -8,10 +8,10 @@ from zarrtrail.files.paths import is_in_any
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
-from zarrtrail.snakemake.briefings import LAST_JOB, Dag, as_texts
+from zarrtrail.snakemake.before_dag import restore_for_planning, stores_to_restore
+from zarrtrail.snakemake.briefings import CLOSING_JOB, Dag, as_texts
 from zarrtrail.snakemake.facts import JobFacts
 from zarrtrail.snakemake.places import Places
-from zarrtrail.snakemake.planning import restore_for_planning, stores_to_restore
 from zarrtrail.snakemake.private.hooks import Hooks
 from zarrtrail.snakemake.private.jobs import facts_of
 from zarrtrail.snakemake.private.rules import is_cached
@@ -178,13 +178,13 @@ class Conductor:
             problems=tuple(problems),
         )
 
-    def brief_last_job(self) -> None:
+    def brief_closing_job(self) -> None:
         if self._run:
             self._reported = self._untracked(self._run)
             for _, facts in self._finished():
                 self._run.dismiss(facts)
-            self._run.dismiss(LAST_JOB)
-            self._run.brief(LAST_JOB, Briefing())
+            self._run.dismiss(CLOSING_JOB)
+            self._run.brief(CLOSING_JOB, Briefing())
             self._run.set_closing(self._closing(self._reported))
 
     def end(self, success: bool) -> None:
@@ -209,12 +209,12 @@ class Conductor:
 
 
 def close(workspace: Workspace, files: dict[str, Path], log: Path, threads: int, memory: int | None) -> None:
-    """Do the work of the last job, in whichever process that runs."""
+    """Do the work of the closing job, in whichever process that runs."""
     from zarrtrail.snakemake.closing import close_run
 
-    run = workspace.runs.of(LAST_JOB, is_last=True)
+    run = workspace.runs.of(CLOSING_JOB, is_closing=True)
     closing = run.closing() or Closing()
-    run.dismiss(LAST_JOB)
+    run.dismiss(CLOSING_JOB)
     project = workspace.project(run, closing.made, closing.edited)
-    keeper = Keeper(project, Workers(max(1, threads), memory), Problems(f" in rule {LAST_JOB.rule}"))
+    keeper = Keeper(project, Workers(max(1, threads), memory), Problems(f" in rule {CLOSING_JOB.rule}"))
     close_run(workspace, keeper, closing, files, log)

@@ -69,7 +69,9 @@ def _environments(how: Execution, cache: Cache, workdir: Path) -> Iterator[DataR
         # The digest that the rule asks for, or else the checksum of the image file that really runs.
         pinned = re.search(r"@(sha256:[0-9a-f]{64})$", how.container)
         image = workdir / (how.container_file or "")
-        digest = pinned[1] if pinned else cache.reference(image).checksum if image.is_file() else None
+        digest = pinned[1] if pinned else None
+        if not digest and image.is_file():
+            digest = cache.reference(image).checksum
         yield _reference(Code(how.container), "container", workdir).model_copy(update={"checksum": digest})
     if how.conda_address:
         yield _reference(how.conda_file or Code(how.conda_address), "conda environment", workdir)

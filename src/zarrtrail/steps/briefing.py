@@ -14,7 +14,7 @@ class Briefing(Model):
 
     schema_version: Literal[2] = 2
     places: tuple[str, ...] = ()  # those that it names, and that are in use until it has ended
-    kept_full: tuple[str, ...] = ()  # those that stay full until it has ended, as the last job downstream
+    upstream_places: tuple[str, ...] = ()  # those that stay full until it has ended, as a leaf job downstream
     places_of_makers: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (an input -> the places of the job that made it)
     roots: tuple[str, ...] = ()  # the stores among its places that may have no metadata yet
     jobs_of_its_rule: dict[str, int] = {}  # noqa: RUF012 (how many name a place, where that is several)
@@ -26,7 +26,7 @@ class Briefing(Model):
 
 
 class Closing(Model):
-    """What the last job of a run needs to know."""
+    """What the closing job needs to know. That is zarrtrail's own, and runs after all others."""
 
     schema_version: Literal[1] = 1
     made: tuple[str, ...] = ()

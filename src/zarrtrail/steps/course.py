@@ -24,11 +24,11 @@ def carry_out(job: Job, project: Project, step: Callable[[], None], stage: Stage
     """
     problems = Problems(f" in {job.title}")
     visit = Visit(job, Keeper(project, Workers(job.threads, job.memory), problems))
-    freed = []
-    with ExitStack() as leases, ExitStack() as presence:
+    done_for_rule = []
+    with ExitStack() as leases, ExitStack() as marks:
         # 1. Tell other jobs where this one works, so that none edits the same documents meanwhile.
-        entering.announce(visit, presence)
-        presence.callback(leaving.write_steps_that_wait, visit)
+        entering.announce(visit, marks)
+        marks.callback(leaving.write_waiting_steps, visit)
 
         # 2. Make each store that it names full, private and writable. The leases keep them so.
         entering.open_stores(visit, leases)
@@ -46,12 +46,13 @@ def carry_out(job: Job, project: Project, step: Callable[[], None], stage: Stage
             leaving.end_step(visit)
 
         # 5. Write the step into what it made or changed, and plan the form of each new store.
-        with problems.guarded(visit.subject), leases, presence:
-            freed = project.run.dismiss(job)
-            leaving.record_work(visit, freed, leases)
+        # Leaving this block removes the job's marks and writes the waiting steps, and then ends the leases.
+        with problems.guarded(visit.subject), leases, marks:
+            done_for_rule = project.run.dismiss(job)
+            leaving.record_work(visit, done_for_rule, leases)
 
     # 6. Link or drop the unchanged arrays of each store that no job needs any more.
-    leaving.let_stores_rest(visit, freed)
+    leaving.let_stores_rest(visit, done_for_rule)
     return visit
 
 

@@ -15,7 +15,7 @@ from zarrtrail.ngff.multiscales import Node, read_node
 from zarrtrail.provenance.statements import Statements
 from zarrtrail.provenance.tallies import Tally
 from zarrtrail.provenance.writing import Observed, Target
-from zarrtrail.steps.examining import identify, is_ome_zarr, open_store, tallies_of
+from zarrtrail.steps.examining import identify, is_ome_zarr, read_hierarchy, tallies_of
 from zarrtrail.steps.scopes import scope_of
 from zarrtrail.steps.visit import Visit, Watch
 
@@ -63,7 +63,7 @@ def _record(visit: Visit, watch: Watch) -> None:
             *(job.rule, project.workdir.shown(scope.path), job.rule),
         )
     group = scope_of(scope.path, scope.root)  # an output may turn out to be an array or a plain folder
-    store = open_store(scope.root)
+    store = read_hierarchy(scope.root)
     observed = Observed()
     if group == scope and not (overlapped and project.roster.has_running_writers(scope.root)):
         with suppress(DataError):  # the step is then recorded without what it did

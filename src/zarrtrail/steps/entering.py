@@ -3,6 +3,7 @@
 import logging
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from zarrtrail.files import names
 from zarrtrail.forms.private import make_private
@@ -13,7 +14,7 @@ from zarrtrail.ngff.finder import is_linked, is_node
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.provenance.step_input import StepInput, read_input
 from zarrtrail.provenance.waiting import waiting_histories
-from zarrtrail.steps.examining import open_store, snapshot_scope, state_of
+from zarrtrail.steps.examining import read_hierarchy, snapshot_scope, state_of
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.opening import bring_into_use
 from zarrtrail.steps.roster import ONLY_NAMES, READS, WRITES, Presence
@@ -90,7 +91,7 @@ def _holds_nodes(store: Hierarchy, node: str) -> bool:
 
 def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
     scope, project = use.scope, visit.project
-    store = open_store(scope.root)
+    store = read_hierarchy(scope.root)
     was_blank = use.writes and not _holds_nodes(store, ".")
     if use.writes and scope.node == ".":
         makes_store = use.makes or was_blank or project.ledger.is_maker(visit.job, scope.root)
@@ -103,20 +104,10 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
     is_foreign = not use.writes and project.is_foreign(scope.root)
     # The jobs that read one scope wait for the first of them to hash it.
     with project.workdir.lease("hashing", scope.path, alone=True):
-        known = project.cache.identities(scope)
-        seen = project.run.seen(scope) if use.is_crowded and known else None
-        state = seen or state_of(scope, store, without_flags=not is_foreign)
-        if seen:
-            snapshot = known
-        elif use.writes and presence.met_writers:
-            snapshot = None  # the files are changing, and the change could not be told from this job's
-        else:
-            snapshot = _snapshot(visit, store, scope, known)
-        if use.is_crowded and not seen and snapshot and not snapshot.problem and not presence.met_writers:
-            project.run.set_seen(scope, state)
-    if snapshot and not (is_foreign or seen):
+        state, snapshot, is_listed = _look_at(visit, use, presence, store, is_foreign=is_foreign)
+    if snapshot and is_listed and not is_foreign:
         visit.keeper.identifier.remember(snapshot.nodes)
-    visit.inputs.append(_as_input(use, store, snapshot, lazy=is_foreign or bool(seen)))
+    visit.inputs.append(_as_input(use, store, snapshot, lazy=is_foreign or not is_listed))
     return Watch(
         use,
         presence,
@@ -124,9 +115,33 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
         state,
         counts_empty_files=is_foreign,
         was_blank=was_blank,
-        is_listed=not seen,
+        is_listed=is_listed,
         is_identified=snapshot is not None,
     )
+
+
+class _Look(NamedTuple):
+    state: str  # the fingerprint of the scope's files
+    snapshot: StoreSnapshot | None
+    is_listed: bool  # by this job, and not by an earlier one of its rule
+
+
+def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is_foreign: bool) -> _Look:
+    """List and identify a scope. Of many jobs that only read it, the first does that for all."""
+    scope, run = use.scope, visit.project.run
+    known = visit.project.cache.identities(scope)
+    earlier_state = run.seen(scope) if use.is_crowded and known else None
+    if earlier_state:
+        return _Look(earlier_state, known, is_listed=False)
+
+    state = state_of(scope, store, without_flags=not is_foreign)
+    if use.writes and presence.met_writers:
+        # The files are changing, and that change could not be told from this job's.
+        return _Look(state, None, is_listed=True)
+    snapshot = _snapshot(visit, store, scope, known)
+    if use.is_crowded and not snapshot.problem and not presence.met_writers:
+        run.set_seen(scope, state)
+    return _Look(state, snapshot, is_listed=True)
 
 
 def _as_input(use: Use, store: Hierarchy, snapshot: StoreSnapshot | None, *, lazy: bool) -> StepInput:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from zarrtrail.files import names
-from zarrtrail.files.addresses import is_sealed
+from zarrtrail.files.addresses import is_sealed, sealed_version
 from zarrtrail.files.digests import fingerprint
 from zarrtrail.files.paths import StrPath
 from zarrtrail.forms.snapshots import snapshot_store, without_identity
@@ -28,8 +28,8 @@ from zarrtrail.steps.scopes import Scope
 _BOOKKEEPING = (".snakemake_timestamp", ".zarrtrail", ".biomero")
 
 
-def open_store(root: Path) -> Hierarchy:
-    """Open a store, even if it has no root document yet or another job is writing its history."""
+def read_hierarchy(root: Path) -> Hierarchy:
+    """A store's hierarchy, even if it has no root document yet or a job is writing its history."""
     return open_hierarchy(root) if is_shallow(root) or is_sealed(root) else Hierarchy(Tree(root), None)
 
 
@@ -38,6 +38,8 @@ def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: boo
 
     With `without_flags`, empty files do not count.
     """
+    if is_sealed(scope.root):
+        return sealed_version(scope.root)
     return fingerprint(
         (path, info._replace(inode=0, ctime=0))
         for path, info in (store.tree if store else Tree(scope.root)).files(scope.node)

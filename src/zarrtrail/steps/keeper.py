@@ -131,7 +131,9 @@ class Keeper:
                 and not is_shallow(store)
                 and self.project.engine.ownership.may_change_form(store)
             ):
-                is_done = self._settle_full(store, at_end=at_end, may_stop_at_shared=may_stop_at_shared)
+                is_done = self._bring_towards_rest(
+                    store, at_end=at_end, may_stop_at_shared=may_stop_at_shared
+                )
             else:
                 is_done = at_end  # under `shadow:` it may be on its way here
             if is_done:
@@ -139,36 +141,41 @@ class Keeper:
             if is_done and not is_node(store):
                 ledger.set_held(store, None)
 
-    def _settle_full(self, store: Path, *, at_end: bool, may_stop_at_shared: bool) -> bool:
+    def _bring_towards_rest(self, store: Path, *, at_end: bool, may_stop_at_shared: bool) -> bool:
         """Share or drop the arrays of a full store, as far as is allowed. Returns whether it is at rest."""
         request = self.request(store)
         held = self.project.ledger.held(store) or HeldPlan()
         if request.mode == "full" and request.reason and not at_end:
             return False  # the reason may be a link in a temporary output
-        run_is_over = at_end and not self.project.runs.has_jobs_downstream(store)
-        is_final = run_is_over or self._may_drop(store, held)
-        if not (is_final or may_stop_at_shared):
+        goal = self._goal(store, held, at_end=at_end)
+        if goal == "shared" and not may_stop_at_shared:
             return False
         if not held.drops:
             if request.mode != "full":
                 share_store(store, request, held.sharing, self.identifier)
             self.project.runs.forget_seen(store)
             return True
-        if is_final or not self.project.run.evidence(store):
-            self._carry_out(store, held.drops, request, "at rest" if is_final else "shared")
-        return is_final
+        is_shared_already = goal == "shared" and self.project.run.evidence(store)
+        if not is_shared_already:
+            self._apply_held_plan(store, held.drops, request, goal)
+        return goal == "at rest"
 
-    def _may_drop(self, store: Path, held: HeldPlan) -> bool:
+    def _goal(self, store: Path, held: HeldPlan, *, at_end: bool) -> Goal:
+        """How far a store that no job names any more may go now."""
         ledger = self.project.ledger
+        if self.project.runs.has_jobs_downstream(store):
+            return "shared"
+        if at_end:
+            return "at rest"
         note = ledger.written(store)
-        if (note and note.is_temporary) or self.project.runs.has_jobs_downstream(store):
-            return False
-        # An array that is encoded anew can rest on its input's pin, once the input has given that.
+        if note and note.is_temporary:
+            return "shared"
+        # A copy that was encoded anew waits until its input has pinned its array, and then uses that pin.
         arrays = held.drops.arrays.values() if held.drops else ()
         inputs = {Path(array.source.store) for array in arrays if array.values}
-        return not any(ledger.wanted(found) for found in inputs)
+        return "shared" if any(map(ledger.wanted, inputs)) else "at rest"
 
-    def _carry_out(self, store: Path, plan: Plan, request: Request, goal: Goal) -> None:
+    def _apply_held_plan(self, store: Path, plan: Plan, request: Request, goal: Goal) -> None:
         """Carry out a held plan. The store is examined again, because jobs may have changed it."""
         project = self.project
         current = relocator(plan, store)

@@ -28,10 +28,10 @@ def end_step(visit: Visit) -> None:
                 visit.project.ledger.set_made(root, visit.job)
 
 
-def record_work(visit: Visit, freed: list[Path], leases: ExitStack) -> None:
-    """Record the step in each store that the job made or changed. Its rule no longer needs `freed`."""
+def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> None:
+    """Record the step in each store that the job made or changed."""
     problems = visit.keeper.problems
-    changed = list(_changed(visit, freed))
+    changed = list(_changed(visit, done_for_rule))
     products = list(new_stores(visit))
     if products or changed:
         visit.describe_step()
@@ -53,12 +53,12 @@ def record_work(visit: Visit, freed: list[Path], leases: ExitStack) -> None:
             finish_product(visit, product, normalizer)
 
 
-def _changed(visit: Visit, freed: list[Path]) -> Iterator[Watch]:
+def _changed(visit: Visit, done_for_rule: list[Path]) -> Iterator[Watch]:
     """The scopes that differ now. One that many jobs share is listed again only after its rule's last job."""
     for watch in visit.watches:
         root = watch.use.scope.root
         with visit.keeper.problems.guarded(root):
-            if (watch.is_listed or is_in_any(root, freed)) and watch.has_changed():
+            if (watch.is_listed or is_in_any(root, done_for_rule)) and watch.has_changed():
                 yield watch
 
 
@@ -87,23 +87,23 @@ def _name_output(visit: Visit, output: Output) -> None:
         visit.step = visit.step.model_copy(update={"outputs": (*visit.step.outputs, reference)})
 
 
-def write_steps_that_wait(visit: Visit) -> None:
+def write_waiting_steps(visit: Visit) -> None:
     for store in sorted(
         {*visit.in_use, *(watch.use.scope.root for watch in visit.watches if watch.use.writes)}
     ):
         visit.keeper.write_waiting_steps(store)
 
 
-def let_stores_rest(visit: Visit, freed: list[Path]) -> None:
+def let_stores_rest(visit: Visit, done_for_rule: list[Path]) -> None:
     """Let the stores rest that no job needs any more: first the job's inputs, then those that it made."""
     keeper, ledger = visit.keeper, visit.project.ledger
-    released = set()
-    for place in freed:
+    briefed = set()
+    for place in done_for_rule:
         with keeper.problems.guarded(place):
-            released.update([place] if ledger.is_unsettled(place) else _unsettled_in(visit, place))
-    # A store that the job was not known to name may have more such jobs, which would each copy it again.
-    for store in sorted((released | visit.in_use) - visit.outcomes.keys()):
-        keeper.settle(store, may_stop_at_shared=store in released)
+            briefed.update([place] if ledger.is_unsettled(place) else _unsettled_in(visit, place))
+    # If no briefing listed a store, other jobs may use it too. Linking it now would make each copy it again.
+    for store in sorted((briefed | visit.in_use) - visit.outcomes.keys()):
+        keeper.settle(store, may_stop_at_shared=store in briefed)
     for store in visit.outcomes:
         keeper.settle(store)
 

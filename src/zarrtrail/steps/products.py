@@ -12,7 +12,7 @@ from zarrtrail.forms.private import make_private
 from zarrtrail.models.errors import DataError
 from zarrtrail.ngff.finder import is_linked, is_node
 from zarrtrail.provenance.writing import Observed, Target
-from zarrtrail.steps.examining import is_ome_zarr, open_store, tallies_of
+from zarrtrail.steps.examining import is_ome_zarr, read_hierarchy, tallies_of
 from zarrtrail.steps.job import Output
 from zarrtrail.steps.scopes import Scope, stores_in
 from zarrtrail.steps.visit import Visit
@@ -46,16 +46,17 @@ def new_stores(visit: Visit) -> Iterator[Product]:
 def finish_product(visit: Visit, product: Product, normalizer: Normalizer) -> None:
     """Record the step in a store and normalize it. If that fails, the store stays full. Never raises."""
     keeper = visit.keeper
-    is_ours = False
+    is_apart_from_inputs = False
+    has_succeeded = False
     with keeper.problems.guarded(product.final):
-        is_ours = not normalizer.inputs.overlapping(product.written.resolve())
+        is_apart_from_inputs = not normalizer.inputs.overlapping(product.written.resolve())
         request = _request(visit, product)
-        examination = _record(visit, product, normalizer) if is_ours else None
+        examination = _record(visit, product, normalizer) if is_apart_from_inputs else None
         normalized = keeper.normalize(product.written, normalizer, replace(request, examination=examination))
         visit.outcomes[product.final] = normalized.outcome
         _note_what_is_left(visit, product.final, normalized, examination)
-        return
-    if is_ours:  # reached only after a failure
+        has_succeeded = True
+    if is_apart_from_inputs and not has_succeeded:
         visit.outcomes[product.final] = keeper.leave_full(product.written, product.final)
 
 
@@ -86,7 +87,7 @@ def _record(visit: Visit, product: Product, normalizer: Normalizer) -> Examinati
     root = product.written.resolve()
     if is_linked(root):  # the step has copied a linked store, with its read-only modes
         make_private(root, visit.keeper.workers)
-    store = open_store(root)
+    store = read_hierarchy(root)
     examination = None
     observed = Observed()
     with suppress(DataError):  # normalizing says what is wrong with it

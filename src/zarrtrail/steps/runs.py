@@ -33,7 +33,7 @@ class Run:
 
     def _marks_of(self, job: NamedJob, briefing: Briefing) -> dict[Path, Path]:
         """Each mark that a waiting job has, with its place."""
-        kinds = (("users", briefing.places), ("downstream", briefing.kept_full))
+        kinds = (("users", briefing.places), ("downstream", briefing.upstream_places))
         return {
             self.folder / kind / key(place) / job.rule / job.key: Path(place)
             for kind, places in kinds
@@ -54,14 +54,14 @@ class Run:
 
     def dismiss(self, job: NamedJob) -> list[Path]:
         """Remove a job's briefing and marks. Returns the places for which no job of its rule is left."""
-        freed = []
+        done_for_rule = []
         for mark, place in self._marks_of(job, self.briefing(job)).items():
             mark.unlink(missing_ok=True)
             with suppress(OSError):  # only an empty folder goes
                 mark.parent.rmdir()
-                freed.append(place)
+                done_for_rule.append(place)
         (self.folder / "jobs" / job.key).unlink(missing_ok=True)
-        return freed
+        return done_for_rule
 
     def set_closing(self, closing: Closing) -> None:
         write_mark(self.folder / "closing", serialize(closing.to_dict()))
@@ -148,11 +148,11 @@ class Runs:
             shutil.rmtree(self._own.folder, ignore_errors=True)
         self._alive.close()
 
-    def of(self, job: NamedJob, *, is_last: bool = False) -> Run:
+    def of(self, job: NamedJob, *, is_closing: bool = False) -> Run:
         """The run that briefed a job. A job without a briefing gets a run in which no store comes to rest."""
         for run in [self._own] if self._own else self.all():
-            # The last job has the same key in all runs, and must not take one whose other jobs are at work.
-            if (run.folder / "jobs" / job.key).exists() and (not is_last or run.closing()):
+            # The closing job has one key in all runs, and must not take one whose other jobs are at work.
+            if (run.folder / "jobs" / job.key).exists() and (not is_closing or run.closing()):
                 return run
         run = Run(self._folder / "unknown")
         run.set_undecided(True)

@@ -42,13 +42,13 @@ def new_copy(store: Hierarchy, given: Path, *, is_repeatable: bool = True) -> It
     """
     destination = real(given)
     _refuse_to_write_into_stores(store, given)
+    if os.path.lexists(given) and not (is_repeatable and is_node(destination)):
+        raise InputError(f"{given} exists already; choose a new path")
     prefix = f".{destination.name}.zarrtrail-partial"
     partial = destination.with_name(f"{prefix}-{secrets.token_hex(4)}")
     scratch = partial.with_name(f"{partial.name}-scratch")
     destination.parent.mkdir(parents=True, exist_ok=True)
     with lock.exclusive(destination.with_name(f".{destination.name}{names.LOCK}")) as claim:
-        if os.path.lexists(given) and not (is_repeatable and is_node(destination)):
-            raise InputError(f"{given} exists already; choose a new path")
         for left_by_a_crash in destination.parent.glob(f"{glob.escape(prefix)}*"):
             _remove(left_by_a_crash)
         try:
@@ -59,7 +59,7 @@ def new_copy(store: Hierarchy, given: Path, *, is_repeatable: bool = True) -> It
             if not destination.exists():
                 os.rename(partial, destination)
                 sync(destination.parent)
-            elif not same_content(Tree(partial), Tree(destination)):
+            elif not (is_repeatable and same_content(Tree(partial), Tree(destination))):
                 raise InputError(f"{destination} exists already, with other contents; choose a new path")
         finally:
             _remove(partial)
