@@ -10,6 +10,7 @@ import pytest
 
 import zarrtrail
 from stores import (
+    METADATA,
     chunk_files,
     cli,
     contents,
@@ -28,6 +29,7 @@ from stores import (
 )
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.private import make_private
+from zarrtrail.pool.pins import Pool
 
 
 @pytest.fixture
@@ -275,3 +277,17 @@ def test_gc_keeps_a_pin_that_stands_in_for_a_lost_stable_source(raw, result):
     shutil.rmtree(raw)
     assert zarrtrail.gc(result.parent, delete=True).pins == ()
     assert zarrtrail.verify(result, deep=True).ok
+
+
+def test_a_store_links_to_the_pin_that_another_has_made_meanwhile(raw, result, monkeypatch):
+    rival, take = copy_of(raw, result.with_name("rival.zarr")), Pool.take
+
+    def take_after_the_rival(*arguments, **keywords):
+        monkeypatch.setattr(Pool, "take", take)
+        normalized(rival, raw, mode="linked")
+        return take(*arguments, **keywords)
+
+    monkeypatch.setattr(Pool, "take", take_after_the_rival)
+    normalized(result, raw, mode="linked")
+    chunks = [file for file in result.glob("[01]/**/*") if file.is_file() and file.name not in METADATA]
+    assert chunks and all(file.samefile(rival / file.relative_to(result)) for file in chunks)

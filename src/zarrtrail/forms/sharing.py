@@ -133,8 +133,11 @@ class _Linker:
         if is_offered or pool.has(digest):
             readers = readers_of_array(array, pool.folder)
             linkable = own_chunks(array, near_pin)
-            if pool.take(array, digest, identifier, readers, linkable=linkable, may_copy=False):
+            pin = pool.take(array, digest, identifier, readers, linkable=linkable, may_copy=False)
+            if pin:
                 self.has_linked = True
+            if pin and not pin.same_files(array):  # another job has made the same pin meanwhile
+                return self._link(array, pin, array.chunks)
         return array
 
     def _equal_chunks(self, array: StoredArray, pin: StoredArray) -> list[str]:
