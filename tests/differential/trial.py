@@ -116,8 +116,8 @@ class Trial:
         for path in self._paths(self._pipeline.tables):
             plain, tracked = ((p / path).exists() and (p / path).read_text() for p in self._projects)
             assert tracked == plain, path
-        for store, expected in self._archived:
-            assert self._contents(store, [self._tracked]) == expected, store
+        for plain, tracked in self._archived:
+            assert self._contents(tracked, [self._tracked]) == steps.contents(plain), tracked
 
     def _check_that_losses_are_loud(self):
         for path in self._results:
@@ -206,13 +206,22 @@ class Trial:
         self._delete(folder)
         self._after_the_loss_of(folder)
 
+    def _archive(self, path):
+        """Move a path out of both projects. A step's own hard links can still change it there."""
+        moved = []
+        for kind, project in zip(("plain", "tracked"), self._projects, strict=True):
+            moved.append(self._folder / f"archived-{kind}{len(self.history)}{Path(path).suffix}")
+            if (project / path).exists():
+                (project / path).rename(moved[-1])
+        return moved
+
     def _on_archived_folder(self):
         folder = self._any_folder()
         if any(file.is_symlink() for file in (self._tracked / folder).rglob("*")):
             return
-        moved = (self._tracked / folder).rename(self._folder / f"archived{len(self.history)}")
+        moved = self._archive(folder)
         for path in (Path(path) for path in self._results if Path(path).is_relative_to(folder)):
-            self._archived.append((moved / path.relative_to(folder), steps.contents(self._plain / path)))
+            self._archived.append([archive / path.relative_to(folder) for archive in moved])
         self._delete(folder)
         self._after_the_loss_of(folder)
 
@@ -251,8 +260,7 @@ class Trial:
         path = self._random.choice(self._results)
         store = self._tracked / path
         if store.exists() and not any(file.is_symlink() for file in store.rglob("*")):
-            moved = store.rename(self._folder / f"archived{len(self.history)}.zarr")
-            self._archived.append((moved, steps.contents(self._plain / path)))
+            self._archived.append(self._archive(path))
             self._delete(path)
             self._on_gc()
 
