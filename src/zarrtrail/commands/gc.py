@@ -12,7 +12,7 @@ from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.models.status import Garbage
 from zarrtrail.ngff.finder import is_pool
-from zarrtrail.pool.census import Census, stores_and_pools, take_census
+from zarrtrail.pool.census import Census, pools_in, stores_and_pools, take_census
 from zarrtrail.pool.freeing import fit_readers, held_alone, refresh_notes, remove_pin
 from zarrtrail.pool.pins import Pool
 from zarrtrail.pool.space import bytes_held, wholly_linked
@@ -65,7 +65,7 @@ def gc(results: StrPath, *, delete: bool = False, forget: StrPath | Iterable[Str
     """
     folder = existing_folder(results)
     gone = as_paths(forget)
-    pools = [Pool(path) for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)]
+    pools = pools_in(folder)
     unneeded = list[Path]()
     doubts = list[str]()
     size = 0

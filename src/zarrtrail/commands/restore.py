@@ -25,8 +25,8 @@ from zarrtrail.models.errors import InputError, RefusedError, ZarrtrailError, de
 from zarrtrail.models.sizes import format_size
 from zarrtrail.models.snapshot import Roots
 from zarrtrail.ngff.discovery import discover
-from zarrtrail.ngff.finder import is_linked, is_node, is_pool, is_shallow, is_shallow_on_any_volume, is_store
-from zarrtrail.pool.census import stores_and_pools, take_census
+from zarrtrail.ngff.finder import is_linked, is_node, is_shallow, is_shallow_on_any_volume, is_store
+from zarrtrail.pool.census import pools_in, take_census
 from zarrtrail.pool.freeing import refresh_notes
 from zarrtrail.pool.pins import Pool
 from zarrtrail.view.copies import copy_whole_store
@@ -120,7 +120,7 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
     for store in failed:
         command = f"zarrtrail restore {shlex.quote(str(store))} -o DEST"
         logger.error("%s is a link or a zip, and stays shallow; run: %s", store, command)
-    pools = [] if output else _pools_in(real(folder), stores)
+    pools = [] if output else _refreshed_pools(real(folder), stores)
     with progress.task("Restoring", len(stores), "stores") as task:
         # Dependents go first: a source that is restored from values may come back with other bytes.
         for store in sorted(stores, key=lambda store: -surveyed[store][1]):
@@ -136,9 +136,9 @@ def _restore_folder(folder: Path, output: Path | None, opened: Opener, link: boo
         _refuse_if_needed_elsewhere(real(folder), pool)
 
 
-def _pools_in(folder: Path, stores: list[Path]) -> list[Pool]:
+def _refreshed_pools(folder: Path, stores: list[Path]) -> list[Pool]:
     """The pools in a folder. Their notes are brought up to date, so that they tell of other stores alone."""
-    pools = [Pool(path) for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)]
+    pools = pools_in(folder)
     for pool in pools:
         with suppress(ZarrtrailError, OSError), lock.lease(pool.marker, alone=True):  # the restore says why
             refresh_notes(pool, take_census(pool, set(map(real, stores))))

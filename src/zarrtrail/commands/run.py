@@ -21,15 +21,9 @@ from zarrtrail.models.outcome import Contract, Mode, Outcome, RunResult, Summary
 from zarrtrail.models.provenance import Step
 from zarrtrail.ngff.finder import enclosing_store, find_stores
 from zarrtrail.provenance.describing import data_reference, make_step
-from zarrtrail.steps.command import (
-    CommandEngine,
-    is_image_store,
-    project_of_one_job,
-    reading,
-    refuse_overlap,
-    writing,
-)
+from zarrtrail.steps.command import CommandEngine, project_of_one_job, reading, refuse_overlap, writing
 from zarrtrail.steps.course import carry_out
+from zarrtrail.steps.examining import is_image_store
 from zarrtrail.steps.job import Job, Output
 from zarrtrail.steps.private_inputs import PrivateInput
 from zarrtrail.steps.process import Supervisor
@@ -80,9 +74,8 @@ def _job(step: Step, inputs: list[str], outputs: list[Path], threads: int | None
 
 def _output(path: Path) -> Output:
     is_inside_a_store = enclosing_store(real(path)) not in (None, real(path))
-    return Output(
-        real_up_to_last_name(path), real_up_to_last_name(path), may_hold_stores=not is_inside_a_store
-    )
+    place = real_up_to_last_name(path)
+    return Output(place, place, may_hold_stores=not is_inside_a_store)
 
 
 def _summary(visit: Visit, outputs: list[Path]) -> Summary:

@@ -71,9 +71,7 @@ def group_by_copy(copies: list[str], documents: Mapping[str, Json]) -> dict[str,
     """The documents at or below each copy's folder."""
     below: dict[str, dict[str, Json]] = {names.split(copy)[0]: {} for copy in copies}
     for path, document in documents.items():
-        folder = path
-        while folder != ".":
-            folder = names.split(folder)[0]
+        for folder in names.folders_above(path):
             if folder in below:
                 below[folder][path] = document
     return {copy: below[names.split(copy)[0]] for copy in copies}

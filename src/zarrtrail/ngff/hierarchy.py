@@ -107,7 +107,7 @@ class Hierarchy:
         if path in self.absent:
             return parse(self.absent[path], self.tree.locate(path))
         document = self.tree.document(path)
-        (node, name) = split(path)
+        node, name = split(path)
         if node in self.hidden and name in (".zattrs", names.V3):
             attributes = reveal_image(attributes_in(path, document), self.hidden[node])
             return with_attributes(path, document, attributes)

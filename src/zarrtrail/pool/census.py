@@ -47,6 +47,11 @@ def stores_and_pools(folder: Path) -> Iterator[Path]:
         children[:] = sorted({*children} - {*pins, "lost+found"})
 
 
+def pools_in(folder: Path) -> list[Pool]:
+    """The pools below a folder, without those that only a link in it leads to."""
+    return [Pool(path) for path in stores_and_pools(folder) if is_pool(path) and path.is_relative_to(folder)]
+
+
 def _unless_gone(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError):
         raise error

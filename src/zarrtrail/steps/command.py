@@ -17,9 +17,9 @@ from zarrtrail.forms.sources import sources_of
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import RefusedError, ZarrtrailError
 from zarrtrail.models.outcome import Mode
-from zarrtrail.ngff.discovery import may_hold_images
-from zarrtrail.ngff.finder import enclosing_store, is_linked, is_node, is_pool, is_shallow
+from zarrtrail.ngff.finder import enclosing_store, is_linked, is_pool, is_shallow
 from zarrtrail.pool.keeping import Folders, Keeping, keeping_for
+from zarrtrail.steps.examining import is_image_store
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.ledger import Ledger
 from zarrtrail.steps.project import Project, Recording, Wish
@@ -27,10 +27,6 @@ from zarrtrail.steps.roster import RosterOfCommands
 from zarrtrail.steps.runs import Runs
 from zarrtrail.steps.scopes import Scope, scope_of, stores_in
 from zarrtrail.steps.workdir import Workdir
-
-
-def is_image_store(path: Path) -> bool:
-    return is_sealed(path) or (is_node(path) and may_hold_images(path))
 
 
 def reading(given: Path) -> Use:

@@ -95,7 +95,7 @@ def read_inputs(
     others = []
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         path = Path(given)
-        if not (is_sealed(path) or (is_node(path) and may_hold_images(path))):
+        if not is_image_store(path):
             others.append(data_reference(given))
             continue
         try:
@@ -103,3 +103,7 @@ def read_inputs(
         except UnsupportedError as error:
             stores.append(read_input(without_identity(path, str(error))))
     return step.model_copy(update={"inputs": (*others, *step.inputs)}), stores
+
+
+def is_image_store(path: Path) -> bool:
+    return is_sealed(path) or (is_node(path) and may_hold_images(path))

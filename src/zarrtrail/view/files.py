@@ -180,7 +180,7 @@ class FullFiles:
             ) from None
         while path not in (array, "."):
             link = tree.locate(path)
-            (path, name) = split(path)
+            path, name = split(path)
             if name in tree.folder(path).others or (os.path.islink(link) and not os.path.exists(link)):
                 raise RefusedError(f"{link} is a dangling link or no regular file, so it would read as empty")
 
