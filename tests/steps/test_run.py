@@ -277,9 +277,9 @@ class TestShallowInput:
 
 # Says "ready" whenever the process pauses, which it only does to wait for a claim.
 WAITING = """
-import time
+import os, time
 from zarrtrail.cli import main
-time.sleep = lambda seconds, sleep=time.sleep: print("ready", flush=True) or sleep(seconds)
+time.sleep = lambda seconds, sleep=time.sleep: os.write(1, b"ready\\n") and sleep(seconds)
 main()
 """
 
