@@ -49,8 +49,7 @@ class Roster:
             folder = run.folder / "working" / key(place)
             for mark in (folder / name for name in names_in(folder) if "." not in name):
                 with suppress(FileNotFoundError):
-                    # A mark that is still empty is taken to cover the whole store.
-                    yield mark, Scope(place, os.fsdecode(mark.read_bytes()) or ".")
+                    yield mark, Scope(place, os.fsdecode(mark.read_bytes()))
 
     def _running(self, place: Path) -> Iterator[tuple[Path, Scope]]:
         return (
@@ -74,7 +73,9 @@ class Roster:
     def at_work(self, job: NamedJob, scope: Scope, access: Access) -> Iterator[Presence]:
         """Mark a job as at work, and tell it and the jobs whose scopes overlap of each other."""
         own = self._run.folder / "working" / key(scope.root) / f"{access}{job.key}{key(scope.node)[:8]}"
-        write_mark(own, os.fsencode(scope.node))
+        # It appears whole, or another job would not know which part it stands for.
+        write_mark(own.with_suffix(".new"), os.fsencode(scope.node))
+        own.with_suffix(".new").replace(own)
         own.with_suffix(".ended").unlink(missing_ok=True)  # of an attempt that was killed
         try:
             with ExitStack() as until_the_step_ends:
