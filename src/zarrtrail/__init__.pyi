@@ -13,6 +13,7 @@ from .commands.dedupe import dedupe as dedupe
 from .commands.diff import diff as diff
 from .commands.envelope import envelope as envelope
 from .commands.export import export as export
+from .commands.find import find as find
 from .commands.gc import gc as gc
 from .commands.identity import identity as identity
 from .commands.init import init as init
@@ -29,6 +30,7 @@ from .commands.schemas import schemas as schemas
 from .commands.serve import serve as serve
 from .commands.snapshot import snapshot as snapshot
 from .commands.status import status as status
+from .commands.step import step as step
 from .commands.verify import verify as verify
 from .models.difference import Difference as Difference
 from .models.errors import DataError as DataError

@@ -65,8 +65,8 @@ def _prepare(is_ordinary, killed_at):
         _die_at_change(killed_at)
 
 
-def snakemake(folder, cores, *, is_ordinary, killed_at=None):
+def snakemake(folder, cores, *arguments, is_ordinary, killed_at=None):
     """Returns the exit status and the log. `killed_at` counts zarrtrail's changes to the file system."""
     words = ["--cores", str(cores), "--scheduler", "greedy", "--keep-going", "--rerun-incomplete"]
-    words += ["--latency-wait", "0"]
+    words += ["--latency-wait", "0", *arguments]
     return warm.snakemake(folder, words, os.environ, partial(_prepare, is_ordinary, killed_at))

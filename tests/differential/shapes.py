@@ -35,7 +35,8 @@ class Store:
 class Pipeline:
     """Rules over the wildcard `s`. Each has one parameter, which `values` holds."""
 
-    def __init__(self, random, raw_is_writable):
+    def __init__(self, random, raw_is_writable, for_the_oracle=False):
+        self._for_the_oracle = for_the_oracle
         self._random, self._rules, self._targets = random, [], []
         self.shape = random.choice(["image", "plate"])
         self.stores = [Store("data/{s}.zarr", self.shape == "plate", ["data/{s}.zarr"])]
@@ -60,7 +61,7 @@ class Pipeline:
     def _add(self, name, inputs, outputs, params, command, variables=""):
         self.values[name] = 0
         params = {**params, "value": f"VALUES[{name!r}]"}
-        shell = f"{variables} {_PROGRAM} '{name} {{wildcards}}' {command}"
+        shell = f"INPUTS='{{input}}' {variables} {_PROGRAM} '{name} {{wildcards}}' {command}"
         self._rules.append(
             f"rule {name}:\n    input: {', '.join(inputs)}\n    output: {outputs}\n"
             f"    params: {', '.join(f'{key}={value}' for key, value in params.items())}\n"
@@ -115,6 +116,7 @@ class Pipeline:
         command += " && echo 1 > {output}" * (kind == "table")
         # Snakemake deletes no store that is not an output, so a rerun may write over the old files.
         over_the_old = action in ("segment", "correct", "copy") and choice([False, True])
+        over_the_old &= not (self._for_the_oracle and kind in ("flag", "table", "document"))
         self._add(name, inputs, outputs, params, command, "OVER_THE_OLD=1" * over_the_old)
 
         made = Store(path, source.plate and action != "extract", [handle], kind == "temp")
@@ -147,7 +149,8 @@ class Pipeline:
         pattern, flags, below = self._by_well(store, output)
         self.changes_raw_data |= store is self.stores[0]
         target = self._name(store, "own", params, below)
-        if self._random.random() < 0.3:
+        # Raw data gets a history only from the changes that are declared.
+        if self._random.random() < 0.3 or (self._for_the_oracle and store is self.stores[0]):
             self.in_place[name] = store.path
         inputs = map(repr, dict.fromkeys(store.handles + store.readers))
         command = f"{self._random.choice(actions)} {target} {name} {{params.value}}"
@@ -170,3 +173,14 @@ class Pipeline:
         store.readers += tables
         self.tables += tables
         self._targets += tables
+        if self._random.random() < 0.4:
+            summary = f"results/{name}b/{{s}}.txt"
+            self._add(
+                f"{name}b",
+                [repr(tables[0])],
+                repr(summary),
+                {},
+                f"summarize {{output}} {{input}} {name} {{params.value}}",
+            )
+            self.tables.append(summary)
+            self._targets.append(summary)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 WELLS = ("1", "2")
 CHUNKS = ("0.0", "1.0")
+IN_PLACE = ("add_label", "overwrite", "rewrite")
 _SIDE = 32
 _DOCUMENTS = (".zarray", ".zattrs", ".zgroup")
 _BOOKKEEPING = (".zarrtrail", ".biomero", ".snakemake")
@@ -192,6 +193,23 @@ def measure(target, source, name, value):
     target.write_text(f"{_digest(source)} {value}")
 
 
+def summarize(target, source, name, value):
+    target.write_text(f"{source.read_text()} {name} {value}")
+
+
+def _log_for_the_oracle(job, action, target, rest):
+    sources = [] if action in IN_PLACE else [rest[0], *rest[3:]]
+    entry = {
+        "job": job,
+        "action": action,
+        "value": int(rest[1 if action in IN_PLACE else 2]),
+        "wrote": target,
+        "given": [*sources, *os.environ.get("INPUTS", "").split()],
+    }
+    with open("oracle.log", "a") as log:
+        print(json.dumps(entry), file=log)
+
+
 def _content(file):
     if not file.exists():
         return "a dangling link"
@@ -214,6 +232,8 @@ if __name__ == "__main__":
     job, action, target, *rest = sys.argv[1:]
     with open("jobs.log", "a") as log:
         print(job, file=log)
-    if action not in ("add_label", "overwrite", "rewrite"):
-        rest[0] = Path(rest[0])
-    globals()[action](Path(target), *rest)
+    arguments = rest if action in IN_PLACE else [Path(rest[0]), *rest[1:]]
+    globals()[action](Path(target), *arguments)
+    if Path("fail", job.split()[0]).exists():
+        sys.exit("it fails after its work is done")
+    _log_for_the_oracle(job, action, target, rest)

@@ -110,7 +110,7 @@ def test_where_histories_part(raw, tmp_path, command):
     assert (
         "The histories part after step 1:\n  A  2. cellpose 4\n  B  2. cellpose 4\n  B  3. measure 2" in text
     )
-    assert "Step 2 differs in: parameters" in text
+    assert "  diameter: 20 → 30  (in cellpose)\n  the step measure ran only in B" in text
 
 
 def test_a_broken_history_does_not_hide_the_answer(raw, result, caplog):

@@ -22,10 +22,10 @@ def _counted(module, name, store):
         _counts[f"{name} {store(*arguments)}"] += 1
         return function(*arguments)
     setattr(module, name, counting)
-import zarrtrail.forms.normalize, zarrtrail.steps.examining, zarrtrail.steps.edited
+import zarrtrail.forms.normalize, zarrtrail.steps.examining, zarrtrail.steps.products
 for _module in (zarrtrail.forms.normalize, zarrtrail.steps.examining):
     _counted(_module, "discover", lambda store, *_: store.root.stem)
-for _module in (zarrtrail.forms.normalize, zarrtrail.steps.edited):
+for _module in (zarrtrail.forms.normalize, zarrtrail.steps.products):
     _counted(_module, "compare", lambda _, name, *__: name.removesuffix(".zarr"))
 import zarrtrail.snakemake.closing as _closing
 def _close_run(*arguments, close_run=_closing.close_run):  # the report reads every store, and is not counted

@@ -8,7 +8,8 @@ import textwrap
 import pytest
 
 from stores import PROJECT, tool
-from zarrtrail.snakemake.facts import Code, Execution
+from zarrtrail.provenance.software.code import Code
+from zarrtrail.snakemake.facts import Execution
 from zarrtrail.snakemake.named_config.values import named_values
 
 CONFIG = {

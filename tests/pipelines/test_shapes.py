@@ -121,7 +121,7 @@ def test_fields_and_labels_as_outputs_before_their_plate_has_a_root(pipeline):
         assert (user_steps(field), user_steps(field / "labels/cells")) == (["field"], ["segment"])
         assert last_step(field / "labels/cells")["snakemake:wildcards"] == {"w": well}
         assert (field / "0/0.0").exists()
-    assert user_steps(plate) == ["plate", "segment", "segment"]
+    assert user_steps(plate) == ["field", "field", "plate", "segment", "segment"]
     assert artifacts(pipeline) == ["plate.zarr"]
     assert zarrtrail.verify(plate, recorded=True).ok
     assert "Nothing to be done" in pipeline.run()

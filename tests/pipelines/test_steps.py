@@ -13,11 +13,13 @@ import pytest
 import zarrtrail
 from snakefiles import label, store, target
 from zarrtrail.provenance import secrets
+from zarrtrail.provenance.logbook import Logbook
+from zarrtrail.provenance.software.code import Code
 from zarrtrail.snakemake.describing import step_of
-from zarrtrail.snakemake.facts import Code, Execution, JobFacts
-from zarrtrail.snakemake.packages import imported_packages
+from zarrtrail.snakemake.facts import Execution, JobFacts
 from zarrtrail.snakemake.settings import StepSettings
 from zarrtrail.steps.ledger import Ledger
+from zarrtrail.steps.project import Project
 from zarrtrail.steps.workdir import Workdir
 
 
@@ -33,8 +35,9 @@ def checksum(file):
 def described(tmp_path, **how):
     job, workdir = JobFacts("a", {}, {}, (), {}, ()), Workdir(tmp_path, tmp_path / "scratch")
     execution = Execution("9.0", Code(str(tmp_path / "Snakefile")), **how)
+    ledger, logbook = Ledger(workdir, tmp_path / "results"), Logbook(tmp_path / "results/zarrtrail")
     return step_of(
-        job, execution, StepSettings(), {}, workdir, Ledger(workdir, tmp_path / "results")
+        job, execution, StepSettings(), Project(None, None, workdir, ledger, None, None, None, logbook)
     ).to_dict()
 
 
@@ -183,19 +186,17 @@ def test_versions_come_from_the_environment_that_the_step_runs_in(tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/python").touch(0o755)
     cell = {"cells": [{"source": ["%time 1\n", "import numpy"]}]}
-    scripts = [
-        Code(str(tmp_path / "a.py"), b"import os, zarr\nfrom skimage.filters import gaussian"),
-        Code("b.ipynb", json.dumps(cell).encode()),
-        Code("c.R", b"library(EBImage)"),
-    ]
+    (tmp_path / "a.py").write_text("import os, zarr\nfrom skimage.filters import gaussian")
+    (tmp_path / "c.R").write_text("library(EBImage)")
+    notebook = Code("b.ipynb", json.dumps(cell).encode())
     expected = {"bioconductor-ebimage": "4.4", "cellpose": "0.3", "numpy": "0.2", "scikit_image": "0.1"}
     for how, found in (
-        ({"conda_address": str(tmp_path), "command": "cellpose --dir x"}, expected),
-        ({"command": f"{tmp_path}/bin/python -m cellpose"}, expected),
+        ({"conda_address": str(tmp_path), "command": "cellpose --dir x a.py c.R"}, expected),
+        ({"command": f"{tmp_path}/bin/python -m cellpose a.py c.R"}, expected),
         ({"conda_address": "by-name"}, {}),
         ({"container": "docker://lab/tool"}, {}),
     ):
-        assert imported_packages(Execution("9.0", Code("Snakefile"), **how), scripts) == found
+        assert described(tmp_path, script=notebook, **how).get("zarrtrail:packages", {}) == found
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def test_a_plates_inputs_are_cut_short_but_not_its_model(tmp_path, command):
     zarrtrail.record(result, "cellpose", "4", inputs=[raw, tmp_path / "model.pt"])
     text = command("log", result).stdout
     assert "model.pt" in text
-    assert "and 4 more" in text
+    assert "and 3 more" in text
     assert len(zarrtrail.log(result)[0]["inputs"]) == 7
 
 

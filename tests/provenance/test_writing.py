@@ -28,15 +28,20 @@ from zarrtrail.forms.recorded import check_recorded
 from zarrtrail.forms.snapshots import snapshot_store
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.identities.matching import Candidates, compare
+from zarrtrail.identities.matching import Candidates, compare, compare_in_place
 from zarrtrail.ngff.hierarchy import open_hierarchy
-from zarrtrail.provenance.describing import data_reference, make_step
+from zarrtrail.ngff.parts import tables_in
+from zarrtrail.provenance.describing import make_step
+from zarrtrail.provenance.earlier import Earlier
 from zarrtrail.provenance.lineage import Lineage
+from zarrtrail.provenance.logbook import Logbook
 from zarrtrail.provenance.references import lies_in
-from zarrtrail.provenance.step_input import read_input
+from zarrtrail.provenance.step_input import StepInput, read_input
 from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.writing import Observed, StepWriter, Target
 from zarrtrail.provenance.zipped import history_file
+from zarrtrail.steps.examining import table_tallies
 
 WELLS = ("A/1", "A/2", "A/3")
 
@@ -46,15 +51,27 @@ def snapshot(store, scope="."):
     return found.model_copy(update={"nodes": tuple(n for n in found.nodes if lies_in(n.path, scope))})
 
 
+def writer(store, name, inputs=(), extra=None, **fields):
+    step = make_step({"name": "tool", "version": "1"}, None, extra, name=name, **fields)
+    return StepWriter(step, Upstream(Logbook(store.parent / "zarrtrail"), list(inputs)), Workers(1))
+
+
 def job(store, scope, work, name="well", **fields):
     """One in-place job on a part of a store, as an engine records it."""
-    before = read_input(snapshot(store, scope))
+    before = read_input(StepInput(snapshot(store, scope), top=scope))
+    earlier = Earlier(before.store, scope, {})
     work()
-    findings = compare(snapshot(store, scope).nodes, store.name, Candidates([before.snapshot])).findings
-    step = make_step("tool", "1", None, {"snakemake:wildcards": {"well": scope}}, name=name, **fields)
-    return StepWriter(step, [before], Workers(1)).write(
-        Target(store / scope, on_root=True), Observed(findings, attributed=True)
+    after = open_hierarchy(store)
+    observed = Observed(
+        scope,
+        compare_in_place(snapshot(store, scope).nodes, before.snapshot),
+        table_tallies(after, tables_in(after, scope)),
+        attributed=True,
+        writes=earlier.compared_with(after),
+        makes_store=False,
     )
+    step = writer(store, name, [before], {"snakemake:wildcards": {"well": scope}}, **fields)
+    return step.write(Target(store, on_root=True), [observed])
 
 
 def recorded(store):
@@ -163,7 +180,7 @@ def test_a_job_on_one_well_keeps_the_times_that_an_engine_looks_at(plate):
     watched = [plate, plate / ".zattrs", plate / "A/1", plate / "A/1/.zattrs"]
     for path in watched:
         os.utime(path, (1000, 1000))
-    assert job(plate, "A/1", lambda: add_label(plate / "A/1/0")) == ["A/1", ".", "A/1/0/labels/nuclei"]
+    assert job(plate, "A/1", lambda: add_label(plate / "A/1/0")) == ["A/1", "A/1/0/labels/nuclei", "."]
     assert {path.stat().st_mtime for path in watched} == {1000}
     assert [step["zarrtrail:scope"] for step in steps(plate)] == ["A/1"]
 
@@ -224,8 +241,8 @@ def test_the_lineage_survives_deleting_and_renaming(tmp_path):
     final = copy_of(middle, tmp_path / "final.zarr")
     zarrtrail.record(final, "tool", "1", name="segment", inputs=middle)
     (table := tmp_path / "cells.csv").write_text("area\n")
-    measure = make_step("tool", "1", None, {"outputs": [data_reference(table).to_dict()]}, name="measure")
-    loose = StepWriter(measure, [read_input(snapshot(final))], Workers(1)).standalone()
+    zarrtrail.run(["touch", table], final, table, name="measure")
+    loose = zarrtrail.log(table)[-1]
     shutil.rmtree(middle)
     renamed = final.rename(tmp_path / "renamed.zarr")
     lineage = Lineage({str(renamed): [RecordedStep(step) for step in steps(renamed)]}, [RecordedStep(loose)])
@@ -254,7 +271,7 @@ def test_the_methods_paragraph(plate, tmp_path, command):
         "Parameters: [fill in: parameters, if any]. "
         'Next, the step "segment" (tool 1) made the label "nuclei" of 2 images, in 2 jobs. '
         "Parameters: size = 1. "
-        'Next, the step "segment" (tool 1) made the label "nuclei". Parameters: size = 40. '
+        'Next, the step "segment" (the same software) made the label "nuclei". Parameters: size = 40. '
         'Next, the step "proofread" (napari 0.6) wrote the label "nuclei". '
         "Parameters: [fill in: parameters, if any].\n"
     )
@@ -267,9 +284,9 @@ def test_of_overlapping_jobs_the_one_that_ended_last_is_believed(tmp_path):
     array(image / "0", "r+")[0, 0, 0] += 1
     seen["02"] = snapshot(image)
     for day in ("02", "01"):
-        step = make_step("tool", "1", None, {"snakemake:rule": "fill"}, ended=f"2026-01-{day}T00:00:00Z")
+        step = writer(image, None, extra={"snakemake:rule": "fill"}, ended=f"2026-01-{day}T00:00:00Z")
         findings = compare(seen[day].nodes, image.name, Candidates([])).findings
-        StepWriter(step, [], Workers(1)).write(Target(image), Observed(findings))
+        step.write(Target(image), [Observed(".", findings)])
     assert recorded(image) == ([], [])
     assert RecordedStep(steps(image)[0]).effects is None
 
@@ -291,18 +308,15 @@ def test_a_zips_history_lies_beside_it_and_is_bound_to_its_content(tmp_path, cap
     zarrtrail.record(raw, "tool", "1", name="acquire")
     archive = tmp_path / "packed.zarr.zip"
     shutil.make_archive(archive.with_suffix(""), "zip", raw)
-    packed, before = archive.read_bytes(), read_input(snapshot(raw))
+    packed, before = archive.read_bytes(), read_input(StepInput(snapshot(raw)))
     findings = compare(snapshot(archive).nodes, archive.name, Candidates([before.snapshot])).findings
-    StepWriter(make_step("zip", "3", None, None, name="pack"), [before], Workers(1)).write(
-        Target(archive), Observed(findings, attributed=True)
-    )
+    writer(archive, "pack", [before]).write(Target(archive), [Observed(".", findings, attributed=True)])
     assert archive.read_bytes() == packed
     assert json.loads(history_file(archive).read_text())["schema"] == 1
     assert [step["name"] for step in zarrtrail.log(archive)] == ["acquire", "pack"]
     assert recorded(archive) == ([], [])
     shutil.unpack_archive(archive, result := tmp_path / "result.zarr")
-    unpack = make_step("unzip", "6", None, None, name="unpack")
-    StepWriter(unpack, [read_input(snapshot(archive))], Workers(1)).write(Target(result), Observed())
+    writer(result, "unpack", [read_input(StepInput(snapshot(archive)))]).write(Target(result), [Observed()])
     assert user_steps(result) == ["acquire", "pack", "unpack"]
     add_label(raw)
     shutil.make_archive(archive.with_suffix(""), "zip", raw)
@@ -312,13 +326,14 @@ def test_a_zips_history_lies_beside_it_and_is_bound_to_its_content(tmp_path, cap
 
 def test_writing_to_one_well_looks_at_no_other_and_keeps_the_consolidated_copy_true(plate, monkeypatch):
     zarr.consolidate_metadata(plate)
-    before = read_input(snapshot(plate, "A/1"))
+    before = read_input(StepInput(snapshot(plate, "A/1"), top="A/1"))
     add_label(plate / "A/1/0")
     findings = compare(snapshot(plate, "A/1").nodes, plate.name, Candidates([before.snapshot])).findings
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
-    writer = StepWriter(make_step("tool", "1", None, None), [before], Workers(1))
-    writer.write(Target(plate / "A/1", on_root=True), Observed(findings, attributed=True))
+    writer(plate, None, [before]).write(
+        Target(plate, on_root=True), [Observed("A/1", findings, attributed=True)]
+    )
     assert str(plate / "A/1") in listed and not [path for path in listed if "A/2" in path]
     consolidated = zarr.open_group(plate, mode="r", use_consolidated=True)
     assert consolidated["A/1/0/labels/nuclei"].attrs["provenance:steps"] and consolidated["A/2/0/0"].shape

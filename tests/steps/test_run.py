@@ -375,7 +375,7 @@ class TestFolderInput:
 
 
 class TestInputsAreNotChanged:
-    @pytest.mark.parametrize("output", ["in.zarr", "in.zarr/labels/new", "../earlier", "../../data/raw.zarr"])
+    @pytest.mark.parametrize("output", ["in.zarr/labels/new", "../earlier", "../../data/raw.zarr"])
     def test_by_an_output_that_overlaps_them_or_their_sources(self, staged, output):
         with pytest.raises(RefusedError, match="overlaps"):
             run(["touch", "ran"], outputs=output, stable=())

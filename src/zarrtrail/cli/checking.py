@@ -1,5 +1,7 @@
 """The commands that check results, and hand them to others."""
 
+import os
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,7 +41,7 @@ def _verdict(store: "Verdict") -> str:
 @options.threads
 @options.as_json
 def verify(path: Path, as_json: bool, **settings: Any) -> None:
-    """Check that stores are intact, and that shallow ones can still be restored.
+    """Check that stores, tables and plain results are intact, and that shallow stores can be restored.
 
     Without --deep, it reads no pixel: it finds lost and truncated chunks, and missing sources.
     With --receipts, the sources are checked only if --deep, --root or --source is given too.
@@ -58,6 +60,16 @@ def verify(path: Path, as_json: bool, **settings: Any) -> None:
             say(f"{store.path}: {_verdict(store)} ({'shallow' if store.shallow else 'full'})")
         for message in (*store.problems, *store.notes):
             tell(message)
+    for file in verification.files:
+        if not as_json:
+            say(f"{file.path}: {_verdict(file)}")
+        for message in file.problems:
+            tell(message)
+    gone = next((file.path for file in verification.files if not os.path.exists(file.path)), None)
+    if gone:
+        folder = str(path) if path.is_dir() else "."
+        command = shlex.join(["zarrtrail", "gc", folder, "--delete", "--forget", gone])
+        tell(f"if a file, or a folder of them, is gone for good, name it as in: {command}")
     sys.exit(0 if verification.ok else 1)
 
 

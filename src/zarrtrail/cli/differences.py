@@ -1,15 +1,18 @@
 """What `diff` found, as text."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from zarrtrail.models.difference import Difference, NodePair, Parting
+    from zarrtrail.models.difference import Cause, Difference, NodePair, Parting
     from zarrtrail.models.identity import PixelIdentity
 
 _HISTORIES = 5
+_CAUSES = 30
+_NAMED = 3
 
 
 def extent(identity: "PixelIdentity") -> str:
@@ -44,12 +47,6 @@ def _parting_lines(parting: "Parting") -> Iterator[str]:
     for side, steps in (("A", parting.only_a), ("B", parting.only_b)):
         for number, step in enumerate(steps, parting.shared + 1):
             yield f"  {side}  {number}. {title(step)}"
-    if parting.only_a and parting.only_b:
-        ours = parting.only_a[0]
-        theirs = parting.only_b[0]
-        if title(ours) == title(theirs):
-            keys = ", ".join(key for key in ours | theirs if ours.get(key) != theirs.get(key))
-            yield f"  Step {parting.shared + 1} differs in: {keys}"
 
 
 def _verdict(difference: "Difference") -> str:
@@ -61,9 +58,58 @@ def _verdict(difference: "Difference") -> str:
     return f"The pixels differ: {', '.join(f'{n} {words[status]}' for status, n in counts.items())}."
 
 
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _cause_line(cause: "Cause") -> str:
+    if cause.kind == "step":
+        return f"the step {cause.name} ran only in {'A' if cause.a else 'B'}"
+    a, b = (re.sub(r"(sha256:\w{12}|ISCC:\w{16})\w+", r"\1", value or "none") for value in (cause.a, cause.b))
+    subject = cause.name if cause.kind in ("parameter", "command") else f"{cause.kind} {cause.name}"
+    return f"{subject}: {a} → {b}  (in {_some(cause.steps)})"
+
+
+def _causes_lines(causes: Sequence["Cause"]) -> Iterator[str]:
+    if causes:
+        yield "Causes that differ, the earliest first:"
+    yield from (f"  {_cause_line(cause)}" for cause in causes[:_CAUSES])
+    if causes[_CAUSES:]:
+        yield f"  and {len(causes) - _CAUSES:,} more; --json lists them."
+
+
+def _results_lines(difference: "Difference") -> Iterator[str]:
+    headings = {
+        "different": "Results that differ:",
+        "only-a": "Only in A:",
+        "only-b": "Only in B:",
+        "same": "Results that came out the same:",
+    }
+    if not difference.causes and not difference.same:
+        yield "No recorded cause differs."
+    for status, heading in headings.items():
+        pairs = [pair for pair in difference.results if pair.status == status]
+        yield from [heading] if pairs else []
+        for pair in pairs:
+            parts = ["the image" if part == "." else part for part in pair.parts]
+            yield f"  {pair.path}" + (f"  ({_some(parts)})" if parts else "")
+    count = len(difference.results)
+    differing = sum(pair.status != "same" for pair in difference.results)
+    yield (
+        f"{differing:,} of {count:,} result(s) differ."
+        if differing
+        else f"All {count:,} result(s) are the same."
+    )
+
+
 def difference_lines(difference: "Difference") -> Iterator[str]:
     yield f"A  {difference.a}"
     yield f"B  {difference.b}"
+    yield from _causes_lines(difference.causes)
+    if difference.results:
+        yield from _results_lines(difference)
+        return
     for pair in difference.nodes:
         if pair.status != "same":
             yield from _pair_lines(pair)

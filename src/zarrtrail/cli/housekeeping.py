@@ -1,5 +1,6 @@
 """The commands for looking after a project."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,9 @@ def status(path: Path, source: Path | None, as_json: bool) -> None:
       zarrtrail status results --source data/plate.zarr
     """
     found = zarrtrail.status(path, source=source)
+    if source:
+        command = shlex.join(["zarrtrail", "find", str(path), "--from", str(source)])
+        tell(f"these are the stores whose pixels lie there. For all that was made from it, run: {command}")
     if as_json:
         print_json(found.to_dict())
         return
@@ -57,8 +61,9 @@ def status(path: Path, source: Path | None, as_json: bool) -> None:
     "--forget",
     multiple=True,
     type=options.PATH,
-    metavar="STORE",
-    help="A store that gc cannot find, and of which no shallow copy is left. Repeats.",
+    metavar="PATH",
+    help="A store that gc cannot find, and of which no shallow copy is left; or a plain result that "
+    "is gone for good. Repeats.",
 )
 def gc(results: Path, delete: bool, forget: tuple[Path, ...]) -> None:
     """List the pins that no shallow store needs any more.

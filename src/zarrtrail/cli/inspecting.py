@@ -49,15 +49,17 @@ def identity(store: Path, as_json: bool, **settings: Any) -> None:
 @options.threads
 @options.as_json
 def diff(a: Path, b: Path, as_json: bool, **settings: Any) -> None:
-    """Show which images and labels differ, and where the histories part.
+    """Show what differs between two stores or two folders of results, and why.
 
-    A and B are stores, full, shallow or zipped, groups in them, or microscope files. The exit status is 0 if
-    they hold the same pixels at level 0, and 1 if they differ.
+    A and B are stores, full, shallow or zipped, groups in them, microscope files, or folders of results. The
+    exit status is 0 if they hold the same pixels at level 0, and 1 if they differ. In folders, tables and
+    plain files count too.
 
     \b
     Examples:
       zarrtrail diff raw.zarr nuclei.zarr
       zarrtrail diff scan.ome.tiff scan.ome.zarr
+      zarrtrail diff march/results april/results
     """
     difference = zarrtrail.diff(a, b, **settings)
     if as_json:
@@ -92,4 +94,40 @@ def serve(paths: tuple[Path, ...], **settings: Any) -> None:
         server.wait()
 
 
-COMMANDS = [identity, diff, serve]
+@click.command()
+@click.argument("path", type=options.PATH)
+@click.option("--from", "origin", metavar="FILE_OR_STORE", help="An input, which is known by its content.")
+@click.option("--step", metavar="NAME", help="A step or rule.")
+@click.option("--software", metavar="NAME[==VERSION]", help="A package or program.")
+@click.option(
+    "--param",
+    "parameters",
+    multiple=True,
+    callback=options.pairs,
+    metavar="K=V",
+    help="A parameter, wildcard or config value. Repeats.",
+)
+@options.threads
+@options.as_json
+def find(path: Path, as_json: bool, **settings: Any) -> None:
+    """List the results that came from an input, a step, a package or a parameter.
+
+    It follows any number of steps, and prints one store or file a line. One step must fit all of --step,
+    --software and --param.
+
+    \b
+    Examples:
+      zarrtrail find results --from raw/w17.tif
+      zarrtrail find results --software cellpose==3.0.1 --param diameter=30
+    """
+    found = zarrtrail.find(path, **settings)
+    if as_json:
+        print_json(list(map(str, found)))
+        return
+    for result in found:
+        say(str(result))
+    if not found:
+        tell(f"no result under {path} came from that")
+
+
+COMMANDS = [identity, diff, find, serve]

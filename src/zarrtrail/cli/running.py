@@ -19,8 +19,9 @@ from zarrtrail.cli.output import print_json, print_summary
     multiple=True,
     required=True,
     type=options.PATH,
-    metavar="STORE",
-    help="A store that the command writes. Repeats.",
+    metavar="PATH",
+    help="A store, file or folder that the command writes. If it is an --input too, it is changed in place. "
+    "Repeats.",
 )
 @options.normalizing
 @options.mode(None, "full, or shallow with --contract, --image or --task-id")

@@ -38,13 +38,14 @@ def record(store: Path, **settings: Any) -> None:
 @options.as_json
 @click.option("--methods", is_flag=True, help="Print a paragraph for a paper's methods section.")
 def log(store: Path, as_json: bool, methods: bool) -> None:
-    """Show the history of a store, or of a group or array in one, oldest step first.
+    """Show the history of a store, of a group in one, or of a plain result, oldest step first.
 
     Long lists and values are cut short; --json prints the steps as they are stored.
 
     \b
     Example:
       zarrtrail log nuclei.zarr/labels/nuclei
+      zarrtrail log results/cells.csv
       zarrtrail log nuclei.zarr --methods
     """
     if methods and as_json:
@@ -72,6 +73,11 @@ def log(store: Path, as_json: bool, methods: bool) -> None:
 @click.option("--only", multiple=True, metavar="NODE", help="A well or image to take, such as A/1. Repeats.")
 @click.option("--license", metavar="URL", help="The licence to state in the RO-Crate.")
 @click.option("--author", "authors", multiple=True, metavar="NAME", help="A name or an ORCID URL. Repeats.")
+@click.option(
+    "--anonymous",
+    is_flag=True,
+    help="Leave out the names of inputs, commands, wildcards and all text parameters.",
+)
 @options.source
 @options.roots
 @options.threads

@@ -8,12 +8,13 @@ from zarrtrail.provenance import history
 from zarrtrail.provenance.steps import RecordedStep, Reference, Rows
 
 _WIDTH = 200
-_REFERENCES = 3
+_REFERENCES = 4
 _SETTINGS = 12
 _EFFECTS = {
     "changed-values": "changed in pixel values",
     "changed-geometry": "changed in geometry only",
     "converted": "converted without loss",
+    "rewritten": "written again, with the same pixels",
 }
 
 
@@ -83,21 +84,23 @@ def _details(step: RecordedStep) -> Iterator[tuple[str, list[str]]]:
     yield "Slurm job", facts.get("Slurm job", [])
     yield "parameters", _settings(step.settings("parameters"))
     yield "config", _settings(step.settings("zarrtrail:config"))
-    for key in ("inputs", "outputs", "environment"):
-        yield key, _references(step.references(key))
+    for key in ("inputs", history.ALSO_GIVEN, "outputs", "environment"):
+        yield key.removeprefix("zarrtrail:").replace("_", " "), _references(step.references(key))
     yield from _effects(step)
 
 
 def timeline(steps: Sequence[dict[str, Any]]) -> Iterator[str]:
     """The lines of a history. One of our pixel checks is a line of the step that it checked."""
     number, checked = 0, None
+    replaced = [time for step in steps for time in RecordedStep(step).replaces]
     for step in map(RecordedStep, steps):
         if step.is_check and checked and checked.outputs[:1] in ([], step.outputs[:1]):
             details = [("pixel check", [_cut(dict(step.details).get("Description", "passed"))])]
         else:
             number, checked, details = number + 1, None if step.is_check else step, list(_details(step))
             yield from [""] * (number > 1)
-            yield f"{number}. {title(step.raw)}"
+            is_replaced = step.raw.get(history.RECORDED) in replaced
+            yield f"{number}. {title(step.raw)}" + (", replaced by a later run" if is_replaced else "")
         for label, lines in details:
             for index, line in enumerate(filter(None, lines)):
                 yield f"   {'' if index else label:<12} {line}"

@@ -10,20 +10,12 @@ from zarrtrail.exports.contents import prepare
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError
-from zarrtrail.ngff.finder import enclosing_store
-from zarrtrail.ngff.nodes import root_and_node
+from zarrtrail.ngff.nodes import whole_store_and_node
 from zarrtrail.view.copies import new_copy
 from zarrtrail.view.files import FullFiles
 from zarrtrail.view.subset import Subset
 
 logger = logging.getLogger(__name__)
-
-
-def _store_and_part(path: StrPath) -> tuple[Path, str]:
-    """The whole store around a path. Only that shows what a part's history says about other wells."""
-    root, node = root_and_node(path)
-    around = enclosing_store(real(root)) if node == "." else None
-    return (around, real(root).relative_to(around).as_posix()) if around else (root, node)
 
 
 def export(
@@ -33,18 +25,21 @@ def export(
     only: str | Iterable[str] = (),
     license: str | None = None,
     authors: str | Iterable[str] = (),
+    anonymous: bool = False,
     source: StrPath | Iterable[StrPath] = (),
     roots: Mapping[str, StrPath] | None = None,
     threads: int | None = None,
 ) -> Path:
     """Write a full copy of a store with its history and an RO-Crate: a folder, an `.ozx` or a `.zip`.
 
-    `only` names the wells or images to take. `license` and `authors` go into the crate. Moved sources are
-    looked for by content under `source`. Returns the path written.
+    `only` names the wells or images to take. `license` and `authors` go into the crate. An `anonymous`
+    history names no input, and holds no text parameter. Moved sources are looked for
+    by content under `source`. Returns the path written.
     """
     destination = Path(output)
     workers = Workers(threads)
-    root, node = _store_and_part(store)
+    # Only the whole store shows what a part's history says about other wells.
+    root, node = whole_store_and_node(store)
     files = FullFiles(root, search_places(source), as_roots(roots))
     for warning in files.warnings:
         logger.warning("%s", warning)
@@ -56,7 +51,7 @@ def export(
         subset = Subset.choose(files, [only] if isinstance(only, str) else list(only), node)
         tallies = subset.encode_ahead(scratch, workers)
         names = [authors] if isinstance(authors, str) else list(authors)
-        prepare(subset, tallies, destination.name, license, names)
+        prepare(subset, tallies, destination.name, license, names, anonymous=anonymous)
         if kind in (".ozx", ".zip"):
             write_zip(subset, partial, as_ozx=kind == ".ozx")
         else:

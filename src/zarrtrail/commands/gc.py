@@ -7,7 +7,7 @@ from pathlib import Path
 from zarrtrail.arguments import existing_folder
 from zarrtrail.files import names
 from zarrtrail.files.documents import read_model
-from zarrtrail.files.paths import StrPath, as_paths
+from zarrtrail.files.paths import StrPath, as_paths, is_in_any, real
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.models.status import Garbage
@@ -16,6 +16,8 @@ from zarrtrail.pool.census import Census, pools_in, stores_and_pools, take_censu
 from zarrtrail.pool.freeing import fit_readers, held_alone, refresh_notes, remove_pin
 from zarrtrail.pool.pins import Pool
 from zarrtrail.pool.space import bytes_held, wholly_linked
+from zarrtrail.provenance.logbook import Logbooks
+from zarrtrail.provenance.results import results_in
 
 
 def _census(pool: Pool, results: Path, gone: list[Path]) -> Census:
@@ -58,13 +60,24 @@ def _clear(pool: Pool, results: Path, gone: list[Path]) -> None:
         fit_readers(pool, census)
 
 
+def _forget_plain_results(folder: Path, gone: list[Path]) -> None:
+    """Stop expecting the plain results that are gone from these places. Their steps stay in the logbook."""
+    places = list(map(real, gone))
+    for path, noted in results_in(folder, Logbooks()).noted.items():
+        if not path.exists() and is_in_any(path, places):
+            noted.logbook.forget(path)
+
+
 def gc(results: StrPath, *, delete: bool = False, forget: StrPath | Iterable[StrPath] = ()) -> Garbage:
     """List the pins under a results folder that no store needs; with `delete`, remove them.
 
-    `forget` names stores that `gc` cannot find, and of which no shallow copy is left.
+    `forget` names stores that `gc` cannot find, and of which no shallow copy is left. It also names
+    deleted plain results, or folders of them, which `verify` is no longer to miss.
     """
     folder = existing_folder(results)
     gone = as_paths(forget)
+    if delete and gone:
+        _forget_plain_results(folder, gone)
     pools = pools_in(folder)
     unneeded = list[Path]()
     doubts = list[str]()

@@ -9,20 +9,25 @@ from typing import Any
 
 from zarrtrail.files import journal
 from zarrtrail.files.addresses import is_sealed, sealed_kind
-from zarrtrail.files.paths import StrPath
+from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
+from zarrtrail.forms.snapshots import snapshot_store, without_identity
 from zarrtrail.forms.sources import SourceError
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Candidates, compare
 from zarrtrail.identities.microscope import microscope_extra
-from zarrtrail.models.errors import DataError, InputError
-from zarrtrail.models.provenance import Step
+from zarrtrail.models.errors import DataError, InputError, UnsupportedError
+from zarrtrail.models.provenance import DataReference, Step
 from zarrtrail.ngff.finder import is_node
 from zarrtrail.ngff.hierarchy import open_hierarchy
-from zarrtrail.provenance.describing import make_step
-from zarrtrail.provenance.step_input import StepInput
+from zarrtrail.provenance.describing import data_reference, make_step
+from zarrtrail.provenance.plain_results import is_image_store
+from zarrtrail.provenance.step_input import StepInput, read_input
+from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.writing import Observed, StepWriter, Target, root_and_scope
-from zarrtrail.steps.examining import identify, read_inputs, tallies_of
+from zarrtrail.steps.command import logbook_beside
+from zarrtrail.steps.examining import identify, tallies_after
+from zarrtrail.steps.single import as_inputs
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +63,7 @@ def record(
     if not is_node(path):
         raise InputError(f"{store} is not a Zarr group or array")
     step = make_step(
-        software,
-        software_version,
+        {"name": software, "version": software_version},
         environment,
         extra,
         params_file=params_file,
@@ -72,15 +76,39 @@ def record(
     )
     root, scope = root_and_scope(path)
     identifier = Identifier(Workers(threads))
-    step, stores = read_inputs(step, inputs, identifier)
+    upstream = Upstream(logbook_beside(root))
+    files = _read_inputs(as_inputs(inputs), upstream, identifier)
+    step = step.model_copy(update={"inputs": (*files, *step.inputs)})
     # What a store held before it was modified in place is no longer known.
-    stores = [_unidentified(item) if root.samefile(item.snapshot.path) else item for item in stores]
+    stores = upstream.stores = [
+        _unidentified(item) if root.samefile(item.root) else item for item in upstream.stores
+    ]
     attributed = all(item.snapshot.nodes for item in stores) if stores else _was_converted(step)
     observed = replace(_observe(root, scope, stores, identifier), attributed=attributed)
-    written = StepWriter(step, stores, identifier.workers).write(Target(path), observed)
+    writer = StepWriter(step, upstream, identifier.workers)
+    written = writer.write(Target(root), [observed])
+    writer.complete_logbook()
     if not written:
         logger.info("%s has this step already; give its --started time to record another run", store)
     return written
+
+
+def _read_inputs(inputs: list[str], upstream: Upstream, identifier: Identifier) -> list[DataReference]:
+    """Give `upstream` the stores among the inputs. Returns the references to the others."""
+    others = []
+    for given in inputs:
+        path = Path(given)
+        if not is_image_store(path):
+            others.append(data_reference(given))
+            if path.is_file():
+                upstream.add_file(real(path), others[-1])
+            continue
+        try:
+            snapshot = snapshot_store(path, identifier)
+        except UnsupportedError as error:
+            snapshot = without_identity(path, str(error))
+        upstream.stores.append(read_input(StepInput(snapshot)))
+    return others
 
 
 def _observe(root: Path, scope: str, inputs: list[StepInput], identifier: Identifier) -> Observed:
@@ -92,9 +120,9 @@ def _observe(root: Path, scope: str, inputs: list[StepInput], identifier: Identi
             nodes, identified = identify(store, scope, identifier)
         except (DataError, SourceError) as error:
             logger.warning("%s. The step is recorded without what it changed.", error)
-            return Observed()
-        tallies = tallies_of(store, nodes, identifier)
-    return Observed(compare(identified, root.name, Candidates(snapshots)).findings, tallies)
+            return Observed(scope)
+        tallies = tallies_after(store, scope, nodes, identifier)
+    return Observed(scope, compare(identified, root.name, Candidates(snapshots)).findings, tallies)
 
 
 def _unidentified(item: StepInput) -> StepInput:

@@ -1,5 +1,6 @@
 """`verify`: whether a store is intact, can still be restored, and is what its receipt says."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,15 +15,24 @@ from zarrtrail.files.workers import Workers
 from zarrtrail.forms.intact import has_inputs_history, inspect_chunks
 from zarrtrail.forms.overwritten import overwritten_arrays
 from zarrtrail.forms.recorded import check_recorded
+from zarrtrail.forms.recorded_files import inspect_tables, plain_verdict
 from zarrtrail.forms.sources import Search, SourceError
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Verdict, Verification
 from zarrtrail.models.snapshot import Roots
-from zarrtrail.ngff.discovery import discover
-from zarrtrail.ngff.finder import find_stores, holds_zarr, is_shallow, is_shallow_on_any_volume
+from zarrtrail.ngff.discovery import discover, with_unlisted_labels
+from zarrtrail.ngff.finder import (
+    awaits_its_root,
+    find_stores,
+    holds_zarr,
+    is_shallow,
+    is_shallow_on_any_volume,
+)
 from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.provenance.logbook import Logbooks
+from zarrtrail.provenance.results import is_plain, note_on, results_in
 
 
 def _pixel_problems(store: ShallowStore) -> Iterator[str]:
@@ -77,7 +87,7 @@ class _Verifier:
         )
 
     def _check(self, path: Path, found: _Found) -> None:
-        if not holds_zarr(path):
+        if not (holds_zarr(path) or awaits_its_root(path)):
             found.notes.append(f"{path} is not a Zarr store")
             return
         with_sources = bool(not self.handoff or self.deep or self.recorded or self.roots or self.search)
@@ -95,11 +105,15 @@ class _Verifier:
         if self.recorded or (self.deep and not has_inputs_history(store.hierarchy)):
             _check_identities(store, found, is_asked=self.recorded)
         if not found.problems:
-            inspection = inspect_chunks(
-                store.hierarchy, discover(store.hierarchy), store.identifier if self.deep else None
-            )
-            found.problems += inspection.problems
-            found.checked |= inspection.checked
+            nodes = with_unlisted_labels(store.hierarchy)
+            inspections = [inspect_chunks(store.hierarchy, nodes, store.identifier if self.deep else None)]
+            if not has_inputs_history(store.hierarchy):
+                inspections.append(
+                    inspect_tables(store.hierarchy, nodes, read_all=self.deep or self.recorded)
+                )
+            for inspection in inspections:
+                found.problems += inspection.problems
+                found.checked |= inspection.checked
 
     def _check_restorable(self, store: ShallowStore, found: _Found, *, with_sources: bool) -> None:
         found.notes += [*store.warnings, *(store.listed_though_dropped() if store.warnings else ())]
@@ -123,6 +137,22 @@ def _check_identities(store: ShallowStore, found: _Found, *, is_asked: bool) -> 
             found.notes.append(f"{store.root / node} has no recorded identity, so it was not checked")
 
 
+def _plain_verdicts(path: Path, *, read_all: bool) -> list[Verdict]:
+    """The verdict on a plain result, or on each below a path. Temporary ones may be gone."""
+    finder = Logbooks()
+    noted = None if path.is_dir() or not is_plain(path) else note_on(path, finder)
+    if noted:
+        return [plain_verdict(path, noted, read_all=True)]
+    if not path.exists():
+        return []
+    results = results_in(path, finder)
+    return [
+        plain_verdict(file, noted, read_all=read_all)
+        for file, noted in (results.noted | results.changed_copies).items()
+        if file.exists() or not noted.note.is_temporary
+    ]
+
+
 def verify(
     path: StrPath,
     *,
@@ -133,8 +163,9 @@ def verify(
     roots: Mapping[str, StrPath] | None = None,
     threads: int | None = None,
 ) -> Verification:
-    """Check a store, or each store in a folder, from listings: its chunk files, sidecars and sources.
+    """Check a result, or each in a folder: chunk files, sidecars, sources, tables and plain files.
 
+    Pixels are checked from listings, and so is a table or file of over 32 MiB.
     `recorded` reads each image and label, and compares it with what its last step recorded. `deep` does that
     too, and reads every pyramid level and every source.
 
@@ -142,8 +173,16 @@ def verify(
     sources are then checked only with `deep`, `source` or `roots`.
     """
     handoff = None if receipts is None else Handoff(Path(receipts), Path(path))
+    files = [] if handoff else _plain_verdicts(Path(path), read_all=deep or recorded)
     if handoff and handoff.stores:
         stores = list(dict.fromkeys([*find_stores(Path(path)), *handoff.stores]))
+    elif files:
+        plain = {verdict.path for verdict in files}
+        stores = [
+            store
+            for store in (find_stores(Path(path)) if os.path.exists(path) else ())
+            if str(store) not in plain
+        ]
     else:
         stores = stores_at(path)
     search = Search(search_places(source))
@@ -153,4 +192,5 @@ def verify(
         for store in stores:
             verdicts.append(verifier.verdict(store))
             task.done += 1
-    return Verification(ok=all(verdict.ok for verdict in verdicts), deep=deep, stores=tuple(verdicts))
+    is_ok = all(verdict.ok for verdict in (*verdicts, *files))
+    return Verification(ok=is_ok, deep=deep, stores=tuple(verdicts), files=tuple(files))

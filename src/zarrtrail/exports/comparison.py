@@ -25,7 +25,10 @@ ABOUT_THE_CODE = (
     "status",
     "snakemake:rule",
     "snakemake:snakefile",
-    "zarrtrail:packages",
+    "snakemake:version",
+    history.EARLIER,
+    history.PACKAGES,
+    history.REPLACES,
     "zarrtrail:slurm_job_id",
     "zarrtrail:workflow",
     FORMAT,
@@ -40,7 +43,7 @@ def _facts(run: StepRun) -> Iterator[tuple[Fact, Any]]:
     for key, value in run.step.raw.items():
         if key in SETTINGS and isinstance(value, dict):
             yield from (((key, name, text(item)), item) for name, item in value.items())
-        elif key not in (*ABOUT_THE_CODE, *TIMES, *REFERENCES, history.EFFECTS, history.SCOPE):
+        elif key not in (*ABOUT_THE_CODE, *TIMES, *REFERENCES, *history.PER_NODE):
             yield (key, text(value)), None
     for found in (*run.inputs, *run.outputs):
         yield (found.place,), None if found.node else found.location

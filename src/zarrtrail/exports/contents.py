@@ -1,10 +1,13 @@
 """What an export holds: a store's data, its history without this machine's paths, and an RO-Crate."""
 
 import logging
+import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from zarrtrail.exports.anonymous import Anonymizer
 from zarrtrail.exports.crate import CRATE, crate_metadata
 from zarrtrail.exports.partial_history import partial_histories
 from zarrtrail.exports.paths import Relocation, project_folders
@@ -13,12 +16,12 @@ from zarrtrail.files import names
 from zarrtrail.files.documents import Json
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.provenance import (
-    CONVENTIONS,
-    REGISTRATION,
-    STEPS,
+    CODE_ROLES,
 )
 from zarrtrail.older import format2
 from zarrtrail.provenance import history
+from zarrtrail.provenance.ancestry import standing
+from zarrtrail.provenance.declaration import with_steps, without_steps
 from zarrtrail.provenance.history import Histories
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.references import lies_in
@@ -40,6 +43,8 @@ _STAYING_BEHIND = (
     ".exitcode",
     ".DS_Store",
 )
+_LISTED = 40
+_SHORTEST_NAME = 4
 _EARLIER_CRATE = "ro-crate-metadata.earlier.json"
 
 
@@ -83,15 +88,35 @@ def _without_whole_config(step: Json) -> Json:
     return noting_left_out({key: value for key, value in step.items() if key not in left_out}, left_out)
 
 
-def _with_history(attributes: Json, steps: list[Json], where: Path) -> Json:
-    """The attributes with these steps, or with no history at all, as the convention allows no empty one."""
-    changed = history.with_steps(attributes, steps, where)
-    if not steps:
-        del changed[STEPS]
-        changed[CONVENTIONS].remove(REGISTRATION)
-        if not changed[CONVENTIONS]:
-            del changed[CONVENTIONS]
-    return changed
+def _input_names(steps: Sequence[Json]) -> list[str]:
+    """The names of the stores and files that some steps read. Code does not count."""
+    read = (found for step in map(RecordedStep, steps) for found in step.references("inputs"))
+    data = (found for found in read if found.name not in CODE_ROLES)
+    return list(dict.fromkeys(posixpath.basename(found.location) for found in data))
+
+
+def _warn_of_names_elsewhere(subset: Subset, input_names: Sequence[str]) -> None:
+    """Name the documents in which the store's own writer has put the name of an input."""
+    stems = {name.partition(".")[0] for name in input_names}
+    telling = [
+        re.escape(stem)
+        for stem in stems
+        if len(stem) >= _SHORTEST_NAME and not re.fullmatch(r"[a-z_]+", stem)
+    ]
+    if not telling:
+        return
+    pattern = re.compile("|".join(telling).encode(errors="replace"))
+    documents = (
+        path for path in subset.paths if names.split(path)[1] in names.METADATA or path.endswith(".xml")
+    )
+    holding = [path for path in documents if pattern.search(b"".join(subset.blocks(path)))]
+    if holding:
+        logger.warning("the store's own metadata still names an input, in: %s", _some(holding))
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _LISTED:,} more" if items[_LISTED:] else ""
+    return ", ".join(items[:_LISTED]) + more
 
 
 def _relocation(root: Path, steps: list[Json]) -> Relocation:
@@ -101,7 +126,13 @@ def _relocation(root: Path, steps: list[Json]) -> Relocation:
 
 
 def prepare(
-    subset: Subset, tallies: Mapping[str, Tally], name: str, license: str | None, authors: Sequence[str]
+    subset: Subset,
+    tallies: Mapping[str, Tally],
+    name: str,
+    license: str | None,
+    authors: Sequence[str],
+    *,
+    anonymous: bool,
 ) -> None:
     """Turn a store's files into those of its export. `tallies` are of the nodes that are encoded anew."""
     for path in list(subset.paths):
@@ -116,20 +147,32 @@ def prepare(
     histories = {node: list(map(_without_whole_config, steps)) for node, steps in stored.items()}
     histories = partial_histories(subset, histories, relocation)
 
+    anonymizer = Anonymizer(subset.label_names)
+
     def published(step: Json) -> Json:
         """A step without secrets and paths. Secrets go first, as one with a slash looks like a path."""
-        return relocation.step(mask_step(step, named_secrets))
+        masked = mask_step(step, named_secrets)
+        return anonymizer.step(masked) if anonymous else relocation.step(masked)
 
     def publish(node: str, attributes: Json) -> Json:
-        return _with_history(attributes, list(map(published, histories[node])), root / node)
+        steps = list(map(published, histories[node]))
+        return with_steps(attributes, steps, root / node) if steps else without_steps(attributes)
 
     for node in histories:
         subset.edit(node, publish)
     crate = names.join(subset.root, CRATE)
-    if crate in subset.paths:
+    if anonymous:  # an earlier crate repeats the history
+        subset.paths.pop(names.join(subset.root, _EARLIER_CRATE), None)
+    elif crate in subset.paths:
         logger.warning("%s has an RO-Crate of its own, which is exported as %s", root, _EARLIER_CRATE)
         subset.add(names.join(subset.root, _EARLIER_CRATE), b"".join(subset.blocks(crate)))
     in_copy = (steps for node, steps in histories.items() if lies_in(node, subset.root))
-    runs = [RecordedStep(published(step)) for step in history.merged(in_copy)]
+    travelling = history.merged(in_copy)
+    runs = [RecordedStep(published(step)) for step in standing(travelling)]
     subset.add(crate, crate_metadata(name, runs, license, authors))
     subset.consolidate()
+    input_names = _input_names(travelling)
+    if anonymous:
+        _warn_of_names_elsewhere(subset, input_names)
+    elif input_names:
+        logger.info("the history names these inputs, which --anonymous leaves out: %s", _some(input_names))

@@ -12,7 +12,6 @@ from zarrtrail.exports.paths import Relocation
 from zarrtrail.exports.runs import StepRun, read_runs
 from zarrtrail.exports.trimming import Trimmer, noting_left_out
 from zarrtrail.exports.wells import Side, Wells
-from zarrtrail.files import names
 from zarrtrail.files.documents import Json
 from zarrtrail.models.errors import DataError
 from zarrtrail.provenance import history
@@ -65,8 +64,7 @@ def partial_histories(subset: Subset, histories: Histories, relocation: Relocati
         return histories
     runs = read_runs(histories, wells)
     comparison = JobComparison(list(runs.values()), wells, relocation)
-    folders = {names.split(path)[0] for path in subset.paths}
-    labels = {name for group, name in map(names.split, folders) if names.split(group)[1] == "labels"}
+    labels = subset.label_names
     rewritten: dict[int, Json] = {}  # by the `id` of the stored step
     for run in runs.values():
         if run.side != Side.OTHER:

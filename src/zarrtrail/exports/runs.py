@@ -73,8 +73,7 @@ def _together(sides: Iterable[Side]) -> Side:
     return found
 
 
-def _by_scope(run: StepRun, wells: Wells) -> Side:
-    scope = run.step.scope
+def _by_scope(run: StepRun, scope: str, wells: Wells) -> Side:
     if "." in run.written_here:
         return wells.of_path(scope) if wells.includes(scope) else Side.OTHER
     by_path = wells.of_path(scope) if wells.is_plate else Side.UNKNOWN
@@ -167,7 +166,7 @@ def read_runs(histories: Histories, wells: Wells) -> dict[str, StepRun]:
         run.jobs.append(run)
     lineage = _Lineage(list(runs.values()), wells)
     for run in reversed(runs.values()):
-        by_scope = _by_scope(run, wells) if run.step.scope else Side.UNKNOWN
+        by_scope = _together(_by_scope(run, scope, wells) for scope in run.step.scopes)
         run.side = by_scope or _by_what_it_wrote(run, wells) or _by_name(run, wells) or lineage.side(run)
         lineage.add_reader(run)
     for run in runs.values():

@@ -10,12 +10,11 @@ from zarrtrail.exports.partial_values import OMITTED, Phrases, leaves
 from zarrtrail.exports.runs import StepRun
 from zarrtrail.exports.wells import Side
 from zarrtrail.files.documents import Json
-from zarrtrail.models.provenance import COMMAND, CONFIG_FILE, LEFT_OUT
+from zarrtrail.models.provenance import CODE_ROLES, COMMAND, CONFIG_FILE, LEFT_OUT
 from zarrtrail.provenance import history
 from zarrtrail.provenance.steps import RecordedStep, Reference, entries, read_reference, text
 
 _FREE_TEXT = (COMMAND, "description")
-_CODE_FILES = ("script", "container", "conda environment", "environment modules")
 _IMAGE_ENDINGS = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".czi", ".lif", ".nd2")
 _SCENES = "zarrtrail:scenes"
 
@@ -60,7 +59,7 @@ class Trimmer:
     def _keeps_reference(self, key: str, entry: Json) -> bool:
         found = read_reference(entry)
         fact = (found.place,)
-        if found.name in _CODE_FILES:
+        if found.name in CODE_ROLES:
             return not self._comparison.is_in_doubt(self._run, fact)
         if "." in self._run.written_here and found.location == self._run.store:
             is_exported = not found.node or self._wells.includes(found.node)
@@ -109,6 +108,11 @@ class Trimmer:
             paths={effect: found for effect, found in paths.items() if found},
         ).to_dict()
 
+    def _scope(self, scope: Any) -> Any:
+        if not isinstance(scope, list):
+            return scope
+        return [part for part in scope if self._wells.of_path(text(part)) != Side.OTHER] or OMITTED
+
     def _value(self, key: str, step: Json) -> Any:
         value = step[key]
         fact = (key, text(value))
@@ -118,11 +122,11 @@ class Trimmer:
             return self._references(key, step)
         if key == history.EFFECTS:
             return self._effects(step)
-        if key == history.SCOPE:
-            return value if self._run.side else OMITTED
+        if key in (history.SCOPE, history.BEARS_ON):
+            return self._scope(value) if self._run.side else OMITTED
         if key in SETTINGS and isinstance(value, dict):
             return self._settings(key, value) or (OMITTED if value else value)
-        if key == CONFIG_FILE or self._comparison.is_in_doubt(self._run, fact):
+        if key in (CONFIG_FILE, history.ALSO_GIVEN) or self._comparison.is_in_doubt(self._run, fact):
             return OMITTED
         if self._comparison.is_own(self._run, fact):
             return self._values.of_one_job(value)

@@ -11,9 +11,9 @@ from pathlib import Path
 from zarrtrail.files.paths import StrPath
 
 
-def write_new(path: StrPath, blocks: Iterable[bytes], *, durable: bool = True) -> None:
+def write_new(path: StrPath, blocks: Iterable[bytes], *, durable: bool = True, mode: int = 0o666) -> None:
     """Create a file. It must not exist, so nothing is ever written through a link."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
         for block in blocks:
             rest = memoryview(block)
@@ -41,11 +41,11 @@ def sync(path: StrPath) -> None:
         os.close(descriptor)
 
 
-def write_atomic(path: Path, data: bytes, *, staging: Path | None = None) -> None:
+def write_atomic(path: Path, data: bytes, *, staging: Path | None = None, mode: int = 0o666) -> None:
     """Replace a file so that a crash leaves either the old or the new one."""
     temporary = (staging or path.parent) / f".zarrtrail-{secrets.token_hex(8)}.tmp"
     try:
-        write_new(temporary, [data])
+        write_new(temporary, [data], mode=mode)
         os.replace(temporary, path)
     except OSError as error:
         error.filename = os.fspath(path)

@@ -6,6 +6,9 @@ METADATA_BYTES = 256 * MIB
 SIDECAR_BYTES = 1024 * MIB
 JSON_DEPTH = 200
 FOLDER_DEPTH = 64
+# A plain folder among a step's inputs or outputs gets a checksum up to these.
+FOLDER_FILES = 100_000
+FOLDER_BYTES = 16 * 1024 * MIB
 DIMENSIONS = 32
 CHUNK_BYTES = 2048 * MIB
 QUICK_TO_CHECK = 32 * MIB  # a larger array is checked chunk by chunk when a viewer reads it

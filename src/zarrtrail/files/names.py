@@ -32,7 +32,10 @@ BIOMERO_INPUT = ".biomero-input.json"
 # These describe one store at one time, so a copy or a restore makes them untrue.
 SIDECARS = (BIOMERO_REPORT, BIOMERO_SHALLOW, CHUNKS, README, PINS, SHALLOW)
 
-DEFAULT_POOL = "zarrtrail/sources"
+LOGBOOK = "zarrtrail"
+DEFAULT_POOL = f"{LOGBOOK}/sources"
+# How the names start of what tools leave among a result's files, without being part of the result.
+BOOKKEEPING = (".zarrtrail", ".biomero", ".snakemake", ".nextflow", ".DS_Store")
 
 
 def join(node: str, name: str) -> str:

@@ -23,6 +23,7 @@ from zarrtrail.ngff.finder import is_pool
 from zarrtrail.ngff.tree import Tree
 from zarrtrail.pool.space import chunk_files_in
 from zarrtrail.provenance import history
+from zarrtrail.provenance.declaration import with_steps
 from zarrtrail.provenance.embedding import codes_of, embed_codes, produced_nodes
 
 
@@ -140,7 +141,7 @@ def _add_check(edits: Edits, plan: ProvenPlan, drops: Plan, started: datetime) -
     steps = history.steps_in(attributes, root)
     last = steps[-1] if steps and history.is_check(steps[-1]) else None
     if not (last and (plan.request.earlier or last.get("outputs") == check["outputs"])):
-        edits.set_attributes(".", history.with_steps(attributes, [*steps, check], root))
+        edits.set_attributes(".", with_steps(attributes, [*steps, check], root))
 
 
 def _metadata(tree: Tree, changes: Changes) -> list[str]:

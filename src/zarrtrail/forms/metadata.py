@@ -14,6 +14,7 @@ from zarrtrail.ngff.edit import Edits
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history
+from zarrtrail.provenance.declaration import with_steps
 from zarrtrail.provenance.statements import Statements
 from zarrtrail.provenance.tallies import Level, Tally, level_of, rewriting_step, tally_of
 
@@ -55,9 +56,7 @@ def with_rewriting_step(attributes: Json, tallies: Mapping[str, Tally], root: Pa
     """A root's attributes, with the step that notes new tallies if there are any."""
     if not tallies:
         return attributes
-    return history.with_steps(
-        attributes, [*history.steps_in(attributes, root), rewriting_step(tallies)], root
-    )
+    return with_steps(attributes, [*history.steps_in(attributes, root), rewriting_step(tallies)], root)
 
 
 def restored_documents(

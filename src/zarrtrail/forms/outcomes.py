@@ -130,7 +130,7 @@ def _as_it_stands(store: ShallowStore) -> Outcome:
 def _why_no_outcome(store: Hierarchy) -> str:
     with suppress(DataError):
         steps = [step for step in map(RecordedStep, node_steps(store, ".")) if not step.is_check]
-        if steps and (steps[-1].scope or not set(steps[-1].inputs).isdisjoint(steps[-1].outputs)):
+        if steps and steps[-1].works_in_place:
             return f"the step {steps[-1].title} modifies it in place"
     return "it has not been checked, or has been restored since"
 

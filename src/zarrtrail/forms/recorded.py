@@ -8,7 +8,7 @@ from zarrtrail.files.names import join
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import UnsupportedError, ZarrtrailError, describe
 from zarrtrail.ngff.attributes import ngff_in
-from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.discovery import with_unlisted_labels
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.ngff.multiscales import Node
 from zarrtrail.provenance import references
@@ -36,7 +36,7 @@ def _codes(store: ShallowStore, nodes: list[Node], problems: list[str]) -> dict[
     return codes
 
 
-def _was_left_out(store: Hierarchy, node: str) -> bool:
+def was_left_out(store: Hierarchy, node: str) -> bool:
     """Whether a plate or a well does not list the way to a node, as in a copy of some wells."""
     for group in with_ancestors([node]):
         ngff = ngff_in(store.attributes(group))
@@ -53,13 +53,13 @@ def missing_nodes(store: Hierarchy, statements: Statements, present: set[str]) -
     """The images and labels that a step recorded, and that are gone."""
     for statement in statements.by_holder.values():
         for node in (join(statement.holder, path) for path in statement.identities if path != "."):
-            if node not in present and statements.last(node) is statement and not _was_left_out(store, node):
+            if node not in present and statements.last(node) is statement and not was_left_out(store, node):
                 yield f"{store.root / node} is missing: the step {statement.step.title} recorded it"
 
 
 def check_recorded(store: ShallowStore) -> Recorded:
     """Read the full-resolution level of each node that has a recorded identity, and compare."""
-    nodes = discover(store.hierarchy)
+    nodes = with_unlisted_labels(store.hierarchy)
     statements = Statements(store.hierarchy, [node.path for node in nodes])
     latest = {node.path: statements.last(node.path) for node in nodes}
     last = {path: found for path, found in latest.items() if found and found.of(path)}

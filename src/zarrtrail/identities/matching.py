@@ -170,3 +170,16 @@ def compare(
                 findings, f"{node_in_words(finding.node)} is ambiguous: it equals {both}; {advice}", True
             )
     return Comparison(findings, None)
+
+
+def compare_in_place(nodes: Sequence[NodeSnapshot], before: StoreSnapshot) -> list[Finding]:
+    """Judge each node of a store against the node that lay at its path."""
+    earlier = {node.path: Candidate(before, node) for node in before.nodes}
+    findings = []
+    for node in nodes:
+        was = earlier.get(node.path)
+        if was and was.node.identity.matches(node.identity):
+            findings.append(Finding(node, "unchanged" if node.identity.role == "image" else "inherited", was))
+        else:
+            findings.append(Finding(node, "changed" if was else "new", was))
+    return findings

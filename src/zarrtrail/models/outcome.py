@@ -76,7 +76,7 @@ class Summary(Model):
 
 
 class Verdict(Model):
-    """What `verify` found in one store. One that is not `checked` had nothing to be compared with."""
+    """What `verify` found in one result. One that is not `checked` had nothing to be compared with."""
 
     path: str
     shallow: bool
@@ -87,12 +87,13 @@ class Verdict(Model):
 
 
 class Verification(Model):
-    """What `verify` found in all stores."""
+    """What `verify` found in all results."""
 
     schema_version: Literal[1] = 1
     ok: bool
     deep: bool
     stores: tuple[Verdict, ...]
+    files: tuple[Verdict, ...] = ()  # the plain results
 
 
 @dataclass(frozen=True)

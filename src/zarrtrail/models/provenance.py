@@ -15,7 +15,12 @@ CONFIG = "zarrtrail:config"
 CONFIG_FILE = "zarrtrail:config_file"
 FORMAT = "zarrtrail:format"
 LEFT_OUT = "zarrtrail:left_out"
+BEFORE_ROOT = "zarrtrail:before_root"
+UNKNOWN_VERSION = "unknown"  # the convention requires a version
 STEP_FORMAT = 2  # the value of FORMAT
+
+# The names of a step's inputs that are code, or what the code ran in.
+CODE_ROLES = ("script", "modules", "container", "conda environment", "conda pin file", "environment modules")
 
 _HOME = "BioImageTools/zarr-convention-provenance"
 REGISTRATION = {
@@ -110,6 +115,9 @@ class WaitingStep(Model):
 
     schema_version: Literal[1] = 1
     top: str  # of the step's scope
+    other_tops: tuple[str, ...] = ()  # if it has several
     steps: dict[str, list[dict[str, Any]]]  # by node
+    lost_steps: dict[str, list[dict[str, Any]]] = {}  # noqa: RUF012 (those that a node no longer comes from)
     codes: dict[str, str]  # the ISCC to embed in a node
     listed: IdentityList | None = None
+    declaration: dict[str, Any] | None = None  # of the inputs, if it is newer than ours

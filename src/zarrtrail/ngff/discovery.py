@@ -1,6 +1,7 @@
 """Discovery of the images and labels in an OME-Zarr, NGFF 0.1 to 0.6."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -162,3 +163,24 @@ def images_and_labels(store: Hierarchy) -> list[Node]:
     if nodes:
         return nodes
     raise InputError(f"{store.root} is Zarr, but not OME-Zarr: no group in it has multiscales with pixels")
+
+
+def unlisted_labels(store: Hierarchy, nodes: Sequence[Node]) -> list[Node]:
+    """The whole labels of these images that their lists lack, as some writers keep no list."""
+    known = {node.path for node in nodes}
+    found = []
+    for image in (node.path for node in nodes if node.role == "image"):
+        group = join(image, "labels")
+        present = store.tree.folder(group).folders if store.tree.has_folder(group) else ()
+        for path in (join(group, name) for name in sorted(present) if not name.startswith(".")):
+            with suppress(DataError):
+                if path not in known and "multiscales" in ngff_in(store.attributes(path)):
+                    label = read_node(store, path, image)
+                    found += [label] if has_pixels(store, label) else []
+    return found
+
+
+def with_unlisted_labels(store: Hierarchy, scope: str = ".") -> list[Node]:
+    """All images and labels that have a history. Only those that `discover` finds are ever dropped."""
+    nodes = discover(store, scope)
+    return [*nodes, *unlisted_labels(store, nodes)]

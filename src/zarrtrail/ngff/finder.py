@@ -8,9 +8,11 @@ from pathlib import Path
 from zarrtrail.files import names
 from zarrtrail.files.addresses import is_sealed, volume_of
 from zarrtrail.models.errors import InputError
+from zarrtrail.models.provenance import BEFORE_ROOT
 
 # What another job has just removed, what is not ours to list (`lost+found`), and a link to itself.
 _PASSED_OVER = (errno.ENOENT, errno.ESTALE, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP)
+_FIELD_DEPTH = 3  # row, column and field
 
 
 def is_node(path: Path) -> bool:
@@ -90,3 +92,16 @@ def is_shallow_on_any_volume(address: Path) -> bool:
     """As `is_shallow`, for a sealed store too. Raises if that cannot be opened."""
     at_its_root = volume_of(address).listing(str(address)).files
     return names.SHALLOW in at_its_root or names.BIOMERO_SHALLOW in at_its_root
+
+
+def awaits_its_root(path: Path) -> bool:
+    """Whether steps have written images into a store that has no root yet, as some write a plate."""
+    if path.suffix.lower() != ".zarr" or not path.is_dir() or is_node(path):
+        return False
+    for folder, children, files in os.walk(path):
+        documents = (Path(folder, name) for name in (names.V3, ".zattrs") if name in files)
+        if any(BEFORE_ROOT.encode() in document.read_bytes() for document in documents):
+            return True
+        is_too_deep = len(Path(folder).relative_to(path).parts) >= _FIELD_DEPTH
+        children[:] = [] if is_too_deep else sorted(name for name in children if not name.startswith("."))
+    return False

@@ -12,6 +12,7 @@ from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import DataError, InputError, RefusedError
 from zarrtrail.models.shallow import DroppedArray, ShallowSidecar
 from zarrtrail.ngff.attributes import attributes_in, marked_pixels, ngff_in, reveal_image, with_attributes
+from zarrtrail.ngff.finder import awaits_its_root
 from zarrtrail.ngff.layout import Layout, read_layout
 from zarrtrail.ngff.tree import Tree
 from zarrtrail.older import format1, format2
@@ -147,6 +148,7 @@ def open_hierarchy(path: StrPath, sidecar: ShallowSidecar | None = None) -> Hier
         refuse_if_interrupted(root)
     elif tree.has_file(names.JOURNAL):
         raise RefusedError(f"{path} was zipped while zarrtrail was changing it; zip the store again")
-    if not any(tree.volume.has_file(str(root / name)) for name in names.NODE_FILES):
+    has_root = any(tree.volume.has_file(str(root / name)) for name in names.NODE_FILES)
+    if not (has_root or awaits_its_root(root)):
         raise InputError(f"{path} is not a Zarr store: it has no {names.V3}, .zgroup or .zattrs")
     return Hierarchy(tree, sidecar or read_sidecar(root))

@@ -6,7 +6,7 @@ from zarrtrail.files.addresses import volume_of
 from zarrtrail.files.journal import refuse_if_interrupted
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import InputError
-from zarrtrail.ngff.finder import enclosing_store, is_shallow
+from zarrtrail.ngff.finder import awaits_its_root, enclosing_store, is_shallow
 from zarrtrail.ngff.hierarchy import Hierarchy
 
 
@@ -26,5 +26,13 @@ def root_and_node(path: StrPath) -> tuple[Path, str]:
 
 
 def require_node(store: Hierarchy, node: str) -> None:
-    if not store.is_node(node):
+    if not (node == "." or store.is_node(node)):
         raise InputError(f"{store.root} has no group or array {node}")
+
+
+def whole_store_and_node(path: StrPath) -> tuple[Path, str]:
+    """The whole store around a path, whatever its form, and the path in it."""
+    root, node = root_and_node(path)
+    around = enclosing_store(real(root)) if node == "." else None
+    around = next(filter(awaits_its_root, around.parents), around) if around else None
+    return (around, real(root).relative_to(around).as_posix()) if around else (root, node)

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from zarrtrail.files import limits
 from zarrtrail.files.documents import check_size
 from zarrtrail.files.paths import StrPath
 from zarrtrail.models.errors import DataError, InputError
-from zarrtrail.models.provenance import DataReference, Step
+from zarrtrail.models.provenance import DataReference, Software, Step
 from zarrtrail.provenance import references
 from zarrtrail.provenance.jsonable import jsonable
 
@@ -28,6 +29,31 @@ def data_reference(given: StrPath, name: str | None = None) -> DataReference:
     )
 
 
+def _number_or_text(typed: str) -> float | int | str:
+    """A number where that loses nothing. `1.10` may be a version and `0012` a plate, so they stay text."""
+    with suppress(ValueError):
+        number = json.loads(typed)
+        if isinstance(number, int | float) and (json.dumps(number) == typed or "e" in typed.lower()):
+            return number
+    return typed
+
+
+def _yaml_as_typed(data: bytes) -> Any:
+    """YAML without its guesses: `0012` is no octal number, `12:30` is not 750, and `NO` is not false."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    def scalar(_loader: yaml.SafeLoader, node: Any) -> Any:
+        words = {"true": True, "false": False}
+        return words.get(node.value.lower(), _number_or_text(node.value))
+
+    for kind in ("int", "float", "bool", "timestamp"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", scalar)
+    return yaml.load(data, Loader)
+
+
 def read_parameters(file: StrPath) -> dict[str, Any]:
     """The parameters in a YAML or JSON file."""
     import yaml  # slow to import, and seldom needed
@@ -37,8 +63,8 @@ def read_parameters(file: StrPath) -> dict[str, Any]:
     check_size(os.path.getsize(file), file, _PARAMETER_BYTES)
     data = Path(file).read_bytes()
     try:
-        # YAML reads JSON's 1e-3 as text.
-        found = json.loads(data) if Path(file).suffix.lower() == ".json" else yaml.safe_load(data)
+        is_json = Path(file).suffix.lower() == ".json"  # YAML reads JSON's 1e-3 as text
+        found = json.loads(data, parse_float=_number_or_text) if is_json else _yaml_as_typed(data)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise InputError(f"{file} is not valid YAML or JSON: {' '.join(str(error).split())}") from None
     if not isinstance(found, dict):
@@ -54,8 +80,7 @@ def read_parameters(file: StrPath) -> dict[str, Any]:
 
 
 def make_step(
-    software: str,
-    software_version: str,
+    software: Software | Mapping[str, str],
     environment: StrPath | None,
     extra: Mapping[str, Any] | None,
     params_file: StrPath | None = None,
@@ -67,8 +92,7 @@ def make_step(
     value = jsonable(dict(extra or {}))
     named = value.get("software", {})
     value["software"] = (named if isinstance(named, dict) else {}) | {
-        "name": software,
-        "version": software_version,
+        key: text for key, text in dict(software).items() if text is not None
     }
     value |= {key: jsonable(given) for key, given in fields.items() if given}
     if environment:

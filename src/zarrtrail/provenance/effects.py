@@ -8,7 +8,6 @@ from zarrtrail.files.documents import Json
 from zarrtrail.files.names import split
 from zarrtrail.identities.matching import Finding
 from zarrtrail.models.snapshot import NodeSnapshot
-from zarrtrail.provenance.references import lies_in
 
 _PATHS = 4
 _LABEL_NAMES = 8
@@ -17,7 +16,8 @@ _LABEL_NAMES = 8
 class Effects(NamedTuple):
     """The counts of a step's images and labels, by what it did to them.
 
-    An effect is `unchanged`, `changed-values`, `changed-geometry`, `converted`, `new` or `removed`.
+    An effect is `unchanged`, `changed-values`, `changed-geometry`, `converted`, `new`, `rewritten` or
+    `removed`.
     """
 
     images: dict[str, int]
@@ -27,20 +27,44 @@ class Effects(NamedTuple):
     def to_dict(self) -> Json:
         return {key: value for key, value in self._asdict().items() if value}
 
+    def naming_the_root(self, name: str) -> "Effects":
+        """The effects with a name for the label that is a store of its own."""
+        labels = {
+            effect: {name if label == "." else label: count for label, count in named.items()}
+            for effect, named in self.labels.items()
+        }
+        return self._replace(labels=labels)
+
+    def plus(self, other: "Effects") -> "Effects":
+        """The effects of one job in two of its scopes."""
+        labels = {
+            effect: dict(Counter(self.labels.get(effect)) + Counter(other.labels.get(effect)))
+            for effect in self.labels | other.labels
+        }
+        paths = {
+            effect: [*self.paths.get(effect, ()), *other.paths.get(effect, ())][:_PATHS]
+            for effect in self.paths | other.paths
+        }
+        return Effects(dict(Counter(self.images) + Counter(other.images)), labels, paths)
+
 
 def effect_of(finding: Finding, scenes: Collection[str]) -> str:
     """What a step did to one node. `scenes` are the ISCCs of the microscope files that it read."""
     ours = finding.node.identity
     if finding.status in ("unchanged", "inherited"):
         return "unchanged"
-    if finding.status == "new" or not finding.counterpart:
+    if finding.status == "new":
         return "converted" if ours.iscc in scenes else "new"
+    if not finding.counterpart:
+        return "changed-values"
     theirs = finding.counterpart.node.identity
+    if ours.matches(theirs):
+        return "rewritten"
     same_values = (ours.instance_code, ours.dtype) == (theirs.instance_code, theirs.dtype)
     return "changed-geometry" if same_values else "changed-values"
 
 
-def removed_nodes(findings: Sequence[Finding], top: str) -> Iterator[NodeSnapshot]:
+def removed_nodes(findings: Sequence[Finding]) -> Iterator[NodeSnapshot]:
     """What a result lacks of the input whose layout it has. Taking a field out of a plate removes nothing."""
     pairs = [(f, f.counterpart) for f in findings if f.counterpart]
     layouts = {id(was.store): was.store for f, was in pairs if was.node.path == f.node.path}
@@ -49,7 +73,7 @@ def removed_nodes(findings: Sequence[Finding], top: str) -> Iterator[NodeSnapsho
     for store in layouts.values():
         for node in store.nodes:
             is_missed = node.image is None or node.image in unchanged
-            if is_missed and lies_in(node.path, top) and node.path not in present:
+            if is_missed and node.path not in present:
                 yield node
 
 

@@ -1,46 +1,69 @@
-"""The entries that one run of a step leaves in one store: on its scope's top, its nodes and the root."""
+"""The entries that one run of a step leaves in one store: on its scopes' tops, its parts and the root."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from zarrtrail.files.documents import Json
 from zarrtrail.identities.matching import Candidate, Finding
 from zarrtrail.models.snapshot import NodeSnapshot
+from zarrtrail.ngff.parts import annotated, is_annotation, is_table
 from zarrtrail.provenance import effects, history, references
-from zarrtrail.provenance.references import folded_files, lies_in
+from zarrtrail.provenance.folding import FullLists, at_most, with_files_folded
+from zarrtrail.provenance.reading import with_ancestors
 from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.tallies import Tally
 
 LISTED_IMAGES = 8
 LISTED_FILES = 32
+_LISTED_IF_BRIEF = 2
 # Of the 4 kB that a job may add to a plate's root, the rest is for the convention's registration.
 _ROOT_BYTES = 3400
 
 
-def with_stores(step: Json, inputs: list[Json], outputs: list[Json], files: int = LISTED_FILES) -> Json:
+def with_stores(
+    step: Json, inputs: Iterable[Json], outputs: list[Json], lists: FullLists, files: int = LISTED_FILES
+) -> Json:
     """The step with the stores that it read and wrote before its other inputs and outputs."""
-    listed = {"inputs": inputs, "outputs": outputs}
-    both = {key: [*stores, *folded_files(step.get(key, []), files)] for key, stores in listed.items()}
-    return step | {key: found for key, found in both.items() if found}
+    listed = {
+        "inputs": list({found.get("uri") or found["id"]: found for found in inputs}.values()),
+        "outputs": outputs,
+    }
+    both = {
+        key: [*stores, *with_files_folded(step.get(key, []), files, lists)] for key, stores in listed.items()
+    }
+    return {key: value for key, value in (step | both).items() if key not in both or value}
 
 
 @dataclass(frozen=True)
 class Entries:
-    """The entries of one step in one store.
+    """The entries of one step in one or more scopes of a store.
 
-    `findings` are the nodes at or below `top`. Unless `attributed`, the step may not be their cause.
+    `findings` are the nodes at or below the `tops`. Unless `attributed`, the step may not be their cause.
     """
 
     step: Json
     inputs: Sequence[StepInput]
     address: str
-    top: str
+    tops: Sequence[str]
     findings: Sequence[Finding]
     attributed: bool
-    tables: Sequence[str]
-    tallies: Mapping[str, Tally]  # by node
+    tables: Sequence[str]  # those that the step wrote
+    tallies: Mapping[str, Tally]  # of all images, labels and tables
+    lists: FullLists
+    made_anew: frozenset[str] = frozenset()  # the parts that owe nothing to what was at their paths
+
+    @property
+    def top(self) -> str:
+        return self.tops[0]
+
+    @cached_property
+    def _tops(self) -> set[str]:
+        return set(self.tops)
+
+    def _is_in_scope(self, path: str) -> bool:
+        return not self._tops.isdisjoint(with_ancestors([path]))
 
     @cached_property
     def by_path(self) -> dict[str, Finding]:
@@ -48,7 +71,7 @@ class Entries:
 
     @cached_property
     def _in_scope(self) -> list[Finding]:
-        return [finding for finding in self.findings if lies_in(finding.node.path, self.top)]
+        return [finding for path, finding in self.by_path.items() if self._is_in_scope(path)]
 
     @cached_property
     def made(self) -> list[Finding]:
@@ -61,7 +84,7 @@ class Entries:
     @cached_property
     def chunks(self) -> dict[str, str]:
         """The tallies, by path from the top."""
-        in_scope = (node for node in self.tallies if lies_in(node, self.top))
+        in_scope = filter(self._is_in_scope, self.tallies)
         return {references.relative(node, self.top): str(self.tallies[node]) for node in in_scope}
 
     @cached_property
@@ -76,26 +99,67 @@ class Entries:
     def input_of(self, candidate: Candidate) -> StepInput:
         return self._by_snapshot[id(candidate.store)]
 
+    @cached_property
+    def _counterparts(self) -> dict[int, set[str]]:
+        """For each input by the `id` of its snapshot, the nodes that a node of the result comes from."""
+        found: dict[int, set[str]] = {key: set() for key in self._by_snapshot}
+        for was in (finding.counterpart for finding in self.findings if finding.counterpart):
+            found.setdefault(id(was.store), set()).add(was.node.path)
+        return found
+
+    def has_layout_of(self, item: StepInput) -> bool:
+        """Whether the images that come from an input lie at the paths that they had there."""
+        copied = self.copied(item)
+        sources = (self.by_path[path].counterpart if path in self.by_path else None for path in copied)
+        return bool(copied) and all(was and was.store is item.snapshot for was in sources)
+
+    def copied(self, item: StepInput) -> set[str]:
+        return self._counterparts[id(item.snapshot)]
+
+    @cached_property
+    def _knows_each_images_source(self) -> bool:
+        images = (finding for finding in self.findings if finding.node.identity.role == "image")
+        return self.attributed and all(finding.counterpart for finding in images)
+
     def taken(self, item: StepInput) -> list[NodeSnapshot]:
-        """The images of an input that the result came from; all of them where that is not known."""
-        images = [finding for finding in self.findings if finding.node.identity.role == "image"]
-        sources = [finding.counterpart for finding in images if finding.counterpart]
-        paths = {found.node.path for found in sources if found.store is item.snapshot}
-        listed = item.snapshot.images or list(item.snapshot.nodes)
-        is_known = self.attributed and paths and len(sources) == len(images)
-        return [image for image in listed if image.path in paths] if is_known else listed
+        """The nodes of an input that the result came from; all that were given where that is not known."""
+        given = item.given_nodes
+        if item.address == self.address:
+            given = [node for node in given if node.path not in self.made_anew]
+        if is_annotation(item.top) or not self._knows_each_images_source:
+            return given
+        return [node for node in given if node.path in self.copied(item)] or given
+
+    def _read(self, item: StepInput, most: int) -> list[Json]:
+        found = item.references(self.taken(item), most, self.lists)
+        if item.address != self.address:
+            return found
+        return [reference for reference in found if reference["uri"] not in self._own_work]
+
+    @cached_property
+    def _own_work(self) -> set[str]:
+        return {history.node_uri(self.address, path) for path in self.made_anew}
 
     @cached_property
     def _removed(self) -> list[NodeSnapshot]:
-        return list(effects.removed_nodes(self.findings, self.top))
+        return [node for node in effects.removed_nodes(self.findings) if self._is_in_scope(node.path)]
 
     def _output(self, path: str) -> Json:
-        finding = self.by_path.get(path)
         place = {"path": path, "uri": history.node_uri(self.address, path)}
-        return place | (references.identified(finding.node) if finding else {})
+        if path in self.by_path:
+            return place | references.identified(self.by_path[path].node)
+        return place | ({"name": "table"} if is_table(path) else {})
+
+    def _written_tables(self, holder: str, most: int) -> list[Json]:
+        tables = [path for path in self.tables if path != holder]
+        if len(tables) <= most:
+            return list(map(self._output, tables))
+        checksum = self.lists.checksum({path: str(self.tallies.get(path, "")) for path in tables})
+        counted = {"name": f"{len(tables)} tables", history.COUNT: len(tables), "checksum": checksum}
+        return [{"uri": self.address, **counted}]
 
     def _effects(self, findings: Sequence[Finding], removed: Sequence[NodeSnapshot] = ()) -> Json:
-        if not (self.attributed and findings):
+        if not (self.attributed and (findings or self.tables)):
             return {}
         found = [(finding.node, effects.effect_of(finding, self._scenes)) for finding in findings]
         return {
@@ -104,20 +168,20 @@ class Entries:
 
     def _summary(self, holder: Json, *, brief: bool) -> Json:
         most = 0 if brief else LISTED_IMAGES
-        read = [reference for item in self.inputs for reference in item.references(self.taken(item), most)]
+        most_files = _LISTED_IF_BRIEF if brief else LISTED_FILES
+        read = [reference for item in self.inputs for reference in self._read(item, most)]
         made = [finding.node.path for finding in self.made if finding.node.path != holder["path"]]
         written = [self._output(path) for path in made] if len(made) <= most else []
-        tables = self.tables[: 2 if brief else LISTED_FILES]
-        written += [self._output(path) | {"name": "table"} for path in tables]
-        scope = {history.SCOPE: self.top} if self.top != "." else {}
-        entry = with_stores(self.step, read, [holder, *written], 2 if brief else LISTED_FILES)
+        written += self._written_tables(holder["path"], most_files)
+        scope = {history.SCOPE: list(self.tops) if self.tops[1:] else self.top} if self.top != "." else {}
+        entry = with_stores(self.step, read, [holder, *written], self.lists, most_files)
         return entry | scope | self._effects(self._in_scope, self._removed)
 
     def for_top(self, *, is_plate: bool, can_list_apart: bool) -> Json:
         """The entry on the scope's top, with the identity of every node below, or their one digest."""
         holder = self._output(self.top)
         images = sum(finding.node.identity.role == "image" for finding in self._in_scope)
-        holds_others = self.identities.keys() - {"."} or self._removed
+        holds_others = {*self.identities, *self.chunks} - {"."} or self._removed
         listed = {history.IDENTITIES: self.identities} if holds_others else {}
         tallied = {history.CHUNKS: self.chunks} if self.chunks else {}
         if images <= LISTED_IMAGES:
@@ -131,25 +195,44 @@ class Entries:
         return self._fitted(holder) if is_plate else self._summary(holder, brief=False)
 
     def for_root(self) -> Json:
-        """The short entry of a step that worked on a part. It claims no identity for the root."""
+        """The short entry of a step that worked on parts. It claims no identity for the root."""
         return self._fitted({"path": ".", "uri": self.address})
 
     def _fitted(self, holder: Json) -> Json:
         entry = self._summary(holder, brief=False)
         return entry if _fits(entry) else self._summary(holder, brief=True)
 
+    def _as_whole(self, items: Iterable[StepInput]) -> list[Json]:
+        found = [reference for item in items for reference in self._read(item, 1)]
+        return at_most(found, LISTED_IMAGES, "inputs", self.lists)
+
     @cached_property
-    def _whole_inputs(self) -> list[Json]:
-        return [found for item in self.inputs for found in item.references(item.snapshot.images, 1)]
+    def _all_inputs(self) -> list[Json]:
+        return self._as_whole(self.inputs)
+
+    @cached_property
+    def _inputs_of_every_node(self) -> list[Json]:
+        """The inputs that no one image of the result comes from, such as a mask or a flat field."""
+        return self._as_whole(item for item in self.inputs if not self.copied(item))
+
+    def _read_for(self, image: str | None, path: str) -> list[Json]:
+        """The inputs of one part. They leave out the other images, so a plate's history grows linearly."""
+        findings = (self.by_path.get(image or ""), self.by_path.get(path))
+        earlier = [finding.counterpart for finding in findings if finding and finding.counterpart]
+        if not earlier:
+            return self._all_inputs
+        return [*(self.input_of(was).reference(was.node) for was in earlier), *self._inputs_of_every_node]
+
+    def _for_part(self, image: str | None, path: str) -> Json:
+        tallied = {history.CHUNKS: {".": str(self.tallies[path])}} if path in self.tallies else {}
+        return with_stores(self.step, self._read_for(image, path), [self._output(path) | tallied], self.lists)
 
     def for_node(self, finding: Finding) -> Json:
-        """The entry on one node. It names only that node's inputs, so a plate's history grows linearly."""
-        image = self.by_path.get(finding.node.image or "")
-        earlier = [f.counterpart for f in (image, finding) if f and f.counterpart]
-        read = [self.input_of(found).reference(found.node) for found in earlier] or self._whole_inputs
-        path = finding.node.path
-        tallied = {history.CHUNKS: {".": str(self.tallies[path])}} if path in self.tallies else {}
-        return with_stores(self.step, read, [self._output(path) | tallied]) | self._effects([finding])
+        """The entry on one image or label."""
+        return self._for_part(finding.node.image, finding.node.path) | self._effects([finding])
+
+    def for_table(self, path: str) -> Json:
+        return self._for_part(annotated(path), path)
 
 
 def _fits(entry: Json) -> bool:

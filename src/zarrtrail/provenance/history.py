@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -13,11 +13,9 @@ from urllib.parse import quote, unquote
 
 from zarrtrail._version import __version__
 from zarrtrail.files.documents import Json
-from zarrtrail.models.difference import Parting
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.provenance import (
-    CONVENTIONS,
-    REGISTRATION,
+    BEFORE_ROOT,
     STEPS,
     DataReference,
     Software,
@@ -28,15 +26,22 @@ from zarrtrail.models.provenance import (
 RECORDED = "zarrtrail:recorded"
 EFFECTS = "zarrtrail:effects"
 SCOPE = "zarrtrail:scope"
+REPLACES = "zarrtrail:replaces"
+EARLIER = "zarrtrail:earlier"
+BEARS_ON = "zarrtrail:bears_on"
+ALSO_GIVEN = "zarrtrail:also_given"
+PACKAGES = "zarrtrail:packages"
 NODE = "zarrtrail:node"
 LOCATION = "zarrtrail:location"
 IMAGES = "zarrtrail:images"
 IDENTITIES = "zarrtrail:identities"
 CHUNKS = "zarrtrail:chunks"
+COUNT = "zarrtrail:count"
 
 Histories = dict[str, list[Json]]  # by the path of each node
 
-_PER_NODE = ("inputs", "outputs", EFFECTS, SCOPE)
+# The keys in which the entries of one run of a step may differ.
+PER_NODE = ("inputs", "outputs", EFFECTS, SCOPE, BEARS_ON, BEFORE_ROOT, REPLACES, ALSO_GIVEN, EARLIER)
 
 
 def now() -> datetime:
@@ -80,7 +85,7 @@ def execution(step: Json) -> str:
     store = unquote(str(written.get("uri") or written.get(LOCATION))).removesuffix(
         f"/{written.get('path') or written.get(NODE)}"
     )
-    return json.dumps([store, {k: v for k, v in step.items() if k not in _PER_NODE}], sort_keys=True)
+    return json.dumps([store, {k: v for k, v in step.items() if k not in PER_NODE}], sort_keys=True)
 
 
 def is_repeated(step: Json, earlier: Json) -> bool:
@@ -107,44 +112,28 @@ def merged(histories: Iterable[Sequence[Json]]) -> list[Json]:
     return [step for _, step in sorted(timed, key=itemgetter(0))]
 
 
-def inherited(step: Json, store_uri: str) -> Json:
+def inherited(step: Json, address: str) -> Json:
     """A step as another store repeats it. A `path` would name a node of that store, so none is left."""
 
     def outside(reference: Any) -> Any:
         path = reference.get("path") if isinstance(reference, dict) else None
         if not isinstance(path, str):
             return reference
-        kept = {key: value for key, value in reference.items() if key not in ("path", IDENTITIES, CHUNKS)}
-        return {"uri": node_uri(store_uri, path)} | kept | {NODE: path}
+        kept = {key: value for key, value in without_lists(reference).items() if key != "path"}
+        return {"uri": node_uri(address, path)} | kept | {NODE: path}
 
     listed = (key for key in ("inputs", "outputs") if isinstance(step.get(key), list))
     return step | {key: [outside(reference) for reference in step[key]] for key in listed}
 
 
-def node_uri(store_uri: str, node: str) -> str:
-    return store_uri if node == "." else f"{store_uri.rstrip('/')}/{quote(node, errors='surrogateescape')}"
-
-
-def _is_this_convention(entry: object) -> bool:
-    return isinstance(entry, dict) and (
-        entry.get("uuid") == REGISTRATION["uuid"]
-        or any("/zarr-convention-provenance/" in str(entry.get(key)) for key in ("schema_url", "spec_url"))
-    )
-
-
-def with_steps(attributes: Json, steps: list[Json], where: Path) -> Json:
-    """The attributes with this history, and the convention registered once in its current version."""
-    declared = attributes.get(CONVENTIONS, [])
-    if not isinstance(declared, list):
-        raise DataError(f"{where}: {CONVENTIONS} is not a list; correct or remove it")
-    first = next((index for index, entry in enumerate(declared) if _is_this_convention(entry)), len(declared))
-    later = [entry for entry in declared[first:] if not _is_this_convention(entry)]
-    return {**attributes, CONVENTIONS: [*declared[:first], REGISTRATION, *later], STEPS: steps}
+def node_uri(address: str, node: str) -> str:
+    return address if node == "." else f"{address.rstrip('/')}/{quote(node, errors='surrogateescape')}"
 
 
 def is_check(step: Json) -> bool:
+    """Whether zarrtrail wrote a step about its own work. A user's step may run zarrtrail too."""
     software = step.get("software")
-    return isinstance(software, dict) and software.get("name") == "zarrtrail"
+    return isinstance(software, dict) and software.get("name") == "zarrtrail" and RECORDED not in step
 
 
 def check_step(
@@ -181,15 +170,51 @@ def slurm_job_id() -> str | None:
     return found if found.isascii() and found.isdecimal() and not found.startswith("0") else None
 
 
-def _same(ours: Json, theirs: Json) -> bool:
-    return is_repeated(inherited(ours, ""), inherited(theirs, "")) or execution(ours) == execution(theirs)
+def is_own(step: Json) -> bool:
+    """Whether a step wrote the store that holds it, and was not inherited from another."""
+    return "path" in written_node(step)
 
 
-def parting(a: str, ours: list[Json], b: str, theirs: list[Json]) -> Parting | None:
-    """Where two histories part, or None if they are the same."""
-    shared = 0
-    while shared < min(len(ours), len(theirs)) and _same(ours[shared], theirs[shared]):
-        shared += 1
-    if shared == len(ours) == len(theirs):
-        return None
-    return Parting(a=a, b=b, shared=shared, only_a=tuple(ours[shared:]), only_b=tuple(theirs[shared:]))
+def scopes_of(step: Json) -> list[str]:
+    """The parts of the store that a job worked on. None are named if it had the whole store."""
+    scope = step.get(SCOPE)
+    return [part for part in (scope if isinstance(scope, list) else [scope]) if isinstance(part, str)]
+
+
+def run_of(step: Json) -> str:
+    """A key that is equal for all entries of one run of a step, in all the stores and files that it wrote."""
+    if RECORDED not in step:
+        return execution(step)
+    return json.dumps([step[RECORDED], step.get("name"), step.get("started")])
+
+
+def without_lists(reference: Json) -> Json:
+    """A reference without the identities and tallies of the nodes below it."""
+    return {key: value for key, value in reference.items() if key not in (IDENTITIES, CHUNKS)}
+
+
+def store_uri(written: Json) -> str:
+    """The address that a store had, from the reference to a node that a step wrote in it."""
+    return str(written["uri"]).removesuffix(f"/{quote(str(written['path']), errors='surrogateescape')}")
+
+
+def bears_on(step: Json) -> list[str]:
+    """The parts of a store that come from an inherited step. Unless it says so, those that it worked on."""
+    parts = step.get(BEARS_ON)
+    return list(map(str, parts)) if isinstance(parts, list) else scopes_of(step) or ["."]
+
+
+def bearing_on(step: Json, parts: Iterable[str]) -> Json:
+    """An inherited step that says which parts of its new store come from it."""
+    listed = sorted(set(parts))
+    listed = ["."] if "." in listed else listed
+    plain = {key: value for key, value in step.items() if key != BEARS_ON}
+    return plain if sorted(bears_on(plain)) == listed else plain | {BEARS_ON: listed}
+
+
+def merged_by_bearing(histories: Sequence[Sequence[Json]]) -> list[Json]:
+    """As `merged`. A step that came by several ways bears on the parts of each of them."""
+    parts: dict[str, set[str]] = defaultdict(set)
+    for step in (step for history in histories for step in history):
+        parts[execution(step)].update(bears_on(step))
+    return [bearing_on(step, parts[execution(step)]) for step in merged(histories)]

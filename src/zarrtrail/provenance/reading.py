@@ -1,7 +1,7 @@
 """The histories in a store, as folder or zip."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.documents import Json
@@ -9,7 +9,7 @@ from zarrtrail.files.names import split
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.provenance import history, zipped
 from zarrtrail.provenance.references import lies_in
-from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.provenance.steps import RecordedStep, entries
 
 
 def node_steps(store: Hierarchy, node: str) -> list[Json]:
@@ -44,4 +44,28 @@ def store_steps(store: Hierarchy, nodes: Iterable[str], top: str = ".") -> list[
             step | {"outputs": [*step["outputs"], *more]} if more and more[0] != step["outputs"][0] else step
         )
 
-    return [RecordedStep(with_nodes(step)) for step in history.merged(histories)]
+    return [RecordedStep(with_nodes(step)) for step in history.merged(with_scopes_joined(histories))]
+
+
+def _joined(first: Json, other: Json) -> Json:
+    """One entry for two scopes of a job."""
+    joined = first | {history.SCOPE: [*history.scopes_of(first), *history.scopes_of(other)]}
+    for key in ("inputs", "outputs"):
+        known = entries(first.get(key))
+        joined[key] = [*known, *(entry for entry in entries(other.get(key)) if entry not in known)]
+    ours, theirs = RecordedStep(first).effects, RecordedStep(other).effects
+    return joined | ({history.EFFECTS: ours.plus(theirs).to_dict()} if ours and theirs else {})
+
+
+def with_scopes_joined(histories: Sequence[Sequence[Json]]) -> list[list[Json]]:
+    """The histories, in which a job on several scopes tells of them all. Only a root has such an entry."""
+    whole: dict[str, Json] = {}
+    keys = {}
+    for step in (
+        step for steps in histories for step in steps if history.is_own(step) and history.scopes_of(step)
+    ):
+        key = keys[id(step)] = history.execution(step)
+        first = whole.setdefault(key, step)
+        if set(history.scopes_of(first)).isdisjoint(history.scopes_of(step)):
+            whole[key] = _joined(first, step)
+    return [[whole[keys[id(step)]] if id(step) in keys else step for step in steps] for steps in histories]

@@ -3,12 +3,11 @@
 import hashlib
 import json
 import logging
-import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from zarrtrail.files.documents import Json
 from zarrtrail.files.paths import real
@@ -52,14 +51,16 @@ def _pixel_fields(path: Path) -> dict[str, Any]:
     return {"type": _TYPES["image"]} | ({"id": codes[0]} if len(codes) == 1 else {"zarrtrail:scenes": codes})
 
 
+def file_checksum(file: Path) -> str:
+    with file.open("rb") as opened:
+        return "sha256:" + hashlib.file_digest(opened, "sha256").hexdigest()
+
+
 def file_reference(path: Path, name: str | None = None) -> DataReference:
     """The reference to a file, with its checksum, or to a folder. A microscope file also gets its ISCC."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
-    checksum = None
-    if path.is_file():
-        with path.open("rb") as file:
-            checksum = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    checksum = file_checksum(path) if path.is_file() else None
     pixels = _pixel_fields(path) if is_microscope_file(path) else {}
     return DataReference(uri=real(path).as_uri(), name=name or path.name, checksum=checksum, **pixels)
 
@@ -85,20 +86,3 @@ def lies_in(node: str, top: str) -> bool:
 
 def relative(node: str, top: str) -> str:
     return node if top == "." else node[len(top) + 1 :] or "."
-
-
-def folded_files(references: list[Json], most: int) -> list[Json]:
-    """References with more than `most` files folded into one digest. A `script` or the like is kept."""
-    files = {
-        reference["uri"]: reference["checksum"]
-        for reference in references
-        if "checksum" in reference
-        and reference.get("uri", "").startswith("file:///")
-        and unquote(reference["uri"]).endswith(f"/{reference.get('name')}")
-    }
-    if len(files) <= most:
-        return references
-    folder = posixpath.commonpath([uri.removeprefix("file://") for uri in files])
-    listed = {unquote(uri.removeprefix(f"file://{folder}").lstrip("/")): files[uri] for uri in files}
-    folded = {"uri": f"file://{folder}", "name": f"{len(files)} files", "checksum": digest(listed)}
-    return [*(reference for reference in references if reference.get("uri") not in files), folded]

@@ -40,6 +40,11 @@ _NAMED_IN_TEXT = (
     re.compile(rf"(?<![\w.-])(?P<name>[\w.-]{{1,64}})(?:=|[\"']:\s*)(?={_VALUE})"),
     re.compile(rf"(?<!\S)--?(?P<name>[\w.-]{{1,64}})[ \t]+(?!-)(?={_VALUE})"),
 )
+_NAMED_IN_CODE = (
+    re.compile(r"""(?<![\w-])(?P<name>[\w-]{1,64})["']?\]?\s*(?:=|:|<-)\s*(["'])(?P<value>[^"'\n]+)\2"""),
+    re.compile(r"""(?<!\S)--(?P<name>[\w-]{1,64})[ =](?P<value>[^\s"'&;]+)"""),
+    re.compile(r"""(?m)^\s*(?:export\s+)?(?P<name>[A-Z_]{1,64})=(?P<value>[^\s"'&;(]+)\s*$"""),
+)
 _BARE_IN_TEXT = re.compile(
     r"(?<=://)(?:[^/\s:@]*:(?P<password>[^/\s]+)|(?P<key>[^/\s:@]{20,}))(?=@)"
     r"|[?&](?:(?:x-amz-|x-goog-)?signature=|(?:sig|key)=(?=[^&\s]{16}))(?P<signature>[^&\s\"']+)"
@@ -92,4 +97,14 @@ def secret_spans(text: str) -> Iterator[Span]:
             if is_secret(found["name"], found["value"]):
                 yield found.span("value")
     for found in _BARE_IN_TEXT.finditer(text):
+        yield found.span(found.lastgroup or 0)
+
+
+def spans_in_code(code: str) -> Iterator[Span]:
+    """Where code spells out a credential: as a text under a secret's name, or in a form that shows it."""
+    for pattern in _NAMED_IN_CODE:
+        for found in pattern.finditer(code):
+            if is_secret(found["name"], found["value"]):
+                yield found.span("value")
+    for found in _BARE_IN_TEXT.finditer(code):
         yield found.span(found.lastgroup or 0)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
-from zarrtrail.provenance.secret_looks import Span, is_secret, is_secret_entry, secret_spans
+from zarrtrail.provenance.secret_looks import Span, is_secret, is_secret_entry, secret_spans, spans_in_code
 
 # From this length on, a secret does not turn up inside another word by chance.
 _LONG = 8
@@ -132,3 +132,9 @@ def value_spans(text: str, secrets: Iterable[str]) -> Iterator[Span]:
         for found in _pattern(secret).finditer(text):
             if len(secret) >= _LONG or not _is_by_chance(found.span(), text):
                 yield found.span()
+
+
+def secrets_in_code(code: str) -> frozenset[str]:
+    """The credentials that a script spells out. A placeholder or a variable is none."""
+    found = (code[start:end].strip("\"'") for start, end in spans_in_code(code))
+    return _worth_seeking(value for value in found if not re.search(r"[{}]|^[$%<]", value))

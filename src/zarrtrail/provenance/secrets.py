@@ -10,9 +10,10 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from zarrtrail.provenance.secret_looks import is_secret, is_secret_entry, secret_spans
+from zarrtrail.provenance.secret_looks import Span, is_secret, is_secret_entry, secret_spans
 from zarrtrail.provenance.secret_values import (
     secrets_in,
+    secrets_in_code,
     secrets_in_command,
     secrets_in_environment,
     value_spans,
@@ -31,11 +32,15 @@ _KEPT_IN_STEP = (
     "ended",
     "status",
     "snakemake:rule",
+    "snakemake:version",
+    "zarrtrail:bears_on",
+    "zarrtrail:earlier",
     "zarrtrail:effects",
     "zarrtrail:format",
     "zarrtrail:left_out",
     "zarrtrail:packages",
     "zarrtrail:recorded",
+    "zarrtrail:replaces",
     "zarrtrail:scope",
     "zarrtrail:slurm_job_id",
     "zarrtrail:workflow",
@@ -47,12 +52,20 @@ _KEPT_IN_REFERENCE = (
     "type",
     "format",
     "zarrtrail:chunks",
+    "zarrtrail:count",
     "zarrtrail:identities",
     "zarrtrail:images",
     "zarrtrail:node",
     "zarrtrail:scenes",
 )
-_REFERENCES = ("inputs", "outputs", "environment", "snakemake:snakefile", "zarrtrail:config_file")
+_REFERENCES = (
+    "inputs",
+    "outputs",
+    "environment",
+    "snakemake:snakefile",
+    "zarrtrail:also_given",
+    "zarrtrail:config_file",
+)
 
 _learnt: set[str] = set()
 
@@ -69,15 +82,19 @@ def _known() -> frozenset[str]:
     return secrets_in_environment() | _learnt
 
 
-@lru_cache(maxsize=1024)  # the steps on a plate's nodes share most of their text
-def _mask_text(text: str, known: frozenset[str]) -> str:
+def _masked_spans(text: str, spans: Iterable[Span]) -> str:
     pieces: list[str] = []
     done = 0
-    for start, end in sorted([*secret_spans(text), *value_spans(text, known)]):
+    for start, end in sorted(spans):
         if start >= done:
             pieces += [text[done:start], MASK]
         done = max(done, end)
     return "".join(pieces) + text[done:]
+
+
+@lru_cache(maxsize=1024)  # the steps on a plate's nodes share most of their text
+def _mask_text(text: str, known: frozenset[str]) -> str:
+    return _masked_spans(text, [*secret_spans(text), *value_spans(text, known)])
 
 
 def _mask_uri(uri: str, known: frozenset[str]) -> str:
@@ -188,3 +205,10 @@ def warn_of_masking(given: Any, masked: Any, key: str = "") -> None:
                 warn_of_masking(name, masked_name, path)
     elif given != masked:
         logger.warning("%s holds a secret, which is recorded as %s", key, MASK)
+
+
+def mask_code(code: bytes) -> bytes:
+    """A script without its credentials. A name such as `password=args.password` holds none, and stays."""
+    text = code.decode(errors="surrogateescape")
+    known = _known() | secrets_in_code(text)
+    return _masked_spans(text, value_spans(text, known)).encode(errors="surrogateescape")

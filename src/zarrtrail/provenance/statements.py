@@ -9,6 +9,7 @@ from zarrtrail.files.documents import Json, validate
 from zarrtrail.files.own_entry import read_own_entry
 from zarrtrail.models.provenance import IdentityList
 from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.parts import is_table
 from zarrtrail.provenance import history, references
 from zarrtrail.provenance.reading import node_steps, with_ancestors
 from zarrtrail.provenance.steps import RecordedStep
@@ -28,6 +29,11 @@ class Statement(NamedTuple):
 
     def of(self, node: str) -> str | None:
         return self.identities.get(references.relative(node, self.holder))
+
+    def tells_of(self, node: str) -> bool:
+        return (
+            self.is_complete or bool(self.of(node)) or references.relative(node, self.holder) in self.chunks
+        )
 
 
 def _list_apart(store: Hierarchy, written: Json) -> IdentityList | None:
@@ -74,6 +80,12 @@ def _latest_first(steps: list[Json]) -> list[Json]:
     return [step for _, step in sorted(timed, key=itemgetter(0))][::-1]
 
 
+def _is_short_entry(step: Json) -> bool:
+    """Whether this is the root's entry of a job on some parts, which claims no identity."""
+    written = history.written_node(step)
+    return history.SCOPE in step and "." in (written.get("path"), written.get(history.NODE))
+
+
 class Statements:
     """The last statement on each node of a store."""
 
@@ -83,7 +95,7 @@ class Statements:
         self._rewritings = [step for step in node_steps(store, ".") if history.is_check(step)]
         for holder in with_ancestors(nodes):
             for step in _latest_first(node_steps(store, holder)):
-                if history.is_check(step) or step.get(history.SCOPE, holder) != holder == ".":
+                if history.is_check(step) or _is_short_entry(step):
                     continue
                 statement = self._statement(store, holder, step)
                 if statement:
@@ -100,10 +112,10 @@ class Statements:
         code = str(written.get("id"))
         own = {".": code} if code.startswith("ISCC:") else {}
         digest = written.get("checksum") if listed is None and history.IMAGES in written else None
-        if listed is None and not own and not digest:
+        tallies = listed_tallies(store, written)
+        if listed is None and not own and not digest and not (is_table(holder) and tallies):
             return None
         identities = (listed or {}) | own
-        tallies = listed_tallies(store, written)
         return Statement(
             _time(step), holder, RecordedStep(step), identities, tallies, listed is not None, digest
         )
@@ -111,11 +123,7 @@ class Statements:
     def last(self, node: str) -> Statement | None:
         """The latest statement that gives this node's identity, or says that there was no such node."""
         statements = (self.by_holder.get(holder) for holder in reversed(with_ancestors([node])))
-        telling = (
-            statement
-            for statement in statements
-            if statement and (statement.is_complete or statement.of(node))
-        )
+        telling = (statement for statement in statements if statement and statement.tells_of(node))
         return max(telling, key=lambda statement: statement.time, default=None)
 
     def tally(self, node: str) -> Tally | None:

@@ -1,8 +1,8 @@
 """A store that a step reads: its identities, histories and tables as they were before the step."""
 
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from zarrtrail.files.addresses import is_sealed
@@ -10,14 +10,17 @@ from zarrtrail.files.documents import Json
 from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.ngff.finder import is_node
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.parts import annotated, is_annotation, is_table, tables_in
 from zarrtrail.provenance import history, references
-from zarrtrail.provenance.reading import node_steps, with_ancestors
-from zarrtrail.provenance.tables import Table, find_tables
+from zarrtrail.provenance.ancestry import Ancestry, standing
+from zarrtrail.provenance.declaration import declarations_in
+from zarrtrail.provenance.folding import FullLists
+from zarrtrail.provenance.reading import node_steps, with_ancestors, with_scopes_joined
 
 _TYPED = 4  # the same ontology term on more references would double the size of a step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StepInput:
     """A store as a step found it. `uri` is its remote address, if the step read a local copy."""
 
@@ -25,10 +28,18 @@ class StepInput:
     store: Hierarchy | None = None
     uri: str | None = None
     waiting: Mapping[str, list[list[Json]]] = field(default_factory=dict)  # steps that its documents lack
+    top: str = "."  # the part of it that the step was given
+    with_surroundings: bool = False  # if that is a label or table, it was also given what that belongs to
+    is_given: Callable[[str], bool] = lambda path: True  # for each label and table below the top
+    tables: Sequence[str] = ()
+
+    @property
+    def root(self) -> Path:
+        return Path(self.snapshot.path)
 
     @property
     def address(self) -> str:
-        return self.uri or Path(self.snapshot.path).as_uri()
+        return self.uri or self.root.as_uri()
 
     def _at(self, path: str) -> Json:
         name = posixpath.normpath(f"{self.snapshot.name}/{path}")
@@ -37,56 +48,95 @@ class StepInput:
     def reference(self, node: NodeSnapshot) -> Json:
         return self._at(node.path) | references.identified(node)
 
-    def references(self, nodes: Sequence[NodeSnapshot], most: int) -> list[Json]:
+    @property
+    def given_nodes(self) -> list[NodeSnapshot]:
+        """The images that the step was given, or else the labels."""
+        nodes = self.snapshot.nodes
+        if is_annotation(self.top):
+            return [node for node in nodes if node.path == self.top or self.with_surroundings]
+        return self.snapshot.images or list(nodes)
+
+    def references(self, nodes: Sequence[NodeSnapshot], most: int, lists: FullLists) -> list[Json]:
         """A reference to each node; or if there are over `most`, one to their group, with one digest."""
+        if is_annotation(self.top):
+            return self._annotation_references(nodes)
         if _TYPED < len(nodes) <= most:
             return [self._at(node.path) | {"id": node.identity.iscc} for node in nodes]
         if len(nodes) <= max(1, most):
-            return [self.reference(node) for node in nodes] or [self._at(".")]
+            return [self.reference(node) for node in nodes] or [self._at(self.top)]
         top = common_group(nodes)
         paths = {node.path for node in nodes}
         top = top if "/" in top else "."  # a plate with one row is still the plate
         covered = (node for node in self.snapshot.nodes if node.path in paths or node.image in paths)
-        checksum = references.digest(references.identities_of(covered, top))
+        checksum = lists.checksum(references.identities_of(covered, top))
         return [self._at(top) | {"checksum": checksum, history.IMAGES: len(nodes)}]
+
+    def _annotation_references(self, nodes: Sequence[NodeSnapshot]) -> list[Json]:
+        lacks_surroundings = self.with_surroundings and not self.snapshot.images
+        around = [self._at(annotated(self.top))] if lacks_surroundings else []
+        return [*around, *map(self.reference, nodes), *map(self._at, self.tables)]
 
     def steps(self, node: str) -> list[Json]:
         written = node_steps(self.store, node) if self.store else []
         return history.merged([written, *self.waiting[node]]) if node in self.waiting else written
 
-    def tables(self, nodes: Iterable[str]) -> Mapping[str, Table]:
-        return find_tables(self.store.tree, nodes) if self.store else {}
+    @property
+    def declarations(self) -> list[Json]:
+        """Which versions of the convention its histories follow."""
+        if not self.store:
+            return []
+        holders = with_ancestors(node.path for node in self.snapshot.nodes)
+        return [found for holder in holders for found in declarations_in(self.store.attributes(holder))]
 
-    def steps_behind(self, taken: Sequence[NodeSnapshot], *, below_root: bool) -> list[list[Json]]:
-        """The histories of the root and of the groups down to the images that a step took.
+    def _wanted(self, taken: Sequence[NodeSnapshot], copied: Iterable[str]) -> Ancestry:
+        if is_annotation(self.top):
+            around = [annotated(self.top)] if self.with_surroundings else []
+            return Ancestry(around, [self.top], self.is_given)
+        is_all = len(taken) == len(self.given_nodes)
+        return Ancestry([self.top] if is_all else [node.path for node in taken], copied, self.is_given)
 
-        Jobs that worked on other parts of the store are left out.
+    def steps_behind(
+        self, taken: Sequence[NodeSnapshot], copied: Collection[str] = (), *, keeps_layout: bool = False
+    ) -> list[Json]:
+        """The steps behind the nodes that a step took or `copied`, as its result repeats them.
+
+        Jobs that worked on other parts of the store are left out, and so are replaced runs. If the result
+        `keeps_layout`, the copied nodes bring their own histories, and each step bears on its wells alone.
         """
-        paths = {node.path for node in taken}
-        on_the_way = set(with_ancestors(paths))
-
-        def matters(scope: object) -> bool:
-            if not (taken and isinstance(scope, str)):
-                return True
-            return scope in on_the_way or not paths.isdisjoint(with_ancestors([scope]))
-
-        groups = with_ancestors([common_group(taken)] if taken and below_root else [])
-        return [[step for step in self.steps(g) if matters(step.get(history.SCOPE))] for g in groups]
+        wanted = self._wanted(taken, copied)
+        on_root = wanted.behind(self.steps("."))
+        parts = [
+            path for path in (*(node.path for node in self.snapshot.nodes), *self.tables) if path in wanted
+        ]
+        # What a node has inherited lies behind it. What a group above has inherited may be another well's.
+        taken_whole = {*parts, self.top} if len(taken) == len(self.given_nodes) else set(parts)
+        histories = []
+        for holder in with_ancestors([*wanted.on_the_way, *parts]):
+            if keeps_layout and holder in copied:
+                continue
+            steps = on_root if holder == "." else self.steps(holder)
+            steps = steps if holder in taken_whole else wanted.in_copy(steps)
+            histories.append(
+                [s if holder == "." or history.is_own(s) else history.bearing_on(s, [holder]) for s in steps]
+            )
+        behind = standing(wanted.behind(history.merged_by_bearing(with_scopes_joined(histories))))
+        repeated = [history.inherited(step, self.address) for step in behind]
+        return repeated if keeps_layout else [history.bearing_on(step, ["."]) for step in repeated]
 
 
 def common_group(nodes: Sequence[NodeSnapshot]) -> str:
     return posixpath.commonpath([node.path for node in nodes]) or "."
 
 
-def read_input(snapshot: StoreSnapshot, *, store: Hierarchy | None = None, lazy: bool = False) -> StepInput:
-    """Add the histories and tables to a snapshot. Be `lazy` only if the step cannot change them."""
-    path = Path(snapshot.path)
-    if not (store or is_node(path) or (is_sealed(path) and not snapshot.problem)):
-        return StepInput(snapshot)
-    found = StepInput(snapshot, store or open_hierarchy(path))
-    nodes = with_ancestors(() if lazy else (node.path for node in snapshot.nodes))
+def read_input(item: StepInput, *, lazy: bool = False) -> StepInput:
+    """Add its store and tables to an input. Be `lazy` only if the step cannot change its histories."""
+    if not (item.store or is_node(item.root) or (is_sealed(item.root) and not item.snapshot.problem)):
+        return item
+    store = item.store or open_hierarchy(item.root)
+    has_tables = item.snapshot.nodes or is_table(item.top)
+    found = replace(item, store=store, tables=tables_in(store, item.top) if has_tables else ())
+    parts = (item.top, *found.tables, *(node.path for node in item.snapshot.nodes))
     # The hierarchy keeps what it has read.
-    for node in nodes:
+    for node in with_ancestors([item.top] if lazy else parts):
         found.steps(node)
-    found.tables(() if lazy else nodes)
     return found

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 import shlex
 from collections import Counter
 from datetime import datetime
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from zarrtrail.files.documents import Json
+from zarrtrail.identities.microscope import microscope_extra
 from zarrtrail.models.provenance import COMMAND, CONFIG, LEFT_OUT
 from zarrtrail.provenance import history, secrets
 from zarrtrail.provenance.effects import Effects, read_effects
@@ -30,6 +32,20 @@ class Reference(NamedTuple):
     code: str  # an ISCC, another identifier or a checksum
     has_pixels: bool
     images: int  # how many it stands for
+    listed: int = 0  # how many files, tables or inputs its checksum is over
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether it stands for many references, and its name counts them."""
+        return bool(self.listed) and self.name.startswith(f"{self.listed} ")
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it is a plain file or folder with a checksum, or a microscope file."""
+        is_store = self.location.lower().endswith(_STORE_SUFFIXES) or bool(self.node)
+        if self.code.startswith("ISCC:"):
+            return not is_store and microscope_extra(self.location) is not None
+        return self.code.startswith("sha256:") and not (self.has_pixels and (is_store or self.images > 1))
 
     @property
     def place(self) -> str:
@@ -54,8 +70,18 @@ def _rows(value: Any) -> Rows:
     return [("", text(value))] if value else []
 
 
+def store_name(location: str) -> str:
+    """A store's name without its ending."""
+    return re.sub(r"(?i)(?<=.)(\.ome)?\.(zarr|zarr\.zip|ozx)$", "", posixpath.basename(location))
+
+
 def read_reference(entry: Json) -> Reference:
     """What one entry of a step's inputs or outputs refers to."""
+    count = entry.get(history.COUNT)
+    return _located(entry)._replace(listed=count if isinstance(count, int) else 0)
+
+
+def _located(entry: Json) -> Reference:
     uri, name, identifier = (text(entry.get(key)) for key in ("uri", "name", "id"))
     code = identifier or text(entry.get("checksum"))
     count = entry.get(history.IMAGES)
@@ -99,7 +125,7 @@ class RecordedStep:
         self._software = software if isinstance(software, dict) else {"name": software}
         self.software, self.version = (text(self._software.get(key)) for key in ("name", "version"))
         self.rule = text(step.get("snakemake:rule"))
-        self.scope = text(step.get(history.SCOPE))
+        self.scopes = history.scopes_of(step)
         self.name = text(step.get("name")) or self.rule
         self.title = self.name or self.software or "unnamed step"
 
@@ -122,7 +148,10 @@ class RecordedStep:
 
     @cached_property
     def effects(self) -> Effects | None:
-        return read_effects(self.raw.get(history.EFFECTS))
+        effects = read_effects(self.raw.get(history.EFFECTS))
+        if effects and any("." in named for named in effects.labels.values()):
+            return effects.naming_the_root(store_name(self.outputs[0]) if self.outputs else "mask")
+        return effects
 
     def references(self, key: str) -> list[Reference]:
         """Its `inputs`, `outputs` or `environment`."""
@@ -143,14 +172,31 @@ class RecordedStep:
         )
         return list(dict.fromkeys(read_reference(entry).location for entry in located))
 
+    @property
+    def works_in_place(self) -> bool:
+        """Whether it changed a store that was there before."""
+        return bool(self.scopes) or (bool(self.outputs) and self.outputs[0] in self.inputs)
+
+    @property
+    def replaces(self) -> list[Any]:
+        """When the earlier runs were recorded of which it has left nothing."""
+        times = self.raw.get(history.REPLACES)
+        return times if isinstance(times, list) else []
+
+    @property
+    def job(self) -> str:
+        """A key that is equal for a job and its reruns. Without a name, a step is known by its program."""
+        program = [] if self.name else [self.software, self._software.get("entry_point")]
+        return json.dumps([self.name, self.raw.get("snakemake:wildcards"), *program], sort_keys=True)
+
     @cached_property
-    def _masked(self) -> Json:
+    def masked(self) -> Json:
         """The step without credentials. Other tools do not mask them, and what we show gets passed on."""
         return secrets.mask_step({k: v for k, v in self.raw.items() if k not in ("inputs", "outputs")})
 
     def settings(self, key: str) -> Rows:
         """The names and values under a key of the step."""
-        return _rows(self._masked.get(key))
+        return _rows(self.masked.get(key))
 
     @cached_property
     def parameters(self) -> Rows:
@@ -162,7 +208,7 @@ class RecordedStep:
 
     @property
     def command(self) -> str:
-        command = self._masked.get(COMMAND)
+        command = self.masked.get(COMMAND)
         return shlex.join(map(text, command)) if isinstance(command, list) else text(command)
 
     @property
@@ -204,7 +250,7 @@ class RecordedStep:
     @cached_property
     def details(self) -> Rows:
         """All but its parameters, inputs and outputs, as labelled text."""
-        step = self._masked
+        step = self.masked
         workflow = dict(self.settings("zarrtrail:workflow"))
         environments = (f"{found.place} {found.code}".strip() for found in self.references("environment"))
         dirty = " with uncommitted changes" if workflow.get("dirty") == "true" else ""
@@ -212,13 +258,14 @@ class RecordedStep:
             ("Description", text(step.get("description") or None)),
             ("Category", self.category),
             ("Rule", self.rule),
+            ("Snakemake", text(step.get("snakemake:version"))),
             ("Wildcards", text(step.get("snakemake:wildcards") or None)),
-            ("Scope", self.scope),
+            ("Scope", ", ".join(self.scopes)),
             ("Slurm job", text(step.get("zarrtrail:slurm_job_id"))),
             *((label, self.time(key)) for key, label in _TIMES.items()),
             ("Duration", self._duration()),
             ("Entry point", text(self._software.get("entry_point"))),
-            ("Packages", ", ".join(" ".join(row) for row in self.settings("zarrtrail:packages"))),
+            ("Packages", ", ".join(" ".join(row) for row in self.settings(history.PACKAGES))),
             ("Git commit", workflow["commit"] + dirty if "commit" in workflow else ""),
             ("Config", text(step.get(CONFIG) or None)),
             ("Environment", ", ".join(environments)),

@@ -20,6 +20,7 @@ from zarrtrail.models.provenance import WaitingStep
 from zarrtrail.ngff.edit import Edits
 from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history
+from zarrtrail.provenance.declaration import newer_than_ours, with_steps
 from zarrtrail.provenance.embedding import embed_codes
 from zarrtrail.provenance.references import lies_in
 
@@ -63,15 +64,20 @@ def write_waiting_steps(root: Path, workers: Workers) -> None:
     tree = Tree(root)
     edits = Edits(tree)
     additions: dict[str, list[list[Json]]] = defaultdict(list)
+    lost: dict[str, list[Json]] = defaultdict(list)
+    declaration = newer_than_ours(step.declaration for step in waiting if step.declaration)
     for step in waiting:
         embed_codes(edits, {node: code for node, code in step.codes.items() if tree.metadata_files(node)})
         for node, steps in step.steps.items():
             additions[node].append(steps)
+        for node, steps in step.lost_steps.items():
+            lost[node] += steps
     for node in filter(tree.metadata_files, additions):  # a later job may have removed one
         attributes = edits.attributes(node)
-        steps = history.merged([history.steps_in(attributes, root / node), *additions[node]])
-        edits.set_attributes(node, history.with_steps(attributes, steps, root / node))
-    edits.consolidate(scopes={step.top for step in waiting})
+        kept = [step for step in history.steps_in(attributes, root / node) if step not in lost[node]]
+        steps = history.merged([kept, *additions[node]])
+        edits.set_attributes(node, with_steps(attributes, steps, root / node, declaration))
+    edits.consolidate(scopes={top for step in waiting for top in (step.top, *step.other_tops)})
 
     change = journal.Transaction(tree, workers)
     on_whole_store = [step for step in waiting if step.top == "." and "." in step.steps]

@@ -1,45 +1,43 @@
-"""Writing one step into the histories of a store."""
+"""Writing one run of a step into the histories of a store, or onto a page of the logbook."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from zarrtrail.files import journal, names
+from zarrtrail.files import journal
 from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.documents import Json
 from zarrtrail.files.durable import keeping_times
-from zarrtrail.files.journal import commit_keeping_times
-from zarrtrail.files.own_entry import read_own_entry, write_own_entry
 from zarrtrail.files.paths import real
 from zarrtrail.files.workers import Workers
 from zarrtrail.identities.matching import Finding
-from zarrtrail.models.errors import RefusedError
-from zarrtrail.models.provenance import IdentityList, Step, WaitingStep
-from zarrtrail.ngff.discovery import store_kind
-from zarrtrail.ngff.edit import Edits
-from zarrtrail.ngff.finder import enclosing_store, is_node, is_shallow
+from zarrtrail.models.errors import DataError, RefusedError
+from zarrtrail.models.provenance import Step
+from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.ngff.finder import enclosing_store, is_node
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.parts import is_table
 from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history, secrets, zipped
-from zarrtrail.provenance.embedding import codes_of, embed_codes, produced_nodes
+from zarrtrail.provenance.committing import Update, commit
+from zarrtrail.provenance.declaration import newer_than_ours
+from zarrtrail.provenance.earlier import Fate, Writes
+from zarrtrail.provenance.embedding import codes_of, produced_nodes
 from zarrtrail.provenance.entries import LISTED_IMAGES, Entries, with_stores
+from zarrtrail.provenance.folding import FullLists, at_most
 from zarrtrail.provenance.history import Histories
-from zarrtrail.provenance.reading import node_steps, with_ancestors
-from zarrtrail.provenance.references import lies_in
+from zarrtrail.provenance.inheriting import Inheritance
+from zarrtrail.provenance.reading import node_steps
+from zarrtrail.provenance.reruns import Rerun
 from zarrtrail.provenance.step_input import StepInput
-from zarrtrail.provenance.tables import find_tables
+from zarrtrail.provenance.tables import table_size, table_tally
 from zarrtrail.provenance.tallies import Tally
-from zarrtrail.provenance.waiting import (
-    add_waiting_step,
-    has_waiting_steps,
-    may_be_edited,
-    write_waiting_steps,
-)
+from zarrtrail.provenance.upstream import Upstream
+from zarrtrail.provenance.waiting import has_waiting_steps, write_waiting_steps
 
 _ATTEMPTS = 5
-
-Ancestry = list[tuple[StepInput, list[Json]]]
+_LISTED_AS_ALSO_GIVEN = 4
 
 
 def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
@@ -59,66 +57,76 @@ def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
 
 @dataclass(frozen=True)
 class Target:
-    """Where a step is written: a store, or a node in one."""
+    """A store that a step is written into."""
 
-    path: Path
-    root: Path | None = None  # needed where the store has no root document yet
+    root: Path
     final_root: Path | None = None  # if the store is moved once the step has ended
     uri: str | None = None  # the root's remote address
-    on_root: bool = False  # the root gets a short entry of a step on one part
+    on_root: bool = False  # the root gets a short entry of a step on some parts
     other_jobs: Callable[[], Sequence[str]] = tuple  # the scopes of the other jobs at work on the store
+    also_edited: Collection[Path] = ()  # the stores whose data the job has changed in place
 
 
 @dataclass(frozen=True)
 class Observed:
-    """The images and labels at a step's target, compared with its inputs."""
+    """The images and labels of one scope after a step, compared with its inputs."""
 
+    top: str = "."
     findings: Sequence[Finding] = ()
-    tallies: Mapping[str, Tally] = field(default_factory=dict)
+    tallies: Mapping[str, Tally] = field(default_factory=dict)  # of its tables too
     attributed: bool = False  # what differs from the inputs is this step's work
     keeps_outcome: bool = False  # the store's outcome is its own, and still true
+    writes: Writes | None = None  # if the scope was watched
+    makes_store: bool = True  # the findings do not compare the scope with itself
 
 
 class StepWriter:
-    """One run of a step, to be written into each store that it made or changed."""
+    """One run of a step, to be written into each result that it made or changed."""
 
-    def __init__(
-        self, step: Step, inputs: Sequence[StepInput], workers: Workers, *, embed_iscc: bool = False
-    ) -> None:
-        self._inputs = inputs
+    def __init__(self, step: Step, upstream: Upstream, workers: Workers, *, embed_iscc: bool = False) -> None:
+        self._upstream = upstream
         self._workers = workers
         self._embed_iscc = embed_iscc
+        self._lists = FullLists()
+        self._taken_over: list[tuple[StepInput, list[Json]]] = []
         given = step.to_dict()
         self._step = secrets.mask_step(given)
         secrets.warn_of_masking(given, self._step)
         job = history.slurm_job_id()
         if job:
             self._step.setdefault("zarrtrail:slurm_job_id", job)
-        self._step[history.RECORDED] = history.now().isoformat()
+        self.recorded = self._step[history.RECORDED] = history.now().isoformat()
 
-    def standalone(self) -> Json:
-        """The step of a job that wrote no store."""
-        read = (item.references(item.snapshot.images, LISTED_IMAGES) for item in self._inputs)
-        return with_stores(self._step, [reference for found in read for reference in found], [])
+    def _references(self, items: Sequence[StepInput], most: int) -> list[Json]:
+        return [found for item in items for found in item.references(item.given_nodes, most, self._lists)]
 
-    def write(self, target: Target, observed: Observed) -> list[str]:
-        """Write the step into a store, a node in one, or beside a zip. Returns the nodes that got it."""
-        root, top = root_and_scope(target.path, target.root)
-        final = target.final_root or root
+    def write_page(self, *, is_in_a_store: bool) -> str:
+        """Put the step into the logbook, for its plain results. Returns the name of the page."""
+        stores = self._upstream.stores
+        behind = [(item, item.steps_behind(item.given_nodes)) for item in stores]
+        self._taken_over += behind
+        step = with_stores(self._step, self._references(stores, LISTED_IMAGES), [], self._lists)
+        inherited = history.merged(steps for _, steps in behind)
+        return self._upstream.logbook.add_page(
+            self._upstream.page(step, inherited, is_in_a_store=is_in_a_store)
+        )
 
-        def plan(store: Hierarchy) -> tuple[Entries, Histories]:
-            findings, attributed = observed.findings, observed.attributed
-            tables = self._new_tables(store, top, findings) if attributed else []
-            address = target.uri or final.as_uri()
-            entries = Entries(
-                self._step, self._inputs, address, top, findings, attributed, tables, observed.tallies
-            )
-            return entries, self._histories(store, entries, {root, final}, target)
+    def complete_logbook(self) -> None:
+        """Put into the logbook all that the written entries refer to."""
+        for listed in self._lists.values():
+            self._upstream.logbook.add_list(listed)
+        for item, steps in self._taken_over:
+            self._upstream.take_over(item, steps)
 
+    def write(self, target: Target, scopes: Sequence[Observed]) -> list[str]:
+        """Write the step into a store, or beside a zip. Returns the nodes that got it."""
+        root = target.root
         if is_sealed(root):
-            histories = plan(open_hierarchy(root))[1]
+            histories = self._update(open_hierarchy(root), target, scopes).histories
             if histories:
-                zipped.write_histories(root, final, zipped.read_histories(root) | histories)
+                zipped.write_histories(
+                    root, target.final_root or root, zipped.read_histories(root) | histories
+                )
             return list(histories)
 
         def attempt() -> list[str]:
@@ -128,150 +136,168 @@ class StepWriter:
                 if has_waiting_steps(root) and not busy:
                     write_waiting_steps(root, self._workers)
                 store = open_hierarchy(root) if is_node(root) else Hierarchy(Tree(root), None)
-                entries, histories = plan(store)
-                self._commit(store, entries, histories, busy, keeps_outcome=observed.keeps_outcome)
-            return list(histories)
+                update = self._update(store, target, scopes)
+                commit(store, update, busy, self._workers)
+            return list(update.histories)
 
         for _ in range(_ATTEMPTS - 1):
             with suppress(journal.EditedError):
                 return attempt()
         return attempt()
 
-    def _new_tables(self, store: Hierarchy, top: str, findings: Sequence[Finding]) -> list[str]:
-        groups = with_ancestors([top, *(f.node.path for f in findings if f.node.image is None)])
-        tables = find_tables(store.tree, (group for group in groups if lies_in(group, top)))
-        holders = {names.split(names.split(path)[0])[0] for path in tables}
-        earlier = [item.tables(holders) for item in self._inputs]
-        return [
-            path
-            for path, table in tables.items()
-            if not any(path in found and table.equals(found[path]) for found in earlier)
-        ]
+    def _made_from(self, target: Target, scopes: Sequence[Observed]) -> tuple[Json, list[StepInput], bool]:
+        """The step as one store has it, the inputs that the store comes from, and whether plain results do.
 
-    def _planned(
-        self, store: Hierarchy, entries: Entries, places: set[Path], target: Target
-    ) -> Iterator[tuple[str, Json, Ancestry]]:
-        """Each node that gets the step, with its entry and the inputs' histories that it inherits."""
+        A store that was there before comes from other results only if the job wrote pixels or tables into it,
+        and never from another store that the job wrote such things into.
+        """
+        places = {target.root, target.final_root}
+        watched = [scope.writes for scope in scopes if scope.writes and scope.attributed]
+        was_there = all(
+            not scope.makes_store or (scope.writes and scope.writes.is_in_place) for scope in scopes
+        )
+        has_new_data = (
+            not was_there or len(watched) < len(scopes) or any(writes.written for writes in watched)
+        )
 
-        def of_counterpart(node: str) -> Ancestry:
-            was = entries.by_path[node].counterpart if node in entries.by_path else None
-            if not was:
-                return []
-            item = entries.input_of(was)
-            return [(item, item.steps(was.node.path))]
-
-        top = entries.top
-        on_root = target.on_root
-        sealed = is_sealed(store.root)
-        is_plate = top == "." and store_kind(store) == "plate"
-        ancestry: Ancestry = []
-        for item in self._inputs:
-            if Path(item.snapshot.path) in places:
-                ancestry.append((item, item.steps(top)))
-            else:
-                behind = item.steps_behind(entries.taken(item), below_root=not is_plate)
-                ancestry += [(item, steps) for steps in behind]
-        can_list_apart = top == "." and not sealed
-        entry = entries.for_top(is_plate=is_plate and can_list_apart, can_list_apart=can_list_apart)
-        yield top, entry, ancestry + of_counterpart(top)
-        if on_root and top != ".":
-            yield ".", entries.for_root(), []
-        for finding in produced_nodes(store.tree, entries.made):
-            node = finding.node.path
-            if node != top and not (on_root and node == "."):
-                yield node, entries.for_node(finding), of_counterpart(node)
-
-    def _histories(self, store: Hierarchy, entries: Entries, places: set[Path], target: Target) -> Histories:
-        """The new history of each node that does not have the step yet."""
-        histories = _with_waiting_steps(store, entries, places)
-        for node, entry, ancestry in self._planned(store, entries, places, target):
-            own = node_steps(store, node)
-            if any(history.is_repeated(entry, earlier) for earlier in own):
-                continue
-            inherited = []
-            copied: dict[str, Json] = {}
-            for item, steps in ancestry:
-                if Path(item.snapshot.path) not in places:
-                    repeated = [history.inherited(step, item.address) for step in steps]
-                    copied |= dict(zip(map(history.execution, steps), repeated, strict=True))
-                    steps = repeated
-                inherited.append(steps)
-            if copied:
-                own = [copied.get(history.execution(step), step) for step in own]
-            histories[node] = [*(history.merged([*inherited, own]) if inherited else own), entry]
-        return histories
-
-    def _commit(
-        self,
-        store: Hierarchy,
-        entries: Entries,
-        histories: Histories,
-        busy: Sequence[str],
-        *,
-        keeps_outcome: bool,
-    ) -> None:
-        """Write the new histories. Those in the `busy` scopes of other jobs wait until they have ended."""
-        tree = store.tree
-        codes = codes_of(produced_nodes(tree, entries.made)) if self._embed_iscc else {}
-        if not (histories or codes):
-            return
-        change = journal.Transaction(tree, self._workers)
-        listed = _list_apart(entries, histories)
-        waiting = {node for node in (*histories, *codes) if may_be_edited(node, busy)}
-        if busy:
-            additions = {
-                node: _additions(store, node, histories[node]) for node in waiting & histories.keys()
-            }
-            later_codes = {node: codes[node] for node in waiting & codes.keys()}
-            add_waiting_step(
-                change, WaitingStep(top=entries.top, steps=additions, codes=later_codes, listed=listed)
+        def is_source(item: StepInput) -> bool:
+            return item.root in places or (
+                has_new_data and not (was_there and item.root in target.also_edited)
             )
 
-        edits = Edits(tree)
-        embed_codes(edits, {node: code for node, code in codes.items() if node not in waiting})
-        for node in (node for node in histories if node not in waiting):
-            attributes = history.with_steps(edits.attributes(node), histories[node], store.root / node)
-            edits.set_attributes(node, attributes)
-        edits.consolidate(scopes=[entries.top])
+        step = dict(self._step)
+        others = self._references([item for item in self._upstream.stores if not is_source(item)], 1)
+        if not has_new_data:
+            files = step.get("inputs", [])
+            others += filter(self._upstream.is_result, files)
+            step["inputs"] = [file for file in files if not self._upstream.is_result(file)]
+        elif self._upstream.page_of_files:
+            step[history.EARLIER] = self._upstream.page_of_files
+        if others:
+            step[history.ALSO_GIVEN] = at_most(others, _LISTED_AS_ALSO_GIVEN, "inputs", self._lists)
+        inputs = list(filter(is_source, self._upstream.stores))
+        if was_there and not any(item.root in places for item in inputs):
+            inputs.insert(0, StepInput(StoreSnapshot(path=str(target.root), name=target.root.name)))
+        return step, inputs, has_new_data
 
-        entry = read_own_entry(tree)
-        if entries.top == "." and "." in histories and "." not in waiting:
-            entry = entry._replace(listed=listed.to_dict() if listed else None)
-        if not is_shallow(store.root):
-            # They describe the store that this one was copied from, or this one before the step.
-            for name in filter(tree.has_file, names.SIDECARS):
-                change.remove(name)
-            entry = entry if keeps_outcome else entry._replace(outcome=None)
-        write_own_entry(change, tree, entry)
-        documents = edits.files()
-        free = {path: documents[path] for path in documents if not may_be_edited(names.split(path)[0], busy)}
-        commit_keeping_times(change, tree, free)
+    def _update(self, store: Hierarchy, target: Target, scopes: Sequence[Observed]) -> Update:
+        """All that the step changes in a store's documents."""
+        places = {target.root, target.final_root or target.root}
+        step, inputs, has_new_data = self._made_from(target, scopes)
+        tops = [scope.top for scope in scopes]
+        reruns = {
+            scope.top: Rerun(step, scope.writes, makes_store=scope.makes_store)
+            for scope in scopes
+            if scope.writes and scope.attributed
+        }
+        replaced = _replaced_runs(list(reruns.values()), tops)
+        step |= {history.REPLACES: replaced} if replaced else {}
+        address = target.uri or (target.final_root or target.root).as_uri()
+        # A job's other scopes in this store are its outputs too, and no inputs of this one.
+        own = {item.top: item for item in inputs if item.root in places and item.top in tops}
+        shared = [item for item in inputs if not (item.root in places and item.top in own)]
+        steps_of_files = (self._upstream.steps_of_files or []) if has_new_data else []
+
+        histories: Histories = {}
+        all_entries = []
+        for scope in scopes:
+            rerun = reruns.get(scope.top)
+            read = [*filter(None, [own.get(scope.top)]), *shared]
+            entries = self._entries(store, step, read, address, scope, rerun)
+            inheritance = Inheritance(store, entries, places, steps_of_files, scope.writes, rerun)
+            histories |= inheritance.histories()
+            self._taken_over += inheritance.taken_over
+            all_entries.append(entries)
+        if target.on_root and "." not in tops:
+            histories["."] = [*node_steps(store, "."), _together(all_entries, inputs).for_root()]
+
+        made = [finding for entries in all_entries for finding in entries.made]
+        return Update(
+            entries=all_entries,
+            histories={
+                node: steps for node, steps in histories.items() if not _has_it_already(store, node, steps)
+            },
+            codes=codes_of(produced_nodes(store.tree, made)) if self._embed_iscc else {},
+            declaration=newer_than_ours(found for item in inputs for found in item.declarations),
+            keeps_outcome=all(scope.keeps_outcome for scope in scopes),
+        )
+
+    def _entries(
+        self,
+        store: Hierarchy,
+        step: Json,
+        inputs: list[StepInput],
+        address: str,
+        scope: Observed,
+        rerun: Rerun | None,
+    ) -> Entries:
+        findings = rerun.judge(scope.findings) if rerun else scope.findings
+        # The findings may name an input that the store does not come from after all.
+        known = {id(item.snapshot) for item in inputs}
+        findings = [
+            replace(found, counterpart=None)
+            if found.counterpart and id(found.counterpart.store) not in known
+            else found
+            for found in findings
+        ]
+        tables = _written_tables(store, scope, inputs) if scope.attributed else []
+        made_anew = (
+            frozenset(filter(rerun.is_made_anew, [scope.top, *scope.tallies])) if rerun else frozenset()
+        )
+        return Entries(
+            step,
+            inputs,
+            address,
+            [scope.top],
+            findings,
+            scope.attributed,
+            tables,
+            scope.tallies,
+            self._lists,
+            made_anew,
+        )
 
 
-def _with_waiting_steps(store: Hierarchy, entries: Entries, places: set[Path]) -> Histories:
-    """The histories of the nodes that were copied from an input while steps of theirs were waiting."""
-    histories = {}
-    for finding in entries.findings:
-        if not (finding.is_equal and finding.counterpart):
-            continue
-        item = entries.input_of(finding.counterpart)
-        node, theirs = finding.node.path, finding.counterpart.node.path
-        is_a_copy = Path(item.snapshot.path) not in places and not store.tree.is_behind_link(node)
-        if is_a_copy and theirs in item.waiting:
-            inherited = [history.inherited(step, item.address) for step in item.steps(theirs)]
-            histories[node] = history.merged([inherited, node_steps(store, node)])
-    return histories
+def _replaced_runs(reruns: Sequence[Rerun], tops: Sequence[str]) -> list[str]:
+    found = dict.fromkeys(time for rerun in reruns for time in rerun.replaced_runs(tops))
+    return [time for time in found if not any(rerun.remains_of(time) for rerun in reruns)]
 
 
-def _list_apart(entries: Entries, histories: Histories) -> IdentityList | None:
-    """The list for the store's own file, if the root's new entry holds only its digest."""
-    holder = history.written_node(histories["."][-1]) if entries.top == "." and "." in histories else {}
-    if "checksum" not in holder or history.IDENTITIES in holder:
-        return None
-    return IdentityList(identities=entries.identities, chunks=entries.chunks)
+def _together(all_entries: Sequence[Entries], inputs: Sequence[StepInput]) -> Entries:
+    """The entries of all scopes of a job as one, for the store's root."""
+    return replace(
+        all_entries[0],
+        inputs=inputs,
+        tops=[entries.top for entries in all_entries],
+        findings=[finding for entries in all_entries for finding in entries.findings],
+        attributed=all(entries.attributed for entries in all_entries),
+        tables=[table for entries in all_entries for table in entries.tables],
+        tallies={path: tally for entries in all_entries for path, tally in entries.tallies.items()},
+        made_anew=frozenset().union(*(entries.made_anew for entries in all_entries)),
+    )
 
 
-def _additions(store: Hierarchy, node: str, steps: list[Json]) -> list[Json]:
-    """The steps of a new history that a node's document lacks."""
-    written = set(map(history.execution, node_steps(store, node)))
-    return [step for step in steps[:-1] if history.execution(step) not in written] + steps[-1:]
+def _written_tables(store: Hierarchy, scope: Observed, inputs: Sequence[StepInput]) -> list[str]:
+    """The tables that a step wrote. One that it merely copied from an input keeps its own history."""
+
+    def is_copy_from(item: StepInput, path: str) -> bool:
+        if not item.store or item.root == store.root or path not in item.tables:
+            return False
+        with suppress(DataError, OSError):
+            is_as_large = table_size(item.store.tree, path) == scope.tallies[path].size
+            return is_as_large and table_tally(item.store.tree, path) == scope.tallies[path]
+        return False
+
+    fates = scope.writes.fates if scope.writes else {}
+    images_and_labels = {finding.node.path for finding in scope.findings}
+    tables = (path for path in scope.tallies if is_table(path) and path not in images_and_labels)
+    touched = (path for path in tables if fates.get(path) is not Fate.UNTOUCHED)
+    return [
+        path
+        for path in touched
+        if not (scope.makes_store and any(is_copy_from(item, path) for item in inputs))
+    ]
+
+
+def _has_it_already(store: Hierarchy, node: str, steps: list[Json]) -> bool:
+    return any(history.is_repeated(steps[-1], earlier) for earlier in node_steps(store, node))

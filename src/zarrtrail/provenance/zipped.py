@@ -13,9 +13,11 @@ from zarrtrail.provenance.references import digest
 
 logger = logging.getLogger(__name__)
 
+HISTORY_ENDING = ".zarrtrail-history.json"
+
 
 def history_file(archive: Path) -> Path:
-    return archive.with_name(f"{archive.name}.zarrtrail-history.json")
+    return archive.with_name(archive.name + HISTORY_ENDING)
 
 
 def _content(archive: Path) -> str:

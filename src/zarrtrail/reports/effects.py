@@ -14,6 +14,7 @@ WORDS = {
     "new": "new pixels",
     "changed-geometry": "geometry changed",
     "removed": "images removed",
+    "rewritten": "written again",
     "converted": "converted losslessly",
     "unchanged": "unchanged",
     "unknown": "not compared",

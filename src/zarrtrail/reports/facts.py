@@ -17,9 +17,11 @@ from zarrtrail.forms.store import Need, ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
-from zarrtrail.ngff.discovery import discover
-from zarrtrail.ngff.finder import holds_zarr, is_linked, is_shallow, is_store
+from zarrtrail.ngff.discovery import with_unlisted_labels
+from zarrtrail.ngff.finder import awaits_its_root, holds_zarr, is_linked, is_shallow, is_store
 from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.ngff.parts import tables_in
+from zarrtrail.provenance.ancestry import standing
 from zarrtrail.provenance.history import written_node
 from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.reading import node_steps, store_steps
@@ -126,7 +128,7 @@ class _Reader:
         outcome = _outcome(path, opened)
         facts = StoreFacts(real(path), outcome)
         with _noting_failure(facts):
-            if holds_zarr(facts.root):
+            if holds_zarr(facts.root) or awaits_its_root(facts.root):
                 self._read_store(facts, opened or self._open(path))
             elif facts.root.is_dir() and is_store(facts.root):
                 facts.problems.append("it is named like a store, but has no zarr.json, .zgroup or .zattrs")
@@ -152,17 +154,18 @@ class _Reader:
                     raise DataError(f"it has lost {names.SHALLOW}, which an exact restore needs")
                 facts.needs = needs
             else:
-                nodes = discover(store)
+                nodes = with_unlisted_labels(store)
                 facts.needs = shallow.needs()
             facts.problems += damage(shallow, nodes)
         with _noting_failure(facts):
+            stored = store_steps(store, [*(node.path for node in nodes), *tables_in(store)])
             facts.runs = [
                 self._runs.setdefault((step.execution, "path" in written_node(step.raw)), step)
-                for step in store_steps(store, (node.path for node in nodes))
+                for step in map(RecordedStep, standing([step.raw for step in stored]))
                 if not step.is_check
             ]
             on_root = map(RecordedStep, node_steps(store, "."))
-            facts.history = fold(facts.runs, apart={step.execution for step in on_root if not step.scope})
+            facts.history = fold(facts.runs, apart={step.execution for step in on_root if not step.scopes})
         facts.parts = images.read_parts(store, nodes, facts.runs)
         facts.plate = images.read_plate(store, nodes)
 

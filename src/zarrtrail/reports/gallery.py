@@ -82,3 +82,11 @@ def draw_gallery(stores: Sequence[StoreFacts], workers: Workers) -> Gallery:
             opened.pop(facts, None)
     gallery.left_out = len(queue) - sum(map(len, gallery.of.values()))
     return gallery
+
+
+def without_pictures(stores: Sequence[StoreFacts]) -> Gallery:
+    """The gallery of a page that is written where no pixel is to be read, as on a login node."""
+    gallery = Gallery()
+    for facts, part, _ in _queue(stores)[:MOST_THUMBNAILS]:
+        gallery.of[facts][part.node.path] = "this page was written on the login node, which reads no pixel"
+    return gallery

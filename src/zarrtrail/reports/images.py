@@ -62,7 +62,7 @@ def read_parts(store: Hierarchy, nodes: Sequence[Node], history: Sequence[Record
 
 def judge(parts: Sequence[ShownNode], makers: Collection[RecordedStep], statuses: Mapping[str, str]) -> None:
     """Set each part's state: what the store's own steps did to it, or else what `normalize` found."""
-    scopes = {step.scope or "." for step in makers if step.effects}
+    scopes = {scope for step in makers if step.effects for scope in step.scopes or ["."]}
     images = [part for part in parts if part.node.role == "image"]
     for label in (part for part in parts if part.node.role == "label"):
         own = [effect for step, effect in label.steps if step in makers]

@@ -41,7 +41,12 @@ class Work:
             paths |= step.effects.paths
             for effect, names in step.effects.labels.items():
                 if effect != "unchanged":
-                    verb = {"new": "made", "converted": "made", "removed": "removed"}.get(effect, "changed")
+                    verb = {
+                        "new": "made",
+                        "converted": "made",
+                        "rewritten": "made",
+                        "removed": "removed",
+                    }.get(effect, "changed")
                     self.labels.setdefault(verb, {}).update(dict.fromkeys(names))
         elif facts.makers == [step] and facts.compared:  # the step lists no effects
             self.images.update(facts.compared.values())

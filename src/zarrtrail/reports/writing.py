@@ -20,7 +20,7 @@ from zarrtrail.forms.summary import summarize, with_links_counted
 from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports.facts import gather
-from zarrtrail.reports.gallery import draw_gallery
+from zarrtrail.reports.gallery import draw_gallery, without_pictures
 from zarrtrail.reports.page import PageFacts, render_page
 from zarrtrail.reports.sources import missing_sources
 
@@ -38,17 +38,18 @@ def write_reports(
     steps: Iterable[Json] = (),
     home: Path | None = None,
     refresh: str | None = None,
+    reads_pixels: bool = True,
 ) -> Summary:
     """Write the reports. Their paths are relative to `folder`, and those in receipts to the batch report.
 
     `steps` are those that wrote no store, `home` holds the pipeline's own files if `folder` does not, and
-    `refresh` is the command that writes the page again.
+    `refresh` is the command that writes the page again. Without `reads_pixels`, the page has no pictures.
     """
     loose = [RecordedStep(step) for step in steps]
     facts, lineage = gather(stores, loose, workers)
     for store, outcome in zip(facts, with_links_counted(store.outcome for store in facts), strict=True):
         store.outcome = outcome
-    gallery = draw_gallery(facts, workers)
+    gallery = draw_gallery(facts, workers) if reads_pixels else without_pictures(facts)
     missing = missing_sources(facts, folder)
     found = [
         *problems,

@@ -12,7 +12,7 @@ from zarrtrail.files import progress
 from zarrtrail.files.paths import real
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.provenance.secrets import learn_secrets
-from zarrtrail.snakemake.facts import Code
+from zarrtrail.provenance.software.code import Code
 from zarrtrail.snakemake.patterns import Expressions, RulePatterns, home_of
 from zarrtrail.snakemake.private.execution import execution_of, read_snakefile, snakefile_of
 from zarrtrail.snakemake.private.hooks import Hooks
@@ -25,6 +25,7 @@ from zarrtrail.snakemake.private.rules import (
     output_patterns,
     results_pathvar,
     rule_paths,
+    unshared_files,
 )
 from zarrtrail.snakemake.private.versions import Rule, SnakemakeJob, Workflow, check_version, has_action, stop
 from zarrtrail.snakemake.settings import Settings
@@ -167,6 +168,8 @@ class Attachment:
             threads=arguments["threads"],
             memory=memory_of(arguments["resources"]),
             shadow_depth=shadow_depth(job),
+            # With a container, Snakemake stays in the working directory, and hands the shadow folder on.
+            folder=real(arguments.get("shadow_dir") or "."),
             will_repeat=will_repeat(job, arguments),
         )
         with progress.as_lines(lambda line: inform(f"rule {name}: {line}")):
@@ -174,8 +177,10 @@ class Attachment:
 
     def finish(self, output: Any, log: str, threads: int, resources: Any) -> None:
         """The action of the last rule."""
+        from zarrtrail.files.workers import Workers
         from zarrtrail.snakemake.conductor import close
 
         files = {name: Path(path) for name, path in output.items()}
         with progress.as_lines(inform):
-            close(self._workspace, files, Path(log), threads, memory_of(resources))
+            workers = Workers(max(1, threads), memory_of(resources))
+            close(self._workspace, files, Path(log), workers, unshared_files(self._workflow))

@@ -1,5 +1,6 @@
 """The closing job: give each store its form, and write the reports."""
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,8 @@ from zarrtrail.models.advice import format_advice
 from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.models.sizes import format_saving
 from zarrtrail.ngff.finder import is_linked
+from zarrtrail.provenance.logbook import Logbook
+from zarrtrail.provenance.zipped import history_file
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.snakemake.upgrading import note_unprotected
 from zarrtrail.snakemake.workspace import Workspace
@@ -16,6 +19,7 @@ from zarrtrail.steps.briefing import Closing
 from zarrtrail.steps.ending import end_run
 from zarrtrail.steps.job_notes import RULE, as_noted, job_notes, read_jobs
 from zarrtrail.steps.keeper import Keeper
+from zarrtrail.steps.runs import Run
 
 
 def _unnamed(keeper: Keeper, closing: Closing, stores: list[Path]) -> Iterator[Problem]:
@@ -42,12 +46,34 @@ def _forget_old_jobs(home: Path, closing: Closing) -> None:
             file.unlink(missing_ok=True)
 
 
+def _remove_histories_of_temporary_zips(workspace: Workspace) -> None:
+    """Remove the history file of each `temp()` zip that Snakemake has deleted. Its results hold its steps."""
+    for store in workspace.ledger.all_written():
+        note = None if store.exists() else workspace.ledger.written(store)
+        if note and note.is_temporary:
+            history_file(store).unlink(missing_ok=True)
+
+
+def _note_results_that_jobs_deleted(logbook: Logbook, run: Run) -> None:
+    """Take the plain results for temporary that this run has both written and deleted."""
+    for note in logbook.notes():
+        path = logbook.path_of(note)
+        if not (note.is_temporary or os.path.lexists(path)) and run.is_newer(logbook.note_file(path)):
+            logbook.set_note(note.model_copy(update={"is_temporary": True}))
+
+
 def _stores(workspace: Workspace, closing: Closing) -> list[Path]:
     return workspace.stores([*closing.made, *closing.edited])
 
 
 def _report(
-    workspace: Workspace, keeper: Keeper, closing: Closing, stores: list[Path], **files: Path
+    workspace: Workspace,
+    keeper: Keeper,
+    closing: Closing,
+    stores: list[Path],
+    files: dict[str, Path],
+    *,
+    reads_pixels: bool = True,
 ) -> Summary:
     steps, noted = read_jobs(workspace.ledger.home)
     totals = write_reports(
@@ -61,6 +87,7 @@ def _report(
         problems=[*closing.problems, *keeper.problems, *noted],
         steps=steps,
         home=workspace.ledger.home,
+        reads_pixels=reads_pixels,
     )
     note_unprotected(
         workspace, (workspace.results / found.path for found in totals.artifacts if found.unprotected)
@@ -97,15 +124,23 @@ def _last_line(totals: Summary, workspace: Workspace, page: Path) -> str:
     return ". ".join([*sentences, f"Report{problems}: {page}"])
 
 
-def report_failure(workspace: Workspace, keeper: Keeper, closing: Closing) -> None:
+def report_failure(workspace: Workspace, keeper: Keeper, closing: Closing, *, is_login_node: bool) -> None:
     """Write the page of a run in which a job failed. No store changes its form."""
     page, summary = (workspace.ledger.home / "zarrtrail" / name for name in ("report.html", "summary.json"))
     with keeper.problems.guarded(page):
         stores = _stores(workspace, closing)
         keeper.project.roster.clear()
+        _remove_histories_of_temporary_zips(workspace)
         for store in stores:
             keeper.write_waiting_steps(store)
-        _report(workspace, keeper, closing, stores, page=page, summary=summary)
+        _report(
+            workspace,
+            keeper,
+            closing,
+            stores,
+            {"page": page, "summary": summary},
+            reads_pixels=not is_login_node,
+        )
     lines = [problem.message for problem in keeper.problems]
     shown = f"the report shows how far this run got: {workspace.workdir.shown(page)}"
     sys.stderr.writelines(f"zarrtrail: {line}\n" for line in lines or [shown])
@@ -126,7 +161,10 @@ def close_run(
         keeper, in_order, workspace.pool, vanishing=lambda store: is_in_any(store, closing.deleted_afterwards)
     )
     _forget_old_jobs(workspace.ledger.home, closing)
-    totals = _report(workspace, keeper, closing, stores, **files)
+    with keeper.problems.guarded(workspace.logbook.folder):
+        _note_results_that_jobs_deleted(workspace.logbook, keeper.project.run)
+    _remove_histories_of_temporary_zips(workspace)
+    totals = _report(workspace, keeper, closing, stores, files)
 
     # The run's output has each problem once, while the page and the rule's log have them all.
     lines = {}

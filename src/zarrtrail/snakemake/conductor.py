@@ -1,7 +1,7 @@
 """zarrtrail's part in the main process of a run: it briefs the jobs, and sees which were not tracked."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from zarrtrail.files.paths import is_in_any
@@ -29,6 +29,11 @@ logger = logging.getLogger(__name__)
 _LATE = "it comes after the include, so it is not tracked. Move the include to the end of the Snakefile"
 _CACHED = "its output came from Snakemake's cache, so it is not tracked. Run it without --cache to track it"
 _FAILED = "a job failed or was stopped, so results are missing. Snakemake's log says why"
+_UNSHARED = (
+    "the jobs share no file system for {}, so this report shows only what lies on its own node. Results "
+    "elsewhere, the steps of plain files and the problems of other jobs may be missing from it. Each store "
+    "holds its history; run `zarrtrail report` where the results are"
+)
 _BYPASSED = (
     "it ran untracked, because this Snakemake or executor does not call zarrtrail around its jobs. "
     "Install a supported Snakemake, or wire the rules of zarrtrail.MODULE explicitly"
@@ -93,6 +98,7 @@ class Conductor:
             run.set_undecided(True)
             for problem in _problems({job.rule for job in readers}.difference(self._tracked), _LATE):
                 run.is_news(problem)  # it is in the log already
+            workspace.leave_signpost()
             survey_once(workspace, keeper, self._places.made | self._places.edited)
             dag = Dag(every_job, readers, self._places)
             saves_space = workspace.settings.saves_space
@@ -196,7 +202,8 @@ class Conductor:
         failed = [job.rule.name for job in self._hooks.unfinished() if job in self._jobs]
         if self._run and failed and self._will_report:
             closing = self._closing([*untracked, *_problems(failed, _FAILED)])
-            report_failure(self._workspace, self._keeper(), closing)
+            is_login_node = not self._hooks.jobs_are_local()
+            report_failure(self._workspace, self._keeper(), closing, is_login_node=is_login_node)
         self._workspace.runs.end(jobs_are_left=self._hooks.submits_at_once())
         if (
             success
@@ -208,13 +215,20 @@ class Conductor:
             )
 
 
-def close(workspace: Workspace, files: dict[str, Path], log: Path, threads: int, memory: int | None) -> None:
-    """Do the work of the closing job, in whichever process that runs."""
+def close(
+    workspace: Workspace, files: dict[str, Path], log: Path, workers: Workers, unshared: Sequence[str]
+) -> None:
+    """Do the work of the closing job, in whichever process that runs.
+
+    `unshared` says which of the workflow's files the jobs do not see at the same paths.
+    """
     from zarrtrail.snakemake.closing import close_run
 
     run = workspace.runs.of(CLOSING_JOB, is_closing=True)
     closing = run.closing() or Closing()
     run.dismiss(CLOSING_JOB)
     project = workspace.project(run, closing.made, closing.edited)
-    keeper = Keeper(project, Workers(max(1, threads), memory), Problems(f" in rule {CLOSING_JOB.rule}"))
+    keeper = Keeper(project, workers, Problems(f" in rule {CLOSING_JOB.rule}"))
+    if unshared:
+        keeper.problems.add(RULE + CLOSING_JOB.rule, _UNSHARED.format(" or ".join(unshared)))
     close_run(workspace, keeper, closing, files, log)

@@ -1,11 +1,11 @@
 """A job as a step of a history, without the user typing any of it."""
 
-import hashlib
 import logging
 import os
 import re
-import shlex
+import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -17,51 +17,60 @@ from zarrtrail.models.provenance import (
     CONFIG_FILE,
     FORMAT,
     STEP_FORMAT,
+    UNKNOWN_VERSION,
     DataReference,
     Software,
     Step,
 )
-from zarrtrail.provenance import references, secrets
+from zarrtrail.provenance import secrets
 from zarrtrail.provenance.jsonable import jsonable
-from zarrtrail.snakemake.facts import Code, Execution, JobFacts
+from zarrtrail.provenance.software.code import Code
+from zarrtrail.provenance.software.commands import invocations_in
+from zarrtrail.provenance.software.environment import is_installed
+from zarrtrail.provenance.software.tools import Tools, as_software, code_reference, keep_copy
+from zarrtrail.snakemake.facts import Execution, JobFacts
 from zarrtrail.snakemake.named_config.values import (
     command_without_config,
     named_values,
     params_without_config,
 )
-from zarrtrail.snakemake.packages import environment_of, imported_packages
 from zarrtrail.snakemake.settings import StepSettings
 from zarrtrail.steps.cache import Cache
 from zarrtrail.steps.ledger import Ledger
-from zarrtrail.steps.workdir import Workdir
+from zarrtrail.steps.project import Project
 
 logger = logging.getLogger(__name__)
 
-_SCRIPT_ENDINGS = (".py", ".r", ".sh", ".jl", ".groovy", ".ijm", ".m", ".cppipe")
 _INLINE_CONFIG_BYTES = 600
 
 
-def _software(job: JobFacts, settings: StepSettings, how: Execution) -> Software:
+def _tools(job: JobFacts, how: Execution, workdir: Path) -> Tools:
+    in_conda = Path(how.conda_address) if how.conda_address and os.path.isdir(how.conda_address) else None
+    commands = [how.command] if how.command else [text for text in job.commands if " " in text]
+    invocations = [found for command in commands for found in invocations_in(command)]
+    if not how.command:  # most texts in a `run:` block are no commands
+        invocations = [found for found in invocations if how.starts_programs and shutil.which(found.program)]
+    return Tools(
+        workdir,
+        invocations,
+        how.script,
+        how.modules,
+        # Snakemake hands its own path to a script, and a Snakefile may have added to it.
+        search=[workdir / folder for folder in sys.path if not is_installed(Path(folder))],
+        conda_prefix=in_conda,
+        is_out_of_sight=bool(how.container or how.env_modules or (how.conda_address and not in_conda)),
+    )
+
+
+def _software(job: JobFacts, settings: StepSettings, how: Execution, tools: Tools) -> Software:
+    rule = f"rule {job.rule}"
     if not (settings.software or settings.version):
-        return Software(name="snakemake", version=how.snakemake_version, entry_point=f"rule {job.rule}")
+        return tools.main(rule) or as_software(how.snakefile, rule)
     name = settings.software or job.rule
-    environment = environment_of(how)
-    version = settings.version or (environment.version(name) if environment else None)
+    version = settings.version or tools.version_of(name)
     if not version:
         logger.warning("the version of %s is unknown; set zarrtrail.steps.%s.version", name, job.rule)
-    return Software(name=name, version=version or "unknown")
-
-
-def _reference(code: Code, name: str, workdir: Path) -> DataReference:
-    if references.is_uri(code.location):
-        found = references.uri_reference(code.location, name)
-    elif (workdir / code.location).exists():
-        found = DataReference(uri=(workdir / code.location).resolve().as_uri(), name=name)
-    else:
-        found = DataReference(id=code.location, name=name)
-    if code.content is None:
-        return found
-    return found.model_copy(update={"checksum": f"sha256:{hashlib.sha256(code.content).hexdigest()}"})
+    return Software(name=name, version=version or UNKNOWN_VERSION)
 
 
 def _environments(how: Execution, cache: Cache, workdir: Path) -> Iterator[DataReference]:
@@ -72,18 +81,15 @@ def _environments(how: Execution, cache: Cache, workdir: Path) -> Iterator[DataR
         digest = pinned[1] if pinned else None
         if not digest and image.is_file():
             digest = cache.reference(image).checksum
-        yield _reference(Code(how.container), "container", workdir).model_copy(update={"checksum": digest})
+        yield code_reference(Code(how.container), "container", workdir).model_copy(
+            update={"checksum": digest}
+        )
+    if how.conda_pin_file:
+        yield code_reference(how.conda_pin_file, "conda pin file", workdir)
     if how.conda_address:
-        yield _reference(how.conda_file or Code(how.conda_address), "conda environment", workdir)
+        yield code_reference(how.conda_file or Code(how.conda_address), "conda environment", workdir)
     if how.env_modules:
         yield DataReference(id=" ".join(how.env_modules), name="environment modules")
-
-
-def _scripts_in(command: str | None, workdir: Path) -> Iterator[Path]:
-    with suppress(ValueError, OSError):  # not every command splits like a plain one
-        for word in (word.rstrip(";") for word in shlex.split(command or "")):
-            if word.lower().endswith(_SCRIPT_ENDINGS) and (workdir / word).is_file():
-                yield (workdir / word).resolve()
 
 
 @cache
@@ -112,40 +118,32 @@ def _config(job: JobFacts, how: Execution, ledger: Ledger) -> Json:
     return {CONFIG_FILE: ledger.keep_config(data).to_dict(), FORMAT: STEP_FORMAT}
 
 
-def step_of(
-    job: JobFacts,
-    how: Execution,
-    settings: StepSettings,
-    files: dict[Path, str | None],
-    workdir: Workdir,
-    ledger: Ledger,
-) -> Step:
-    """The step of a job. `files` are its inputs that are no stores, with the URLs of remote ones."""
+def step_of(job: JobFacts, how: Execution, settings: StepSettings, project: Project) -> Step:
+    """The step of a job, with its code and without its data."""
     secrets.learn_secrets(how.config, how.envvars)
-    folder = workdir.path
-    cache = Cache(workdir)
-    files = files | {script: files.get(script) for script in _scripts_in(how.command, folder)}
-    read = [cache.reference(path, remote) for path, remote in files.items()]
-    read += [_reference(how.script, "script", folder)] if how.script else []
-    scripts = [Code(str(path), path.read_bytes()) for path in files if path.suffix.lower() in (".py", ".r")]
-    environments = list(_environments(how, cache, folder))
+    folder = project.workdir.path
+    tools = _tools(job, how, folder)
+    environments = list(_environments(how, project.cache, folder))
+    for code in filter(None, (how.snakefile, how.conda_file, how.conda_pin_file)):
+        keep_copy(code, project.logbook)
     extra = {
         "snakemake:rule": job.rule,
         "snakemake:wildcards": job.wildcards,
-        "snakemake:snakefile": _reference(how.snakefile, "Snakefile", folder).to_dict(),
+        "snakemake:snakefile": code_reference(how.snakefile, "Snakefile", folder).to_dict(),
+        "snakemake:version": how.snakemake_version,
         "zarrtrail:command": command_without_config(how),
         "zarrtrail:workflow": _git_state(how.snakefile.location),
-        "zarrtrail:packages": imported_packages(how, [*scripts, *filter(None, [how.script])]),
-        **_config(job, how, ledger),
+        "zarrtrail:packages": tools.packages,
+        **_config(job, how, project.ledger),
     }
     return Step.model_validate(
         {
             "name": job.rule,
-            "software": _software(job, settings, how),
+            "software": _software(job, settings, how, tools),
             "category": settings.category,
             "description": settings.description,
             "parameters": jsonable(params_without_config(job.params, how.config)) or None,
-            "inputs": [*read, *environments[1:]],
+            "inputs": [*tools.references(project.logbook), *environments[1:]],
             "environment": environments[0] if environments else None,
             **{key: jsonable(value) for key, value in extra.items() if value},
         }

@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from zarrtrail.models.errors import InputError
+from zarrtrail.provenance.software.code import Code
 from zarrtrail.snakemake.words import words_in
 
 _TOUCH = re.compile(r"\btouch\s+([^;&|\n]*)")
@@ -24,7 +25,7 @@ class JobFile:
     update: bool = False
     touch: bool = False
     temporary: bool = False
-    remote: str | None = None  # its URL, if `path` is a storage plugin's local copy
+    remote: str | None = None  # its URL, if `path` is where a storage plugin's local copy lies, or would
     stays_private: str | None = None  # why Snakemake's own flags forbid dropping or sharing its pixels
     fixed_tail: str = ""  # of an output: what follows the last wildcard in the rule's pattern
 
@@ -53,6 +54,7 @@ class JobFacts:
     commands: tuple[str, ...] = ()  # its shell command, or the texts in its `run:` block
     fixed_params: frozenset[str] = frozenset()  # the texts among its params that all jobs of the rule have
     lacks_params: bool = False  # some cannot be computed before its inputs exist
+    logs: tuple[str, ...] = ()  # its benchmark file too
 
     @cached_property
     def key(self) -> str:
@@ -119,14 +121,6 @@ class RulePaths:
 
 
 @dataclass(frozen=True)
-class Code:
-    """A Snakefile, script, notebook, wrapper or environment file."""
-
-    location: str
-    content: bytes | None = None
-
-
-@dataclass(frozen=True)
 class Execution:
     """How a job is really run."""
 
@@ -139,8 +133,10 @@ class Execution:
     unfilled_command: str | None = None  # as the Snakefile spells it, with its placeholders
     envvars: tuple[str, ...] = ()  # the names that the workflow declares
     modules: tuple[str, ...] = ()  # those that a `run:` block uses
+    starts_programs: bool = False  # the block calls `shell()`
     conda_address: str | None = None  # a folder, or the name of an existing environment
     conda_file: Code | None = None
+    conda_pin_file: Code | None = None  # if the environment was installed from one
     container: str | None = None
     container_file: str | None = None
     env_modules: tuple[str, ...] = ()

@@ -42,7 +42,14 @@ class Places:
     def roots(self) -> set[Path]:
         """The stores whose root document is an output."""
         nodes = {path.parent for path in self.outputs.values() if path.name in names.METADATA}
-        return {folder for folder in nodes if nodes.isdisjoint(folder.parents)}
+        outermost = (folder for folder in nodes if nodes.isdisjoint(folder.parents))
+        # A plate's fields may be written before its root, and are no stores of their own.
+        return {
+            folder
+            for folder in outermost
+            if folder.suffix.lower() == ".zarr"
+            or not any(above.suffix.lower() == ".zarr" for above in folder.parents)
+        }
 
     @cached_property
     def _folders(self) -> set[Path]:
@@ -89,11 +96,12 @@ class Places:
     def named(self, job: JobFacts) -> set[Path]:
         """The places that a job's inputs, outputs, params, command and settings name."""
         if job.key not in self._named:
-            found = self._named_without_globs(job)
-            for word in filter(is_glob, job.words):
-                found.update(filter(None, map(self.place_of, self._matches(word))))
-            self._named[job.key] = found
+            self._named[job.key] = self._named_without_globs(job) | self.matched_by_globs(job)
         return self._named[job.key]
+
+    def matched_by_globs(self, job: JobFacts) -> set[Path]:
+        matches = (path for word in filter(is_glob, job.words) for path in self._matches(word))
+        return set(filter(None, map(self.place_of, matches)))
 
     def _named_without_globs(self, job: JobFacts) -> set[Path]:
         scope = job.scope(self._settings.step(job.rule).scope)

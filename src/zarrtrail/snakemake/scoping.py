@@ -2,7 +2,9 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,7 +13,9 @@ from zarrtrail.files.access import is_write_protected
 from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.paths import real, real_up_to_last_name
 from zarrtrail.models.errors import InputError
-from zarrtrail.ngff.finder import is_node
+from zarrtrail.ngff.finder import enclosing_store, is_node
+from zarrtrail.ngff.parts import annotated
+from zarrtrail.provenance.plain_results import is_image_store, plain_files
 from zarrtrail.provenance.references import is_uri, uri_reference
 from zarrtrail.snakemake.facts import JobFacts, JobFile
 from zarrtrail.snakemake.words import is_glob
@@ -43,6 +47,9 @@ class Scoping:
         }
         self._named: dict[Path, list[Scope]] = defaultdict(list)
         self._written: set[Path] = set()  # the stores that it is declared to write to
+        self._read: set[Scope] = set()  # the scopes that it names as inputs
+        self._output_scopes: set[Scope] = set()
+        self._by_document: set[Scope] = set()  # those that it knows only by a metadata file among its inputs
         self._fetched: dict[Path, str] = {}  # the engine's copies of remote stores -> their URI
         self.spellings: dict[Path, str] = {}  # the stores among its inputs and params -> how it spells them
         self.files: dict[Path, str | None] = {}  # the inputs that are no stores -> their remote URI
@@ -87,7 +94,9 @@ class Scoping:
                 )
                 is_new_or_its_own = not is_node(root) or self._project.ledger.is_maker(self._job, root)
                 makes_it = is_new_or_its_own and not differs_by_job
-                self._name([Scope(root) if makes_it else scope_of(path, root, will_be_node=file.directory)])
+                scope = Scope(root) if makes_it else scope_of(path, root, will_be_node=file.directory)
+                self._name([scope])
+                self._output_scopes.add(scope)
                 self._written.add(root)
 
     def is_own(self, path: Path) -> bool:
@@ -117,10 +126,12 @@ class Scoping:
         for file in self._job.inputs:
             path = self._resolve(file.path)
             scopes = self._scopes_at(path)
-            is_plain = path.is_file() and not (path.name in names.METADATA or is_sealed(path))
-            if (is_plain and path.stat().st_size) or (not scopes and path.is_dir()):
+            if _is_plain(path):
                 self.files[path] = remote_of(file, path, path)
-            for scope in scopes:
+            for scope in scopes if os.path.exists(path) else ():
+                self._read.add(scope)
+                if path.name in names.METADATA and scope.root not in named:
+                    self._by_document.add(scope)
                 # Such an input only says when the job may start, if the job also names the store around it.
                 is_inside = any(other.holds(scope) for other in named.get(scope.root, ()))
                 if not is_inside or file.path in self._briefing.own_inputs:
@@ -187,10 +198,68 @@ class Scoping:
             if root in self._written:
                 return [Use(scope, writes=True) for scope in scopes]
             return [] if self._is_an_output(root) else [Use(Scope(root), writes=True)]
-        if not is_sealed(root) and (root in self._written or self._is_taken_to_write(root)):
-            return [Use(scope, writes=True) for scope in scopes]
-        is_crowded = self._jobs_on(root) > _CROWD
-        return [Use(scope, is_crowded=is_crowded, uri=self._fetched.get(root)) for scope in scopes]
+        writes = not is_sealed(root) and (root in self._written or self._is_taken_to_write(root))
+        is_crowded = not writes and self._jobs_on(root) > _CROWD
+        named = {*self._named[root], *self._read}
+        # A job whose outputs are parts of a store reads the other parts that it is given.
+        writes_outputs_alone = not (self._settings.in_place or self._output_scopes.isdisjoint(scopes))
+        only_read = self._read - self._output_scopes if writes_outputs_alone else set()
+        return [
+            Use(
+                scope,
+                writes=writes and scope not in only_read,
+                is_crowded=is_crowded,
+                uri=self._fetched.get(root),
+                with_surroundings=any(
+                    Scope(root, above) in named for above in names.folders_above(scope.node)
+                ),
+                is_given=partial(self._is_given, root),
+            )
+            for scope in scopes
+        ]
+
+    @cached_property
+    def _inputs(self) -> set[Path]:
+        """Its inputs, and the folders that they lie in."""
+        paths = [self._resolve(file.path) for file in self._job.inputs]
+        return {folder for path in paths for folder in (path, *path.parents)}
+
+    def _is_given(self, root: Path, path: str) -> bool:
+        """Whether the job may have read a label or table.
+
+        An image's metadata file stands for what its maker wrote, and not for other rules' outputs in it.
+        """
+        if Scope(root, annotated(path)) not in self._by_document or root / path in self._inputs:
+            return True
+        waits_for_a_flag = any(file.is_file() and not file.stat().st_size for file in self.files)
+        folder = root / path
+        outputs = (folder, *(folder / name for name in names.NODE_FILES))
+        return waits_for_a_flag or not any(map(self._workspace.patterns.is_an_output, outputs))
+
+    def is_made_here(self, use: Use) -> bool:
+        """Whether a use is that of a store which the job makes."""
+        root = use.scope.root
+        return use.writes and (not is_node(root) or self._project.ledger.is_maker(self._job, root))
+
+    def unnamed_among(self, places: Iterable[Path]) -> set[Path]:
+        """Those of some places that are stores of images, and neither used nor made by the job."""
+        return {
+            path
+            for path in places
+            if path not in self._named and is_image_store(path) and not self.is_own(path)
+        }
+
+
+def _is_plain(path: Path) -> bool:
+    """Whether an input has data outside any store of images. One that is not here is remote."""
+    if path.name in names.METADATA or is_image_store(path):
+        return False
+    if not path.is_dir():
+        return True
+    root = enclosing_store(path)
+    if root and is_image_store(root):
+        return not is_node(path)
+    return not stores_in(path) or next(plain_files(path), None) is not None
 
 
 def _is_pattern(path: Path) -> bool:

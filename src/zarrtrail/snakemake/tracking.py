@@ -20,7 +20,7 @@ from zarrtrail.snakemake.scoping import Scoping, remote_of
 from zarrtrail.snakemake.shadow import refresh_shadow
 from zarrtrail.snakemake.workspace import Workspace
 from zarrtrail.steps.briefing import Briefing
-from zarrtrail.steps.course import carry_out
+from zarrtrail.steps.course import carrying_out
 from zarrtrail.steps.job import Job, Output
 from zarrtrail.steps.project import Project
 from zarrtrail.steps.visit import Visit
@@ -38,6 +38,7 @@ class Call:
     threads: int
     memory: int | None
     shadow_depth: str | None
+    folder: Path  # the one that the action runs in, which is its shadow folder if it has one
     will_repeat: bool
 
 
@@ -54,7 +55,9 @@ def run_tracked(call: Call, workspace: Workspace, stop: Callable[[Exception], No
         nonlocal has_started
         if call.shadow_depth:
             inputs = [file.path for file in call.facts.inputs]
-            refresh_shadow(call.shadow_depth, workspace.workdir.path, inputs, _opened_stores(visit))
+            refresh_shadow(
+                call.folder, call.shadow_depth, workspace.workdir.path, inputs, _opened_stores(visit)
+            )
         has_started = True
         yield
         if call.will_repeat:
@@ -63,7 +66,9 @@ def run_tracked(call: Call, workspace: Workspace, stop: Callable[[Exception], No
     try:
         job, project = _as_job(call, workspace)
         with suppress(_Repeating):
-            _leave_notes(carry_out(job, project, call.action, stage), call.facts)
+            with carrying_out(job, project, stage) as visit:
+                call.action()
+            _leave_notes(visit, call.facts)
     except (ZarrtrailError, OSError) as error:
         if has_started:
             raise
@@ -103,14 +108,12 @@ def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, proj
     folders = {place for place in existing if not is_store(place)}
     stores = {use.scope.root for use in uses} | (existing - folders)
     stores.update(store for place in unbriefed for store in engine.stores_in(place))
-    if not (uses or facts.only_touches):
-        # It may measure the stores that only a glob or its empty inputs point to.
-        scoping.files |= {
-            store: None for store in sorted(stores) if store.is_dir() and not project.is_foreign(store)
-        }
+    # A job that names no store to read may read those that the makers of its flags have written.
+    globbed = scoping.unnamed_among(own.matched_by_globs(facts))
+    reads_unnamed = not globbed and all(map(scoping.is_made_here, uses))
 
     def describe(execution: Callable[[], Execution]) -> Step:
-        return step_of(facts, execution(), settings, scoping.files, project.workdir, project.ledger)
+        return step_of(facts, execution(), settings, project)
 
     return Job(
         rule=facts.rule,
@@ -119,7 +122,11 @@ def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, proj
         uses=uses,
         stores=stores,
         folders=folders,
-        outputs=[_output(file, file in scoping.folders, workspace) for file in facts.outputs],
+        files=scoping.files,
+        globbed_stores=globbed,
+        awaited_stores=scoping.unnamed_among(awaited) if reads_unnamed else (),
+        outputs=[_output(call, file, file in scoping.folders, workspace) for file in facts.outputs],
+        logs=[real_up_to_last_name(workspace.workdir.path / log) for log in facts.logs],
         describe=partial(describe, call.execution) if call.execution else None,
         reads_only=settings.reads_only,
         how_to_declare=". If the rule is meant to modify it, name it in the setting "
@@ -150,26 +157,24 @@ def _refuse_foreign_shallow_inputs(scoping: Scoping, project: Project) -> None:
             )
 
 
-def _output(file: JobFile, may_hold_stores: bool, workspace: Workspace) -> Output:
-    written = real_up_to_last_name(Path(file.path).absolute())
+def _output(call: Call, file: JobFile, may_hold_stores: bool, workspace: Workspace) -> Output:
+    written = real_up_to_last_name(call.folder / file.path)
     return Output(
         written,
         final=real_up_to_last_name(workspace.workdir.path / file.path),
         may_hold_stores=may_hold_stores,
         is_temporary=file.temporary,
+        is_flag=file.path in call.facts.touched,
         stays_private=file.stays_private,
         uri_of=partial(remote_of, file, written),
     )
 
 
 def _leave_notes(visit: Visit, facts: JobFacts) -> None:
-    """Keep for the report the job's problems, and its step if it read stores and no store holds that step."""
+    """Keep the job's problems for the report."""
     project, problems = visit.project, visit.keeper.problems
     with problems.guarded(visit.subject):
-        reads_stores = bool(visit.inputs or visit.in_use)
-        has_measured = visit.step and visit.step.outputs and reads_stores and not visit.is_in_a_history
-        step = visit.writer.standalone() if has_measured else None
-        project.ledger.set_job(facts, [file.path for file in facts.outputs], step, problems)
+        project.ledger.set_job(facts, [file.path for file in facts.outputs], problems)
     for problem in problems:
         if project.run.is_news(problem):
             logger.warning("%s: %s", project.workdir.shown(problem.path), problem.message)

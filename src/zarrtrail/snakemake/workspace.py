@@ -17,11 +17,13 @@ from zarrtrail.ngff.finder import find_stores, holds_zarr, is_store
 from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.pool.keeping import Keeping
 from zarrtrail.pool.pins import Pool
+from zarrtrail.provenance.logbook import SIGNPOST, Logbook
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.snakemake.briefings import read_while_planning
 from zarrtrail.snakemake.patterns import RulePatterns
 from zarrtrail.snakemake.settings import Settings
 from zarrtrail.steps.ledger import Ledger
+from zarrtrail.steps.marks import write_mark
 from zarrtrail.steps.project import Project, Recording, Wish
 from zarrtrail.steps.roster import Roster
 from zarrtrail.steps.runs import Run, Runs
@@ -40,6 +42,7 @@ class Workspace:
         self.runs = Runs(workdir)
         self.patterns = patterns
         self.ledger = Ledger(workdir, workdir.resolve(home))
+        self.logbook = Logbook(self.ledger.home / names.LOGBOOK)
         self.results = workdir.resolve(settings.results)
         self.copies = workdir.resolve(copies)
         self.pool = Pool(self.ledger.home / names.DEFAULT_POOL)
@@ -94,7 +97,13 @@ class Workspace:
             workflow, settings.embed_iscc, settings.contract, settings.image, settings.task_id
         )
         engine = SnakemakeEngine(self, run, ownership)
-        return Project(engine, recording, self.workdir, self.ledger, self.runs, run, Roster(self.runs, run))
+        roster = Roster(self.runs, run)
+        return Project(engine, recording, self.workdir, self.ledger, self.runs, run, roster, self.logbook)
+
+    def leave_signpost(self) -> None:
+        """Say where the logbook is, for commands that are given a result outside the results folder."""
+        relative = os.path.relpath(self.logbook.folder, self.workdir.path)
+        write_mark(self.workdir.path / SIGNPOST, os.fsencode(relative))
 
 
 @dataclass(frozen=True)

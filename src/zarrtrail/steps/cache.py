@@ -1,6 +1,7 @@
 """The identities and checksums that jobs have computed. They only save work, and are never proof."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +14,9 @@ from zarrtrail.identities.microscope import microscope_extra
 from zarrtrail.models.base import Model
 from zarrtrail.models.provenance import DataReference
 from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.provenance import history
+from zarrtrail.provenance.logbook import Logbook
+from zarrtrail.provenance.plain_results import checksums_in, files_to_read
 from zarrtrail.provenance.references import file_reference
 from zarrtrail.steps.marks import keep_note, recall
 from zarrtrail.steps.scopes import Scope
@@ -51,21 +55,34 @@ class Cache:
         if nodes:
             self.set_identities(scope, StoreSnapshot(path=str(scope.root), name=scope.root.name, nodes=nodes))
 
-    def reference(self, file: Path, uri: str | None = None) -> DataReference:
-        """The reference to a file that is no store. A large scan may feed many jobs, so it is read once.
+    def reference(self, file: Path) -> DataReference:
+        """The reference to a file that is no store. A large scan may feed many jobs, so it is read once."""
+        if not (file.is_file() and (file.stat().st_size >= MIB or microscope_extra(file.name))):
+            return file_reference(file)
+        return self._cached_reference(file, {file: file.stat()}, lambda: file_reference(file))
 
-        `uri` is its remote address, if it is a local copy.
-        """
-        is_costly = file.is_file() and (file.stat().st_size >= MIB or microscope_extra(file.name))
-        found = self._cached_reference(file) if is_costly else file_reference(file)
-        return found.model_copy(update={"uri": uri}) if uri else found
+    def folder_reference(self, folder: Path, logbook: Logbook) -> DataReference:
+        """The reference to a folder. Its checksum is over its plain files, which the logbook then lists."""
+        files = files_to_read(folder)
+        bare = file_reference(folder)
+        if not files:
+            return bare
 
-    def _cached_reference(self, file: Path) -> DataReference:
-        cache = self._workdir.file("files", file)
-        state = fingerprint([(str(file), FileInfo.of(file.stat()))])
-        with self._workdir.lease("hashing", file, alone=True):
+        def read() -> DataReference:
+            checksum = logbook.add_list(checksums_in(folder, files))
+            return DataReference.from_dict(bare.to_dict() | {"checksum": checksum, history.COUNT: len(files)})
+
+        found = self._cached_reference(folder, files, read)
+        return found if logbook.has_list(str(found.checksum)) else read()
+
+    def _cached_reference(
+        self, path: Path, files: Mapping[Path, os.stat_result], read: Callable[[], DataReference]
+    ) -> DataReference:
+        cache = self._workdir.file("files", path)
+        state = fingerprint((str(file), FileInfo.of(status)) for file, status in files.items())
+        with self._workdir.lease("hashing", path, alone=True):
             known = recall(KnownFile, cache)
             if not known or known.fingerprint != state:
-                known = KnownFile(fingerprint=state, reference=file_reference(file).to_dict())
+                known = KnownFile(fingerprint=state, reference=read().to_dict())
                 keep_note(cache, known)
         return DataReference.from_dict(known.reference)

@@ -1,7 +1,7 @@
 """One command as a pipeline of one job. It knows no later job, so its outputs rest at once."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from zarrtrail.files import names
 from zarrtrail.files.addresses import is_sealed
-from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.paths import StrPath, real, real_up_to_last_name
 from zarrtrail.forms.outcomes import own_outcome
 from zarrtrail.forms.ownership import Ownership
 from zarrtrail.forms.sources import sources_of
@@ -19,7 +20,8 @@ from zarrtrail.models.errors import RefusedError, ZarrtrailError
 from zarrtrail.models.outcome import Mode
 from zarrtrail.ngff.finder import enclosing_store, is_linked, is_pool, is_shallow
 from zarrtrail.pool.keeping import Folders, Keeping, keeping_for
-from zarrtrail.steps.examining import is_image_store
+from zarrtrail.provenance.logbook import Logbook
+from zarrtrail.provenance.plain_results import is_image_store
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.ledger import Ledger
 from zarrtrail.steps.project import Project, Recording, Wish
@@ -37,16 +39,20 @@ def reading(given: Path) -> Use:
     return Use(scope_of(path, root), name=name)
 
 
-def writing(output: Path) -> list[Use]:
+def writing(output: Path, *, in_place: bool = False) -> list[Use]:
     """The uses of the stores that are in or around an output already."""
     path = real(output)
     around = enclosing_store(path)
     if around and around != path:
-        return [Use(scope_of(path, around, will_be_node=not path.is_file()), writes=True)]
+        return [
+            Use(scope_of(path, around, will_be_node=not path.is_file()), writes=True, with_surroundings=True)
+        ]
     if output.is_symlink() and not around:
         return []
     stores = [around] if around else stores_in(output)
-    return [Use(Scope(real(store)), writes=True, makes=True) for store in stores if not store.is_symlink()]
+    return [
+        Use(Scope(real(store)), writes=True, makes=not in_place) for store in stores if not store.is_symlink()
+    ]
 
 
 def refuse_overlap(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
@@ -59,8 +65,13 @@ def refuse_overlap(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
             if real(output).is_relative_to(read) or holds_pixels:
                 raise RefusedError(
                     f"the output {output} overlaps {read}, which the step reads, and inputs are never "
-                    "changed. Have the command copy its input to a new path"
+                    "changed. Write to a new path, or name the same path as input and output to work in place"
                 )
+
+
+def logbook_beside(result: Path) -> Logbook:
+    path = real_up_to_last_name(result)
+    return Logbook((enclosing_store(path) or path).parent / names.LOGBOOK)
 
 
 class EarlierForm(NamedTuple):
@@ -93,6 +104,7 @@ class CommandEngine:
     pool: StrPath | None
     stable: Folders
     volatile: Folders
+    in_place: Collection[Path] = ()  # the outputs that are inputs too, and may be raw data
     earlier: dict[Path, EarlierForm] = field(default_factory=dict)
     modified_inputs: Callable[[], set[Path]] = set  # which are not stable, whatever was declared
 
@@ -105,7 +117,14 @@ class CommandEngine:
     def ownership(self) -> Ownership:
         outputs = [real(output) for output in self.outputs if not output.is_symlink()]
         around = filter(None, (enclosing_store(real(output)) for output in self.outputs))
-        return Ownership(made={*outputs, *self.earlier}, edited=set(around))
+        made = {*outputs}.difference(self.in_place)
+        return Ownership(made={*made, *self.earlier}, edited={*around, *self.in_place})
+
+    def logbook(self, output: Path) -> Logbook:
+        """The logbook of an output: beside the pool that was named, or else beside the output."""
+        if self.pool and real(self.pool).match(names.DEFAULT_POOL):
+            return Logbook(real(self.pool).parent)
+        return logbook_beside(output)
 
     def _is_bystander(self, store: Path) -> bool:
         return store in self.earlier and store not in map(real, self.outputs)
@@ -139,7 +158,8 @@ def project_of_one_job(engine: CommandEngine, recording: Recording) -> Iterator[
         runs = Runs(workdir)
         run = runs.start()
         ledger = Ledger(workdir, workdir.folder)
+        logbook = engine.logbook(engine.outputs[0])
         try:
-            yield Project(engine, recording, workdir, ledger, runs, run, RosterOfCommands(runs, run))
+            yield Project(engine, recording, workdir, ledger, runs, run, RosterOfCommands(runs, run), logbook)
         finally:
             runs.end()

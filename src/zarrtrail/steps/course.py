@@ -16,8 +16,9 @@ from zarrtrail.steps.visit import Visit
 Stage = Callable[[Visit], AbstractContextManager[object]]
 
 
-def carry_out(job: Job, project: Project, step: Callable[[], None], stage: Stage = nullcontext) -> Visit:
-    """Run a job's step on ordinary stores, record it, and let the stores rest.
+@contextmanager
+def carrying_out(job: Job, project: Project, stage: Stage = nullcontext) -> Iterator[Visit]:
+    """Have the step inside this block run on ordinary stores, record it, and let the stores rest.
 
     It raises if the job cannot start safely, or if the step fails. Nothing that fails later raises: the
     results stay, full, and the visit's keeper has the problem.
@@ -33,15 +34,17 @@ def carry_out(job: Job, project: Project, step: Callable[[], None], stage: Stage
         # 2. Make each store that it names full, private and writable. The leases keep them so.
         entering.open_stores(visit, leases)
 
-        # 3. Note the files, identities and histories of its inputs.
+        # 3. Note its code, and the files, identities and histories of its inputs.
+        visit.describe_step()
         entering.watch_scopes(visit)
-        if job.uses or visit.in_use:  # else its input files are hashed only if a store appears
-            visit.describe_step()
 
         # 4. Run the user's step.
         try:
             with stage(visit), _timed(visit):
-                step()
+                yield visit
+        except BaseException:
+            leaving.note_failed_attempt(visit)
+            raise
         finally:
             leaving.end_step(visit)
 
@@ -53,7 +56,6 @@ def carry_out(job: Job, project: Project, step: Callable[[], None], stage: Stage
 
     # 6. Link or drop the unchanged arrays of each store that no job needs any more.
     leaving.let_stores_rest(visit, done_for_rule)
-    return visit
 
 
 @contextmanager

@@ -4,26 +4,28 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from zarrtrail.forms.outcomes import own_outcome
-from zarrtrail.identities.matching import Candidates, Finding, compare
+from zarrtrail.identities.matching import Finding, compare_in_place
 from zarrtrail.models.errors import DataError
-from zarrtrail.ngff.array import list_array
 from zarrtrail.ngff.finder import is_node
 from zarrtrail.ngff.hierarchy import Hierarchy
-from zarrtrail.ngff.multiscales import Node, read_node
-from zarrtrail.provenance.statements import Statements
-from zarrtrail.provenance.tallies import Tally
 from zarrtrail.provenance.writing import Observed, Target
-from zarrtrail.steps.examining import identify, is_ome_zarr, read_hierarchy, tallies_of
-from zarrtrail.steps.scopes import scope_of
+from zarrtrail.steps.examining import (
+    identify,
+    is_ome_zarr,
+    read_hierarchy,
+    tallies_after,
+)
+from zarrtrail.steps.scopes import Scope, scope_of
 from zarrtrail.steps.visit import Visit, Watch
 
 logger = logging.getLogger(__name__)
 
 
-def after_change(visit: Visit, watch: Watch) -> None:
-    """Record the step in a store that changed during the job, or else report the change."""
+def is_its_work(visit: Visit, watch: Watch) -> bool:
+    """Whether a scope that changed during the job is to get its step. If that is unclear, it is a problem."""
     project = visit.project
     presence = watch.presence
     root = watch.use.scope.root
@@ -31,17 +33,15 @@ def after_change(visit: Visit, watch: Watch) -> None:
     may_be_its_work = watch.is_listed and not project.is_foreign(root)
     is_writer = watch.use.writes or (may_be_its_work and _left_only_empty_files(visit))
     if not is_writer and presence.met_writers:
-        return
+        return False
     visit.changed.add(root)
     if project.engine.keeping(root).is_stable(root):
         project.ledger.set_changed(root, visit.job, began_it=False)  # no further result is to rest on it
     was_alone = may_be_its_work and not presence.met_readers
-    if is_writer or was_alone:
-        if visit.job.describe:
-            _record(visit, watch)
-    else:
+    if not (is_writer or was_alone):
         said = f"this input was modified while {visit.job.title} ran, and its history does not say so"
         visit.keeper.problems.add(root, f"{said}{visit.job.how_to_declare}")
+    return is_writer or was_alone
 
 
 def _left_only_empty_files(visit: Visit) -> bool:
@@ -51,68 +51,63 @@ def _left_only_empty_files(visit: Visit) -> bool:
     return not visit.job.reads_only and all(is_empty)
 
 
-def _record(visit: Visit, watch: Watch) -> None:
-    job = visit.job
+def record_edits(visit: Visit, root: Path, watches: Sequence[Watch]) -> None:
+    """Record the step once in a store, for all the scopes that the job has changed there."""
     project = visit.project
-    scope = watch.use.scope
-    overlapped = watch.presence.met_writers
-    if overlapped and project.run.mark("overlap", job.rule):
+    store = read_hierarchy(root)
+    scopes = {observed.top: observed for observed in (_observe(visit, watch, store) for watch in watches)}
+    project.ledger.set_changed(root, visit.job, began_it=any(watch.was_blank for watch in watches))
+    if any(observed.findings for observed in scopes.values()) or is_ome_zarr(store):
+        target = Target(
+            root,
+            on_root=is_node(root),
+            other_jobs=partial(project.roster.running_scopes, root),
+            also_edited=visit.edited,
+        )
+        visit.writer.write(target, list(scopes.values()))
+        visit.is_in_a_history = True
+    for top, observed in scopes.items():
+        project.cache.set_nodes(Scope(root, top), observed.findings)
+
+
+def _warn_of_overlap(visit: Visit, scope: Scope) -> None:
+    rule = visit.job.rule
+    if visit.project.run.mark("overlap", rule):
         logger.warning(
             "rule %s worked on %s at the same time as another job, so its step is not recorded on single "
             "images and labels. Name each job's part in the setting zarrtrail.steps.%s.scope",
-            *(job.rule, project.workdir.shown(scope.path), job.rule),
+            *(rule, visit.project.workdir.shown(scope.path), rule),
         )
+
+
+def _observe(visit: Visit, watch: Watch, store: Hierarchy) -> Observed:
+    scope = watch.use.scope
+    overlapped = watch.presence.met_writers
+    if overlapped:
+        _warn_of_overlap(visit, scope)
     group = scope_of(scope.path, scope.root)  # an output may turn out to be an array or a plain folder
-    store = read_hierarchy(scope.root)
-    observed = Observed()
-    if group == scope and not (overlapped and project.roster.has_running_writers(scope.root)):
+    if group == scope and not (overlapped and visit.project.roster.has_running_writers(scope.root)):
         with suppress(DataError):  # the step is then recorded without what it did
-            observed = _observe(visit, watch, store, attributed=watch.is_identified and not overlapped)
-    project.ledger.set_changed(scope.root, job, began_it=watch.was_blank)
-    if observed.findings or is_ome_zarr(store):
-        target = Target(
-            group.path,
-            root=scope.root,
-            on_root=is_node(scope.root),
-            other_jobs=partial(project.roster.running_scopes, scope.root),
-        )
-        visit.writer.write(target, observed)
-        visit.is_in_a_history = True
-    project.cache.set_nodes(scope, observed.findings)
+            return _compare(visit, watch, store)
+    return Observed(group.node, makes_store=False)
 
 
-def _observe(visit: Visit, watch: Watch, store: Hierarchy, *, attributed: bool) -> Observed:
+def _compare(visit: Visit, watch: Watch, store: Hierarchy) -> Observed:
+    """Compare a scope with itself as it was. One that had no root yet was not identified then."""
     scope, identifier = watch.use.scope, visit.keeper.identifier
     nodes, identified = identify(store, scope.node, identifier)
-    snapshots = [item.snapshot for item in visit.inputs]
-    findings = compare(identified, scope.root.name, Candidates(snapshots)).findings
-    attributed = attributed and not any(snapshot.problem for snapshot in snapshots)
-    earlier = _untouched_tallies(watch.store, store, nodes) if attributed else {}
-    tallies = tallies_of(store, [node for node in nodes if node.path not in earlier], identifier)
+    before = watch.item.snapshot if watch.item else None
+    findings = (
+        compare_in_place(identified, before) if before else [Finding(node, "new") for node in identified]
+    )
+    is_known = watch.writes is not None and not (before and before.problem)
+    attributed = is_known and not watch.presence.met_writers
+    tallies = tallies_after(store, scope.node, nodes, identifier, watch.writes if attributed else None)
     keeps_outcome = attributed and _adds_only_labels(findings) and bool(own_outcome(scope.root))
-    return Observed(findings, earlier | tallies, attributed, keeps_outcome)
+    return Observed(
+        scope.node, findings, tallies, attributed, keeps_outcome, watch.writes, makes_store=not before
+    )
 
 
 def _adds_only_labels(findings: Sequence[Finding]) -> bool:
     return all(found.is_equal or (found.status == "new" and found.node.image) for found in findings)
-
-
-def _untouched_tallies(before: Hierarchy, after: Hierarchy, nodes: Sequence[Node]) -> dict[str, Tally]:
-    """The earlier tallies of the untouched nodes, so that `verify` still finds an earlier loss."""
-    statements = Statements(before, [node.path for node in nodes])
-    found = {}
-    for node in nodes:
-        statement = statements.last(node.path)
-        tally = statements.tally(node.path)
-        if statement and tally and not statements.silent_above(statement, node.path):
-            with suppress(DataError):
-                levels = (
-                    (list_array(before.tree, path), list_array(after.tree, path)) for path in node.arrays
-                )
-                if all(old.same_files(new) for old, new in levels) and _same_levels(before, node):
-                    found[node.path] = tally
-    return found
-
-
-def _same_levels(before: Hierarchy, node: Node) -> bool:
-    return read_node(before, node.path, node.image).arrays == node.arrays

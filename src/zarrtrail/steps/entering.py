@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.files import names
+from zarrtrail.files.addresses import is_sealed
 from zarrtrail.forms.private import make_private
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.ngff.finder import is_linked, is_node
 from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.provenance import history
+from zarrtrail.provenance.earlier import Earlier
 from zarrtrail.provenance.step_input import StepInput, read_input
+from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.waiting import waiting_histories
 from zarrtrail.steps.examining import read_hierarchy, snapshot_scope, state_of
 from zarrtrail.steps.job import Use
@@ -83,6 +87,36 @@ def watch_scopes(visit: Visit) -> None:
     for use, presence in zip(visit.job.uses, visit.presences, strict=False):
         with visit.keeper.problems.guarded(use.scope.root):
             visit.watches.append(_watch(visit, use, presence))
+    with visit.keeper.problems.guarded(visit.subject):
+        visit.implied = _implied_inputs(visit)
+        visit.inputs.extend(visit.implied)
+
+
+def identify_implied_inputs(visit: Visit) -> None:
+    """Identify the implied inputs after all, so that a new store is not credited with what it has copied."""
+    for item in visit.implied:
+        use = Use(Scope(item.root))
+        store = read_hierarchy(item.root)
+        snapshot = _snapshot(visit, store, use.scope, visit.project.cache.identities(use.scope))
+        visit.inputs[visit.inputs.index(item)] = _as_input(use, store, snapshot, lazy=True)
+
+
+def _implied_inputs(visit: Visit) -> list[StepInput]:
+    """The stores that only a glob or a flag points to. Their histories count, but they are not identified."""
+    job = visit.job
+    stores = sorted({*job.globbed_stores, *job.awaited_stores})
+    items = [_as_input(Use(Scope(store)), read_hierarchy(store), None, lazy=True) for store in stores]
+    # A flag stands for what its maker wrote, and not for what that job read.
+    steps = (
+        step for item in items for step in map(RecordedStep, item.steps(".")) if history.is_own(step.raw)
+    )
+    only_read = {location for step in steps for location in step.inputs if location not in step.outputs}
+    return [item for item in items if item.root in job.globbed_stores or str(item.root) not in only_read]
+
+
+def _earlier(visit: Visit, scope: Scope, store: Hierarchy) -> Earlier:
+    attempt = visit.project.logbook.failed_attempt(visit.attempts_in(scope))
+    return Earlier(store, scope.node, attempt.leftovers if attempt else {})
 
 
 def _holds_nodes(store: Hierarchy, node: str) -> bool:
@@ -98,7 +132,14 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
         if makes_store or not is_node(scope.root):
             state = state_of(scope, store, without_flags=True)
             return Watch(
-                use, presence, store, state, makes_store=makes_store, was_blank=was_blank, is_identified=False
+                use,
+                presence,
+                store,
+                state,
+                makes_store=makes_store,
+                was_blank=was_blank,
+                is_identified=False,
+                earlier=_earlier(visit, scope, store),
             )
 
     is_foreign = not use.writes and project.is_foreign(scope.root)
@@ -107,7 +148,9 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
         state, snapshot, is_listed = _look_at(visit, use, presence, store, is_foreign=is_foreign)
     if snapshot and is_listed and not is_foreign:
         visit.keeper.identifier.remember(snapshot.nodes)
-    visit.inputs.append(_as_input(use, store, snapshot, lazy=is_foreign or not is_listed))
+    item = _as_input(use, store, snapshot, lazy=is_foreign or not is_listed)
+    visit.inputs.append(item)
+    may_get_the_step = snapshot is not None and is_listed and not is_foreign and not is_sealed(scope.root)
     return Watch(
         use,
         presence,
@@ -117,6 +160,8 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
         was_blank=was_blank,
         is_listed=is_listed,
         is_identified=snapshot is not None,
+        earlier=_earlier(visit, scope, store) if may_get_the_step else None,
+        item=item,
     )
 
 
@@ -147,9 +192,16 @@ def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is
 def _as_input(use: Use, store: Hierarchy, snapshot: StoreSnapshot | None, *, lazy: bool) -> StepInput:
     root = use.scope.root
     snapshot = snapshot or StoreSnapshot(path=str(root), name=root.name)
-    read = read_input(snapshot.model_copy(update={"name": use.name or root.name}), store=store, lazy=lazy)
-    waiting = waiting_histories(root, with_parts=use.scope.node == ".")
-    return StepInput(read.snapshot, read.store, use.uri, waiting)
+    item = StepInput(
+        snapshot.model_copy(update={"name": use.name or root.name}),
+        store,
+        use.uri,
+        waiting_histories(root, with_parts=use.scope.node == "."),
+        use.scope.node,
+        use.with_surroundings,
+        use.is_given,
+    )
+    return read_input(item, lazy=lazy)
 
 
 def _snapshot(visit: Visit, store: Hierarchy, scope: Scope, known: StoreSnapshot | None) -> StoreSnapshot:

@@ -1,6 +1,5 @@
 """Examining the scope of a job: its files, and the identities and tallies of its images and labels."""
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,24 +7,30 @@ from pathlib import Path
 from zarrtrail.files import names
 from zarrtrail.files.addresses import is_sealed, sealed_version
 from zarrtrail.files.digests import fingerprint
-from zarrtrail.files.paths import StrPath
-from zarrtrail.forms.snapshots import snapshot_store, without_identity
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import DataError, UnsupportedError
-from zarrtrail.models.provenance import Step
+from zarrtrail.models.errors import DataError, ZarrtrailError
 from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
-from zarrtrail.ngff.discovery import discover, may_hold_images, node_above, store_kind, store_profile
-from zarrtrail.ngff.finder import is_node, is_shallow
+from zarrtrail.ngff.array import list_array
+from zarrtrail.ngff.discovery import (
+    discover,
+    may_hold_images,
+    node_above,
+    store_kind,
+    store_profile,
+    unlisted_labels,
+)
+from zarrtrail.ngff.finder import is_shallow
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.ngff.multiscales import Node, read_node
+from zarrtrail.ngff.parts import is_table, tables_in
 from zarrtrail.ngff.tree import Tree
-from zarrtrail.provenance.describing import data_reference
-from zarrtrail.provenance.step_input import StepInput, read_input
+from zarrtrail.provenance.earlier import Fate, Writes
+from zarrtrail.provenance.references import lies_in
+from zarrtrail.provenance.statements import Statements
+from zarrtrail.provenance.tables import table_tally
 from zarrtrail.provenance.tallies import Tally, tally_of
 from zarrtrail.steps.scopes import Scope
-
-_BOOKKEEPING = (".snakemake_timestamp", ".zarrtrail", ".biomero")
 
 
 def read_hierarchy(root: Path) -> Hierarchy:
@@ -43,7 +48,7 @@ def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: boo
     return fingerprint(
         (path, info._replace(inode=0, ctime=0))
         for path, info in (store.tree if store else Tree(scope.root)).files(scope.node)
-        if (info.size or not without_flags) and not names.split(path)[1].startswith(_BOOKKEEPING)
+        if (info.size or not without_flags) and not names.split(path)[1].startswith(names.BOOKKEEPING)
     )
 
 
@@ -54,7 +59,21 @@ def identify(store: Hierarchy, node: str, identifier: Identifier) -> tuple[list[
     if image:
         nodes.insert(0, read_node(store, image))
     identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
-    return nodes, ShallowStore(store, identifier).identify(nodes)
+    unlisted = identify_unlisted(store, nodes, identifier, node)
+    identified = ShallowStore(store, identifier).identify(nodes)
+    return [*nodes, *(label for label, _ in unlisted)], [*identified, *(found for _, found in unlisted)]
+
+
+def identify_unlisted(
+    store: Hierarchy, nodes: Sequence[Node], identifier: Identifier, top: str = "."
+) -> list[tuple[Node, NodeSnapshot]]:
+    """The labels that their images do not list. One that cannot be read may be half written."""
+    found = []
+    for label in unlisted_labels(store, nodes):
+        with suppress(ZarrtrailError, OSError):
+            if lies_in(label.path, top):
+                found.append((label, ShallowStore(store, identifier).identify([label])[0]))
+    return found
 
 
 def snapshot_scope(store: Hierarchy, node: str, identifier: Identifier) -> StoreSnapshot:
@@ -69,7 +88,7 @@ def snapshot_scope(store: Hierarchy, node: str, identifier: Identifier) -> Store
     )
 
 
-def tallies_of(store: Hierarchy, nodes: Sequence[Node], identifier: Identifier) -> dict[str, Tally]:
+def _tallies_of(store: Hierarchy, nodes: Sequence[Node], identifier: Identifier) -> dict[str, Tally]:
     """The tally of each node whose files can be listed. It reads the levels that have not been read yet."""
 
     def tally(node: Node) -> Tally | None:
@@ -87,23 +106,46 @@ def is_ome_zarr(store: Hierarchy) -> bool:
     return store_kind(store) == "plate" or may_hold_images(store.root)
 
 
-def read_inputs(
-    step: Step, inputs: StrPath | Iterable[StrPath], identifier: Identifier
-) -> tuple[Step, list[StepInput]]:
-    """The step with the inputs that are not stores, and the snapshots of those that are."""
-    stores = []
-    others = []
-    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        path = Path(given)
-        if not is_image_store(path):
-            others.append(data_reference(given))
-            continue
-        try:
-            stores.append(read_input(snapshot_store(path, identifier)))
-        except UnsupportedError as error:
-            stores.append(read_input(without_identity(path, str(error))))
-    return step.model_copy(update={"inputs": (*others, *step.inputs)}), stores
+def table_tallies(store: Hierarchy, tables: Iterable[str]) -> dict[str, Tally]:
+    """The tally of each table that can be read."""
+    found = {}
+    for table in tables:
+        with suppress(DataError, OSError):
+            found[table] = table_tally(store.tree, table)
+    return found
 
 
-def is_image_store(path: Path) -> bool:
-    return is_sealed(path) or (is_node(path) and may_hold_images(path))
+def _untouched_tallies(writes: Writes, after: Hierarchy, nodes: Sequence[Node]) -> dict[str, Tally]:
+    """The earlier tallies of the untouched parts, so that `verify` still finds an earlier loss or edit."""
+    before = writes.earlier.store
+    untouched = [path for path, fate in writes.fates.items() if fate is Fate.UNTOUCHED]
+    statements = Statements(before, untouched)
+    by_path = {node.path: node for node in nodes}
+    found = {}
+    for path in untouched:
+        statement = statements.last(path)
+        tally = statements.tally(path)
+        if statement and tally and not statements.silent_above(statement, path):
+            with suppress(DataError, OSError):
+                if _has_same_levels(before, after, by_path[path]) if path in by_path else is_table(path):
+                    found[path] = tally
+    return found
+
+
+def _has_same_levels(before: Hierarchy, after: Hierarchy, node: Node) -> bool:
+    levels = ((list_array(before.tree, path), list_array(after.tree, path)) for path in node.arrays)
+    has_same_files = all(old.same_files(new) for old, new in levels)
+    return has_same_files and read_node(before, node.path, node.image).arrays == node.arrays
+
+
+def tallies_after(
+    store: Hierarchy, top: str, nodes: Sequence[Node], identifier: Identifier, writes: Writes | None = None
+) -> dict[str, Tally]:
+    """The tally of each image, label and table of a scope, after a step."""
+    earlier = _untouched_tallies(writes, store, nodes) if writes else {}
+    of_nodes = _tallies_of(store, [node for node in nodes if node.path not in earlier], identifier)
+    return (
+        earlier
+        | of_nodes
+        | table_tallies(store, (path for path in tables_in(store, top) if path not in earlier))
+    )

@@ -1,11 +1,12 @@
 """A job as every front end describes it: the stores that it names, and its outputs."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from zarrtrail.models.provenance import Step
+from zarrtrail.provenance.logbook import Logbook
 from zarrtrail.steps.scopes import Scope
 
 
@@ -22,6 +23,10 @@ class Use:
     is_crowded: bool = False  # many jobs of the rule are given it, and share one listing
     name: str | None = None  # of the link by which the job knows the store
     uri: str | None = None  # the store's remote address, if the job has a local copy
+    with_surroundings: bool = (
+        False  # the scope is a label or table, and the job is also given what that is of
+    )
+    is_given: Callable[[str], bool] = lambda path: True  # for each label and table in the scope
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,10 @@ class Output:
     final: Path
     may_hold_stores: bool = True
     is_temporary: bool = False
+    is_flag: bool = False  # it is made empty, to show that the job has run
+    is_published: bool = False  # the engine copies it to another place
     stays_private: str | None = None  # why its stores must keep files of their own
+    logbook: Logbook | None = None  # the one beside it, if the project's would not be found from there
     uri_of: Callable[[Path], str | None] = lambda written: None  # the remote address of a path in it
 
 
@@ -44,7 +52,13 @@ class Job:
     uses: Sequence[Use] = ()
     stores: Collection[Path] = ()  # all that it names, also those that it has no `Use` of
     folders: Collection[Path] = ()  # the folders that it names, with any store in them
+    files: Mapping[Path, str | None] = field(
+        default_factory=dict
+    )  # its plain inputs, with their remote addresses
+    globbed_stores: Collection[Path] = ()  # those that only a glob in its command matches
+    awaited_stores: Collection[Path] = ()  # those behind its flags, if it names no store to read
     outputs: Sequence[Output] = ()
+    logs: Sequence[Path] = ()
     describe: Callable[[], Step] | None = None  # None if the job is not to be recorded
     reads_only: bool = False
     how_to_declare: str = ""  # what to tell the user if the job changes an input

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from zarrtrail.files.documents import Json, read_json, read_model
+from zarrtrail.files.names import LOGBOOK
 from zarrtrail.files.paths import real
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.outcome import Problem
 from zarrtrail.older import format1
+from zarrtrail.provenance.history import time_of
+from zarrtrail.provenance.logbook import Logbook
 
 LEDGER = "zarrtrail/ledger"
 RULE = "rule "  # starts the path of a problem that is a rule's, not a store's
@@ -33,7 +36,7 @@ class JobNote(Model):
 
     schema_version: Literal[1] = 1
     outputs: tuple[str, ...]
-    step: dict[str, Any] | None = None  # of a job that read stores and wrote none
+    step: dict[str, Any] | None = None  # in release 0.2.0, that of a job that read stores and wrote none
     problems: tuple[Problem, ...] = ()
 
 
@@ -61,8 +64,18 @@ def as_noted(problem: Problem, results: Path) -> Problem:
     return problem if is_rule else Problem(path=str(real(results / problem.path)), message=problem.message)
 
 
+def _steps_of_plain_results(logbook: Logbook) -> list[Json]:
+    pages = map(logbook.page, dict.fromkeys(note.page for note in logbook.notes() if note.page))
+    steps = (page.step for page in pages if page and page.step and not page.is_in_a_store)
+    return sorted(steps, key=time_of)
+
+
 def read_jobs(results: Path) -> tuple[list[Json], list[Problem]]:
     """The steps that no store holds, and the problems, of the jobs that wrote to this results folder."""
     notes = [note for _, note in job_notes(results)]
     problems = dict.fromkeys(problem for note in notes for problem in note.problems)
-    return [note.step for note in notes if note.step], [as_noted(problem, results) for problem in problems]
+    steps = [
+        *(note.step for note in notes if note.step),
+        *_steps_of_plain_results(Logbook(results / LOGBOOK)),
+    ]
+    return steps, [as_noted(problem, results) for problem in problems]

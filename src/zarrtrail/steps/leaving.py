@@ -1,16 +1,17 @@
 """The way out of a step: what it made or changed is recorded, and stores that no job needs come to rest."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from zarrtrail.files import names
 from zarrtrail.files.paths import is_in_any
+from zarrtrail.models.logbook import FailedAttempt
 from zarrtrail.ngff.finder import is_shallow
-from zarrtrail.provenance.references import file_reference
-from zarrtrail.steps.edited import after_change
-from zarrtrail.steps.entering import hold_in_use
+from zarrtrail.steps.edited import is_its_work, record_edits
+from zarrtrail.steps.entering import hold_in_use, identify_implied_inputs
 from zarrtrail.steps.job import Output
+from zarrtrail.steps.plain_files import PlainOutput, changed_inputs, note_logs, note_result, plain_output
 from zarrtrail.steps.products import Product, finish_product, new_stores
 from zarrtrail.steps.scopes import stores_in
 from zarrtrail.steps.visit import Visit, Watch
@@ -28,29 +29,52 @@ def end_step(visit: Visit) -> None:
                 visit.project.ledger.set_made(root, visit.job)
 
 
+def note_failed_attempt(visit: Visit) -> None:
+    """Note what a failed step has written. Its next attempt may keep that, and is then its maker."""
+    for watch in visit.watches:
+        with visit.keeper.problems.guarded(watch.use.scope.root):
+            if watch.use.writes and not watch.presence.met_writers and watch.writes and watch.writes.written:
+                attempt = FailedAttempt(leftovers=watch.writes.leftovers())
+                visit.project.logbook.set_failed_attempt(visit.attempts_in(watch.use.scope), attempt)
+
+
 def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> None:
-    """Record the step in each store that the job made or changed."""
+    """Record the step for each store and each plain result that the job made or changed."""
     problems = visit.keeper.problems
     changed = list(_changed(visit, done_for_rule))
     products = list(new_stores(visit))
-    if products or changed:
-        visit.describe_step()
     for output in visit.job.outputs:
         with problems.guarded(visit.subject):
             _keep_link_targets_full(visit, output.written, leases)
-            _name_output(visit, output)
+
+    edits = defaultdict(list)
     for watch in changed:
         root = watch.use.scope.root
         with problems.guarded(root):
             _keep_link_targets_full(visit, watch.use.scope.path, leases)
-            if not watch.makes_store or watch.presence.met_writers:
-                after_change(visit, watch)
-            elif stores_in(root):
-                products.append(Product(root, root, _output_around(visit, root)))
-    if products and visit.job.describe:
+            if watch.makes_store and not watch.presence.met_writers:
+                if stores_in(root):
+                    products.append(Product(root, root, _output_around(visit, root), watch.writes))
+            elif is_its_work(visit, watch):
+                edits[root].append(watch)
+                if not watch.writes or watch.writes.written:
+                    visit.edited.add(root)
+    if not visit.job.describe:
+        return
+
+    results = _name_plain_results(visit, wrote_a_store=bool(products or edits))
+    for root, watches in edits.items():
+        with problems.guarded(root):
+            record_edits(visit, root, watches)
+    if products:
         normalizer = visit.keeper.normalizer([item.snapshot for item in visit.inputs])
+        with problems.guarded(visit.subject):
+            identify_implied_inputs(visit)
         for product in products:
             finish_product(visit, product, normalizer)
+    if visit.step:
+        with problems.guarded(visit.subject):
+            _write_logbook(visit, results)
 
 
 def _changed(visit: Visit, done_for_rule: list[Path]) -> Iterator[Watch]:
@@ -75,16 +99,30 @@ def _keep_link_targets_full(visit: Visit, written: Path, leases: ExitStack) -> N
             visit.keeper.problems.add(written, f"it links into {store}, which is shallow; restore that store")
 
 
-def _name_output(visit: Visit, output: Output) -> None:
-    """Name an output in the step, unless it is a store, metadata or empty."""
-    path = output.written
-    if not visit.step or path.name in names.METADATA or stores_in(path):
-        return
-    if path.is_dir() or (path.is_file() and path.stat().st_size):
-        reference = file_reference(path).model_copy(
-            update={"uri": output.uri_of(path) or output.final.as_uri()}
-        )
-        visit.step = visit.step.model_copy(update={"outputs": (*visit.step.outputs, reference)})
+def _name_plain_results(visit: Visit, *, wrote_a_store: bool) -> list[PlainOutput]:
+    results: list[PlainOutput] = []
+    outputs = list(visit.job.outputs)
+    with visit.keeper.problems.guarded(visit.subject):
+        outputs += changed_inputs(visit.job, visit.results_read, visit.project.logbook)
+    for output in outputs:
+        with visit.keeper.problems.guarded(visit.subject):
+            results += filter(None, [plain_output(output, visit.project, wrote_a_store=wrote_a_store)])
+    if visit.step:
+        named = (*visit.step.outputs, *(result.reference for result in results))
+        visit.step = visit.step.model_copy(update={"outputs": named})
+    return results
+
+
+def _write_logbook(visit: Visit, results: list[PlainOutput]) -> None:
+    logbook, writer = visit.project.logbook, visit.writer
+    page = writer.write_page(is_in_a_store=visit.is_in_a_history) if results else ""
+    writer.complete_logbook()
+    for result in results:
+        note_result(logbook, result, page, writer.recorded)
+    note_logs(logbook, visit.job, writer.recorded)
+    for watch in visit.watches:
+        if watch.use.writes:
+            logbook.set_failed_attempt(visit.attempts_in(watch.use.scope), None)
 
 
 def write_waiting_steps(visit: Visit) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from zarrtrail.files.documents import Json, write_model
+from zarrtrail.files.documents import write_model
 from zarrtrail.files.durable import write_atomic
 from zarrtrail.files.paths import real
 from zarrtrail.models.base import Model
@@ -139,9 +139,7 @@ class Ledger:
                 return holder
         return None
 
-    def set_job(
-        self, job: NamedJob, outputs: Iterable[str], step: Json | None, problems: Iterable[Problem]
-    ) -> None:
+    def set_job(self, job: NamedJob, outputs: Iterable[str], problems: Iterable[Problem]) -> None:
         placed = tuple(
             found
             if found.path.startswith(RULE)
@@ -149,10 +147,8 @@ class Ledger:
             for found in problems
         )
         file = self.folder / "jobs" / job.key
-        if step or placed:
-            write_model(
-                file, JobNote(outputs=tuple(map(self._relative, outputs)), step=step, problems=placed)
-            )
+        if placed:
+            write_model(file, JobNote(outputs=tuple(map(self._relative, outputs)), problems=placed))
         else:
             file.unlink(missing_ok=True)
 

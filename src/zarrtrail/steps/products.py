@@ -9,10 +9,18 @@ from typing import NamedTuple
 from zarrtrail.forms.normalize import Normalizer
 from zarrtrail.forms.options import Examination, Goal, Normalized, Request
 from zarrtrail.forms.private import make_private
+from zarrtrail.identities.matching import Candidates, compare
 from zarrtrail.models.errors import DataError
-from zarrtrail.ngff.finder import is_linked, is_node
+from zarrtrail.ngff.finder import is_linked
+from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.provenance.earlier import Writes
 from zarrtrail.provenance.writing import Observed, Target
-from zarrtrail.steps.examining import is_ome_zarr, read_hierarchy, tallies_of
+from zarrtrail.steps.examining import (
+    identify_unlisted,
+    is_ome_zarr,
+    read_hierarchy,
+    tallies_after,
+)
 from zarrtrail.steps.job import Output
 from zarrtrail.steps.scopes import Scope, stores_in
 from zarrtrail.steps.visit import Visit
@@ -24,6 +32,7 @@ class Product(NamedTuple):
     written: Path
     final: Path
     output: Output | None = None  # None for a store that only the job's params name
+    writes: Writes | None = None  # if something lay at its path before
 
 
 def new_stores(visit: Visit) -> Iterator[Product]:
@@ -92,14 +101,27 @@ def _record(visit: Visit, product: Product, normalizer: Normalizer) -> Examinati
     observed = Observed()
     with suppress(DataError):  # normalizing says what is wrong with it
         examination = normalizer.examine(store, product.final.name)
-        tallies = tallies_of(store, examination.nodes, visit.keeper.identifier)
-        knows_inputs = not any(item.snapshot.problem for item in visit.inputs)
-        observed = Observed(examination.comparison.findings, tallies, attributed=knows_inputs)
+        observed = _observe(visit, product, store, examination)
     if observed.findings or is_ome_zarr(store):
-        target = Target(root, root=root, final_root=product.final, uri=_uri(product), on_root=is_node(root))
-        visit.writer.write(target, observed)
+        target = Target(root, product.final, _uri(product), also_edited=visit.edited)
+        visit.writer.write(target, [observed])
         visit.is_in_a_history = True
     return examination
+
+
+def _observe(visit: Visit, product: Product, store: Hierarchy, examination: Examination) -> Observed:
+    identifier = visit.keeper.identifier
+    nodes = list(examination.nodes)
+    findings = examination.comparison.findings
+    unlisted = identify_unlisted(store, nodes, identifier)
+    if unlisted or visit.implied:
+        nodes += [label for label, _ in unlisted]
+        identified = [*(finding.node for finding in findings), *(found for _, found in unlisted)]
+        candidates = Candidates([item.snapshot for item in visit.inputs])
+        findings = compare(identified, product.final.name, candidates).findings
+    tallies = tallies_after(store, ".", nodes, identifier, product.writes)
+    knows_inputs = not any(item.snapshot.problem for item in visit.inputs)
+    return Observed(".", findings, tallies, attributed=knows_inputs, writes=product.writes)
 
 
 def _note_what_is_left(

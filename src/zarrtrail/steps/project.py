@@ -9,6 +9,7 @@ from uuid import UUID
 from zarrtrail.forms.ownership import Ownership
 from zarrtrail.models.outcome import Contract, Mode
 from zarrtrail.pool.keeping import Keeping
+from zarrtrail.provenance.logbook import Logbook
 from zarrtrail.steps.cache import Cache
 from zarrtrail.steps.ledger import Ledger
 from zarrtrail.steps.roster import Roster
@@ -66,6 +67,7 @@ class Project:
     runs: Runs
     run: Run
     roster: Roster
+    logbook: Logbook
 
     @property
     def cache(self) -> Cache:

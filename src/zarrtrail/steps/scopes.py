@@ -10,6 +10,7 @@ from zarrtrail.files import names
 from zarrtrail.files.addresses import is_named_as_sealed, is_sealed
 from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.ngff.finder import enclosing_store, find_stores, holds_zarr, is_node
+from zarrtrail.ngff.parts import table_around
 from zarrtrail.ngff.tree import Tree
 
 
@@ -47,6 +48,11 @@ def scope_of(path: Path, root: Path, *, will_be_node: bool = False) -> Scope:
     """The deepest group that a path names or lies in. A metadata file stands for its folder."""
     if path.name in names.METADATA:
         path, will_be_node = path.parent, True
+    if path.is_relative_to(root) and any(part.startswith(".") for part in path.relative_to(root).parts):
+        will_be_node = False  # a tool's cache in the store
+    table = table_around(path.relative_to(root).as_posix()) if path.is_relative_to(root) else None
+    if table and is_node(root / table):
+        return Scope(root, table)
     for folder in (path, *path.parents):
         if folder == root:
             break

@@ -1,22 +1,28 @@
 """What zarrtrail knows about one run of a job, from before its step until after it."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from zarrtrail.files.volumes import FileInfo
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.outcome import Outcome
-from zarrtrail.models.provenance import Step
+from zarrtrail.models.provenance import COMMAND, CONFIG, Step
 from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.provenance.earlier import Earlier, Writes
 from zarrtrail.provenance.step_input import StepInput
+from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.writing import StepWriter
-from zarrtrail.steps.examining import state_of
+from zarrtrail.steps.examining import read_hierarchy, state_of
 from zarrtrail.steps.job import Job, Use
 from zarrtrail.steps.job_notes import RULE
 from zarrtrail.steps.keeper import Keeper
+from zarrtrail.steps.plain_files import read_plain_inputs, states_of_results
 from zarrtrail.steps.project import Project
 from zarrtrail.steps.roster import Presence
+from zarrtrail.steps.scopes import Scope
 
 
 @dataclass(frozen=True)
@@ -32,9 +38,19 @@ class Watch:
     was_blank: bool = False  # the store held no node
     is_listed: bool = True  # by this job, and not by an earlier one of its rule
     is_identified: bool = True
+    earlier: Earlier | None = None  # for a scope that may get the step
+    item: StepInput | None = None  # the scope as one of the step's inputs
 
     def has_changed(self) -> bool:
+        """Whether the job has changed the scope, in this attempt or in one that failed."""
+        if self.earlier and self.earlier.has_leftovers:
+            return True
         return state_of(self.use.scope, without_flags=not self.counts_empty_files) != self.state
+
+    @cached_property
+    def writes(self) -> Writes | None:
+        """What has become of the scope's images, labels and tables. Ask only after the step."""
+        return self.earlier.compared_with(read_hierarchy(self.use.scope.root)) if self.earlier else None
 
 
 @dataclass
@@ -45,13 +61,15 @@ class Visit:
     keeper: Keeper
     in_use: set[Path] = field(default_factory=set)  # the pipeline's stores that the job holds in use
     presences: list[Presence] = field(default_factory=list)
+    implied: list[StepInput] = field(default_factory=list)  # the inputs that are not identified beforehand
     watches: list[Watch] = field(default_factory=list)
-    inputs: list[StepInput] = field(default_factory=list)
     step: Step | None = None
+    results_read: dict[Path, FileInfo] = field(default_factory=dict)  # the plain ones, before the step
     times: dict[str, datetime] = field(default_factory=dict)
     outcomes: dict[Path, Outcome] = field(default_factory=dict)  # of the stores that it made
     changed: set[Path] = field(default_factory=set)  # the stores that were there before, and differ now
-    is_in_a_history: bool = False
+    edited: set[Path] = field(default_factory=set)  # those of them in which it wrote pixels or tables
+    is_in_a_history: bool = False  # of a store
 
     @property
     def project(self) -> Project:
@@ -62,10 +80,31 @@ class Visit:
         """What a problem is filed under if it concerns no one store."""
         return RULE + self.job.rule
 
+    @cached_property
+    def upstream(self) -> Upstream:
+        return Upstream(self.project.logbook)
+
+    @property
+    def inputs(self) -> list[StepInput]:
+        return self.upstream.stores
+
     def describe_step(self) -> None:
-        if self.job.describe and not self.step:
-            with self.keeper.problems.guarded(self.subject):
-                self.step = self.job.describe()
+        """Put the job into the form of a step, with the checksums of its code and its plain inputs."""
+        if not self.job.describe:
+            return
+        with self.keeper.problems.guarded(self.subject):
+            step = self.job.describe()
+            code = {reference.uri for reference in step.inputs}
+            files = read_plain_inputs(self.job, self.project, self.upstream)
+            data = [reference for reference in files if reference.uri not in code]
+            self.step = step.model_copy(update={"inputs": (*data, *step.inputs)})
+            self.results_read = states_of_results(self.job, self.upstream)
+
+    def attempts_in(self, scope: Scope) -> str:
+        """A key that is equal for the attempts of this job in one scope, while its step stays the same."""
+        step = self.step.to_dict() if self.step else {}
+        settings = [step.get(key) for key in ("name", "parameters", "snakemake:wildcards", COMMAND, CONFIG)]
+        return json.dumps([self.project.logbook.relative(scope.path), settings], sort_keys=True)
 
     @cached_property
     def writer(self) -> StepWriter:
@@ -73,5 +112,5 @@ class Visit:
             raise RefusedError("the step could not be described, so it is not recorded")
         step = self.step.model_copy(update=self.times)
         return StepWriter(
-            step, self.inputs, self.keeper.workers, embed_iscc=self.project.recording.embed_iscc
+            step, self.upstream, self.keeper.workers, embed_iscc=self.project.recording.embed_iscc
         )

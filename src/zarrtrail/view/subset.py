@@ -202,6 +202,11 @@ class Subset:
 
             workers.wait_on(write, list(paths))
 
+    @property
+    def label_names(self) -> set[str]:
+        folders = {names.split(path)[0] for path in self.paths}
+        return {name for group, name in map(names.split, folders) if names.split(group)[1] == "labels"}
+
 
 def copy_part(files: FullFiles, only: Sequence[str], destination: Path, workers: Workers) -> None:
     """Write some wells or images as a full store of their own."""

@@ -11,7 +11,8 @@ from types import CodeType
 from typing import Any
 
 from zarrtrail.provenance.jsonable import jsonable
-from zarrtrail.snakemake.facts import Code, Execution
+from zarrtrail.provenance.software.code import Code
+from zarrtrail.snakemake.facts import Execution
 from zarrtrail.snakemake.named_config import things
 from zarrtrail.snakemake.named_config.bytecode import PythonReader
 from zarrtrail.snakemake.named_config.spellings import read_spellings

@@ -2,14 +2,15 @@
 
 import inspect
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import snakemake
 from snakemake.exceptions import WorkflowError
 
-from zarrtrail.snakemake.facts import Code, Execution
+from zarrtrail.provenance.software.code import Code, modules_used
+from zarrtrail.snakemake.facts import Execution
 from zarrtrail.snakemake.private.versions import Rule, SnakemakeJob, Workflow
-from zarrtrail.snakemake.run_blocks import modules_used
 
 
 def _read(workflow: Workflow, file: Any) -> Code:
@@ -51,6 +52,12 @@ def _script(job: SnakemakeJob) -> Code | None:
     return Code(str(named))
 
 
+def _pin_file(prefix: str) -> Code | None:
+    """The pin file that conda used. Snakemake copies each file that it tries beside the environment."""
+    pins = Path(f"{prefix}.pin.txt")
+    return Code.read(pins) if pins.exists() and not Path(f"{prefix}.yaml").exists() else None
+
+
 def execution_of(job: SnakemakeJob, arguments: dict[str, Any], snakefile: Code) -> Execution:
     """How a job is run. Its action's `arguments` tell which container and environment are really used."""
     rule = job.rule
@@ -72,8 +79,10 @@ def execution_of(job: SnakemakeJob, arguments: dict[str, Any], snakefile: Code) 
         unfilled_command=rule.shellcmd,
         envvars=tuple(rule.workflow.envvars),
         modules=tuple(modules_used(action.__code__, action.__globals__, set())) if rule.is_run else (),
+        starts_programs=rule.is_run and "shell" in action.__code__.co_names,
         conda_address=str(conda) if conda else None,
         conda_file=conda_file,
+        conda_pin_file=_pin_file(str(conda)) if conda_file else None,
         container=job.container_img_url if image else None,
         container_file=str(image) if image else None,
         env_modules=tuple(modules.names) if modules else (),

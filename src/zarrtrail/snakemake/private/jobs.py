@@ -120,6 +120,7 @@ def facts_of(job: SnakemakeJob, *, early: bool = False) -> JobFacts:
         commands=_commands(job, params),
         fixed_params=frozenset(texts_in(list(job.rule.params), depth=4)),
         lacks_params=lacks_params,
+        logs=tuple(map(str, filter(None, (*job.log, job.benchmark)))),
     )
 
 

@@ -91,3 +91,13 @@ def is_cached(rule: Rule) -> bool:
     return bool(
         rule.cache.output if snakemake_version() >= _RULE_CACHES else rule.workflow.cache_rules.get(rule.name)
     )
+
+
+@recognising()
+def unshared_files(workflow: Workflow) -> list[str]:
+    """Which of the files that zarrtrail relies on do not lie on a file system that all jobs share."""
+    if workflow.is_main_process and workflow.local_exec:
+        return []
+    shared = {usage.name for usage in workflow.storage_settings.shared_fs_usage}
+    needed = {"INPUT_OUTPUT": "inputs and outputs", "PERSISTENCE": "the folder .snakemake"}
+    return [what for usage, what in needed.items() if usage not in shared]

@@ -1,0 +1,182 @@
+"""Why two results may differ: where their histories part, and in what their steps differ."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from zarrtrail.files.documents import Json
+from zarrtrail.models.difference import Cause, Kind, Parting
+from zarrtrail.models.provenance import CODE_ROLES
+from zarrtrail.provenance import history, secrets
+from zarrtrail.provenance.logbook import Logbook, list_in
+from zarrtrail.provenance.settings import config_of, flattened
+from zarrtrail.provenance.steps import RecordedStep, Reference, text
+
+Facts = dict[tuple[Kind, str], str]
+_Found = tuple[Kind, str, str | None, str | None]  # a cause's kind and name, and its two values
+
+# Two runs lie in different folders, so the folders of a path are no cause.
+_FOLDERS = re.compile(r"""(?<![^\s"'=,:\[])/(?:[^\s"'/,]+/)+""")
+
+
+def _is_same(ours: Json, theirs: Json) -> bool:
+    alike = history.is_repeated(history.inherited(ours, ""), history.inherited(theirs, ""))
+    return alike or history.execution(ours) == history.execution(theirs)
+
+
+def parting(a: str, ours: list[Json], b: str, theirs: list[Json]) -> Parting | None:
+    """Where two histories part, or None if they are the same."""
+    shared = 0
+    while shared < min(len(ours), len(theirs)) and _is_same(ours[shared], theirs[shared]):
+        shared += 1
+    if shared == len(ours) == len(theirs):
+        return None
+    return Parting(a=a, b=b, shared=shared, only_a=tuple(ours[shared:]), only_b=tuple(theirs[shared:]))
+
+
+class Past(NamedTuple):
+    """The whole history of one result, and the logbooks that hold its lists."""
+
+    steps: Sequence[Json]
+    logbooks: Sequence[Logbook]
+
+
+def _unfolded(found: Reference, logbooks: Sequence[Logbook]) -> dict[str, str]:
+    """The checksum or ISCC of each thing behind a reference, by its place."""
+    listed = list_in(logbooks, found.code) if found.listed else {}
+    if not listed:
+        return {found.place: found.code}
+    return {posixpath.join(found.place, path): code for path, code in listed.items()}
+
+
+def _short(place: str, found: Reference) -> str:
+    if found.listed and place != found.place:
+        return place.removeprefix(f"{found.place}/")
+    return posixpath.join(posixpath.basename(found.location), found.node).rstrip("/")
+
+
+def _facts(step: RecordedStep, made: set[str], logbooks: Sequence[Logbook]) -> Facts:
+    """All that went into a step from outside its history. `made` are the results of that history's steps."""
+    facts: Facts = {}
+    settings: dict[Kind, object] = {
+        "parameter": step.raw.get("parameters"),
+        "config": config_of(step.raw, logbooks),
+    }
+    for kind, values in settings.items():
+        facts |= {(kind, name): text(value) for name, value in flattened(secrets.mask(values))}
+    facts |= {("software", name): version for name, version in step.settings(history.PACKAGES)}
+    if not step.version.startswith("sha256:"):  # else it is a script, which is compared as code
+        facts["software", step.software] = step.version
+    for key in ("inputs", "environment", "snakemake:snakefile"):
+        for found in step.references(key):
+            is_code = key == "snakemake:snakefile" or found.name in ("script", "modules")
+            kind = (
+                "code"
+                if is_code
+                else "environment"
+                if key != "inputs" or found.name in CODE_ROLES
+                else "input"
+            )
+            is_own_store = step.works_in_place and [found.location] == step.outputs[:1]
+            for place, code in _unfolded(found, logbooks).items():
+                is_made = (
+                    place in made
+                    or (found.location in made and not found.listed)
+                    or (is_own_store and not code)
+                )
+                if is_code or not is_made:
+                    facts[kind, found.name if kind == "environment" else _short(place, found)] = code or place
+    return facts
+
+
+def _made_before(steps: Sequence[RecordedStep], logbooks: Sequence[Logbook]) -> Iterator[set[str]]:
+    """For each step, the stores and files that the steps before it wrote. The one set grows."""
+    made: set[str] = set()
+    for step in steps:
+        yield made
+        for found in step.references("outputs"):
+            made.update([found.location, *(_unfolded(found, logbooks) if found.listed else ())])
+
+
+def _paired(ours: Sequence[RecordedStep], theirs: Sequence[RecordedStep]) -> dict[RecordedStep, RecordedStep]:
+    """Each step with the one that stands for it in the other history, matched as closely as is possible."""
+    keys: list[Callable[[RecordedStep], Hashable]] = [
+        lambda step: (step.job, *step.scopes, *map(posixpath.basename, step.outputs[:1])),
+        lambda step: (step.job, *step.scopes),
+        lambda step: step.title,
+    ]
+    pairs: dict[RecordedStep, RecordedStep] = {}
+    for key in keys:
+        taken = set(pairs.values())
+        waiting: dict[Hashable, list[RecordedStep]] = defaultdict(list)
+        for step in reversed(theirs):
+            waiting[key(step)] += [] if step in taken else [step]
+        for step in ours:
+            if step not in pairs and waiting[key(step)]:
+                pairs[step] = waiting[key(step)].pop()
+    return pairs
+
+
+def _differences(ours: Facts, theirs: Facts) -> Iterator[_Found]:
+    # An input that has only been renamed is the same input.
+    both = Counter(v for (kind, _), v in ours.items() if kind == "input") & Counter(
+        v for (kind, _), v in theirs.items() if kind == "input"
+    )
+    for kind, name in ours | theirs:
+        a, b = ours.get((kind, name)), theirs.get((kind, name))
+        is_renamed = kind == "input" and None in (a, b) and (a or b) in both
+        is_moved = a is not None and b is not None and _FOLDERS.sub("", a) == _FOLDERS.sub("", b)
+        if a != b and not is_renamed and not is_moved:
+            yield kind, name, a, b
+
+
+class Causes:
+    """The causes in which pairs of results differ. Steps that many results share are compared once."""
+
+    def __init__(self) -> None:
+        self._compared: set[tuple[str, str]] = set()
+        self._times: dict[_Found, datetime] = {}
+        self._steps: dict[_Found, dict[str, None]] = defaultdict(dict)
+
+    def _note(self, cause: _Found, step: RecordedStep, time: datetime) -> None:
+        self._times[cause] = min(self._times.get(cause, time), time)
+        self._steps[cause][step.title] = None
+
+    def add(self, a: Past, b: Past) -> None:
+        ours, theirs = (
+            [step for step in map(RecordedStep, past.steps) if not step.is_check] for past in (a, b)
+        )
+        pairs = _paired(ours, theirs)
+        new = {x: y for x, y in pairs.items() if (x.execution, y.execution) not in self._compared}
+        self._compared.update((x.execution, y.execution) for x, y in new.items())
+        wanted = set(new.values())
+        their_facts = {
+            step: _facts(step, made, b.logbooks)
+            for step, made in zip(theirs, _made_before(theirs, b.logbooks), strict=True)
+            if step in wanted
+        }
+        time = history.time_of({})
+        for step, made in zip(ours, _made_before(ours, a.logbooks), strict=True):
+            time = history.time_of(step.raw)
+            if step not in pairs:
+                self._note(("step", step.title, "ran", None), step, time)
+            elif step in new:
+                other = new[step]
+                found = list(_differences(_facts(step, made, a.logbooks), their_facts[other]))
+                commands = [_FOLDERS.sub("", each.command) for each in (step, other)]
+                # A command repeats the parameters, so it counts only where nothing else explains it.
+                if commands[0] != commands[1] and all(cause[1] == "Snakefile" for cause in found):
+                    found.append(("command", "command", step.command, other.command))
+                for cause in found:
+                    self._note(cause, step, time)
+        for step in set(theirs).difference(pairs.values()):
+            self._note(("step", step.title, None, "ran"), step, time)
+
+    def earliest_first(self) -> list[Cause]:
+        return [
+            Cause(kind=kind, name=name, a=a, b=b, steps=tuple(self._steps[kind, name, a, b]))
+            for kind, name, a, b in sorted(self._times, key=lambda cause: self._times[cause])
+        ]
