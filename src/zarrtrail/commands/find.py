@@ -12,7 +12,7 @@ from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import InputError, ZarrtrailError, describe
+from zarrtrail.models.errors import DataError, InputError, ZarrtrailError, describe
 from zarrtrail.ngff.discovery import with_unlisted_labels
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.ngff.nodes import require_node, whole_store_and_node
@@ -32,7 +32,10 @@ logger = logging.getLogger(__name__)
 
 
 def _steps_in(store: Hierarchy, top: str = ".") -> list[Json]:
-    return [step for group in groups_in(store, top) for step in node_steps(store, group)]
+    def warn(error: DataError) -> None:
+        logger.warning("a part of %s was not searched: %s", store.root, error)
+
+    return [step for group in groups_in(store, top, warn) for step in node_steps(store, group)]
 
 
 def _codes(store: Hierarchy, top: str, threads: int | None) -> set[str]:

@@ -3,7 +3,7 @@
 A part of a store is an image, a label or a table.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from zarrtrail.files.names import folders_above, join, split
@@ -48,17 +48,23 @@ def _children(store: Hierarchy, group: str) -> list[str]:
     ]
 
 
-def groups_in(store: Hierarchy, top: str = ".") -> Iterator[str]:
+def groups_in(
+    store: Hierarchy, top: str = ".", on_damage: Callable[[DataError], object] = lambda error: None
+) -> Iterator[str]:
     """Each group at or below `top`, down to the labels and tables. One that is damaged is passed over."""
-    children = []
-    with suppress(DataError):
-        if is_table(top):
-            yield top
-        elif not store.is_array(top):
-            children = _children(store, top)
-            yield top
+    if is_table(top):
+        yield top
+        return
+    try:
+        if store.is_array(top):
+            return
+        children = _children(store, top)
+    except DataError as error:
+        on_damage(error)
+        return
+    yield top
     for child in children:
-        yield from groups_in(store, child)
+        yield from groups_in(store, child, on_damage)
 
 
 def tables_in(store: Hierarchy, top: str = ".") -> list[str]:

@@ -129,7 +129,8 @@ def whole_history(store: Hierarchy, top: str, logbooks: Sequence[Logbook]) -> li
     if top != ".":
         above = with_ancestors([top])[:-1]
         wanted = Ancestry([] if is_annotation(top) else [top], [top])
-        own = history.merged([below, *(wanted.in_copy(node_steps(store, group)) for group in above)])
+        # The entries above come first, as they tell all that a step wrote.
+        own = history.merged([*(wanted.in_copy(node_steps(store, group)) for group in above), below])
         behind = wanted.behind(own)
         if is_annotation(top) and below:  # later copies of the store have not made it
             behind = [step for step in behind if history.time_of(step) <= history.time_of(below[-1])]
