@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import zarrtrail
-from cases import file_operations, growth, memory, modes, pipeline, restore, serve, speed, wells
+from cases import file_operations, growth, histories, memory, modes, pipeline, restore, serve, speed, wells
 from harness import HERE, Bench, BenchmarkError, require, run, with_build
 from tables import seconds, table
 
@@ -23,6 +23,8 @@ CASES = {
     "floor180": speed.floor180,
     "growth": growth.growth,
     "dedupe": growth.dedupe,
+    "find": histories.find,
+    "long-history": histories.long_history,
     "memory": memory.memory,
     "one-image": memory.one_image,
     "restore": restore.restore,

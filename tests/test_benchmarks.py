@@ -18,6 +18,8 @@ ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with 
     "export": 2,
     "serve": 9,
     "dedupe": 2,
+    "find": 3,
+    "long-history": 4,
     "pipeline": 3,
     "modes": 14 if shutil.which("restic") else 0,
     "plate384": 6,

@@ -56,6 +56,13 @@ def test_the_table_equals_snakemakes(ran, demo):
     assert len(table.splitlines()) > 10
 
 
+def test_the_published_table_has_its_history(ran):
+    steps = [step for step in zarrtrail.log(ran.results / "cells.csv") if "zarrtrail:recorded" in step]
+    assert [step["name"] for step in steps] == ["correct", "segment", "expand", "measure"]
+    assert ran.results / "cells.csv" in zarrtrail.find(ran.results, origin=ran.folder / "data/plate.zarr")
+    assert [(verdict.checked, verdict.ok) for verdict in zarrtrail.verify(ran.results).files] == [(True, True)]
+
+
 @pytest.mark.parametrize("name", STORES)
 def test_identities_and_steps_equal_snakemakes(ran, demo, name):
     ours, theirs = ran.results / name, demo / "results" / name

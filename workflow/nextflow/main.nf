@@ -23,7 +23,7 @@ workflow {
     def corrected = CORRECT(plate, stepScript('correct'), 'corrected.zarr', correct, pool)
     def nuclei = SEGMENT(corrected, stepScript('segment'), 'nuclei.zarr', segment, pool)
     def cells = EXPAND(nuclei, stepScript('expand'), 'cells.zarr', expand, pool)
-    MEASURE(cells, stepScript('measure'))
+    MEASURE(cells, stepScript('measure'), pool)
 
     ZARRTRAIL_REPORT(corrected.concat(nuclei, cells).collect().map { stores -> [[id: 'demo'], stores] })
 }

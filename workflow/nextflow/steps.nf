@@ -41,18 +41,20 @@ process STEP {
     """
 }
 
-// It writes no store, and is wrapped so that it reads a full plate.
+// It is wrapped so that it reads a full plate, and its table gets a history.
 process MEASURE {
     input:
     path plate
     tuple path(program), path(library)
+    val pool
 
     output:
     path 'cells.csv'
 
     script:
     """
-    zarrtrail run --threads ${task.cpus} --input ${paths(plate, '')} --output cells.csv \\
+    zarrtrail run ${pinning(pool)} --threads ${task.cpus} \\
+        --input ${paths(plate, '')} --output cells.csv --name measure \\
         -- python ${paths(program, '')} ${paths(plate, '')} cells.csv
     """
 }

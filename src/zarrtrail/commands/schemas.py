@@ -19,6 +19,7 @@ from zarrtrail.models.base import Model
 from zarrtrail.models.difference import Difference
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.identity import PixelIdentity
+from zarrtrail.models.logbook import FileNote, FullList, Page
 from zarrtrail.models.outcome import Outcome, Summary, Verification
 from zarrtrail.models.shallow import ChunkDigests, PoolNote, ShallowSidecar
 from zarrtrail.models.snapshot import Snapshot
@@ -36,6 +37,9 @@ _MODELS: dict[str, type[Model]] = {
     "pool-note": PoolNote,
     "chunk-digests": ChunkDigests,
     "difference": Difference,
+    "logbook-page": Page,
+    "logbook-note": FileNote,
+    "logbook-list": FullList,
     "biomero-canonical-inputs": CanonicalInputManifest,
     "biomero-input-marker": CanonicalInput,
     "biomero-shallow-1": ShallowCollection,
