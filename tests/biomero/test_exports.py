@@ -36,7 +36,15 @@ def test_real_records_fit_their_schemas_but_not_without_a_version(site):
     summary = zarrtrail.normalize(site.results, site.snapshot, trust_snapshot=True)
     zarrtrail.snapshot([site.managed / "raw.zarr", first], snapshot := site.folder / "snapshot.json")
     batch = read(site.batch)
+    plots = site.folder / "plots"
+    with zarrtrail.step("plot", outputs=plots):
+        plots.mkdir()
+        (plots / "a.svg").write_text("<svg/>")
+    logbook = site.folder / "zarrtrail"
     records = {
+        "logbook-note": read(next(logbook.glob("files/*/*"))),
+        "logbook-page": read(next(logbook.glob("steps/*"))),
+        "logbook-list": read(next(logbook.glob("lists/*"))),
         "pixel-identity": zarrtrail.identity(first)[0].to_dict(),
         "snapshot": read(snapshot),
         "shallow-record": read(second / RECORD),

@@ -68,14 +68,15 @@ class Pipeline:
             f"    shell: {shell!r}\n"
         )
 
-    def _name(self, store, key, params, below=""):
+    def _name(self, store, key, params, below="", is_only_source=True):
         """One of the ways in which rules tell a step where a store is."""
         path = store.path + below
         ways = ["param", "function"]
         if key != "own" and not below:
-            ways += ["command", "glob"] + ["flags"] * all(
-                handle.endswith(".done") for handle in store.handles
-            )
+            is_behind_flags = all(handle.endswith(".done") for handle in store.handles)
+            # Beside a store that the job names, a flag only says when it may start.
+            is_declared = is_only_source or not self._for_the_oracle
+            ways += ["command", "glob"] + ["flags"] * (is_behind_flags and is_declared)
         way = self._random.choice(ways)
         # With `flags`, only its inputs show which store a job reads.
         spelled = path.replace("{s}", "{wildcards.s}")
@@ -107,7 +108,10 @@ class Pipeline:
             "folder": (f"directory({folder!r})", folder),
         }[kind]
         sources = [source, self._pick()] if action == "merge" else [source]
-        first, *others = (self._name(store, f"source{n}", params) for n, store in enumerate(sources))
+        first, *others = (
+            self._name(store, f"source{n}", params, is_only_source=len(sources) == 1)
+            for n, store in enumerate(sources)
+        )
         target = path.replace("{s}", "{wildcards.s}")
         if kind in ("flag", "table"):
             params["own"], target = repr(path), "{params.own}"

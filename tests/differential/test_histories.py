@@ -20,6 +20,8 @@ from zarrtrail.provenance.steps import RecordedStep
 pytestmark = pytest.mark.xdist_group("histories") if "SEEDS" not in os.environ else []
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:4").split(":")))
+# Jobs that run at once may race for a store, so only the long run has them.
+CORES = (1, 3) if "SEEDS" in os.environ else (1, 1)
 MODES = ("full", "full", "shallow", "linked", "smallest")
 
 
@@ -41,7 +43,7 @@ class Project:
             f"config['zarrtrail'] = { {'mode': self.mode, 'steps': declared}!r}\n{rules}\n"
             "import zarrtrail\ninclude: zarrtrail.RULES\n"
         )
-        status, log = snakemake(self.folder, self.random.choice([1, 3]), *arguments, is_ordinary=False)
+        status, log = snakemake(self.folder, self.random.choice(CORES), *arguments, is_ordinary=False)
         assert "zarrtrail failed" not in log, log
         assert not status or (self.folder / "fail").exists(), log
         self.oracle.read_log()
@@ -75,8 +77,9 @@ class Project:
 
     def history(self, path):
         if path.is_file():
-            return standing(zarrtrail.log(path))
-        found = whole_history(open_hierarchy(path), ".", Logbooks().around(path))
+            found = standing(zarrtrail.log(path))
+        else:
+            found = whole_history(open_hierarchy(path), ".", Logbooks().around(path))
         return [step for step in found if "snakemake:rule" in step]
 
     def check(self):

@@ -60,7 +60,9 @@ def test_the_published_table_has_its_history(ran):
     steps = [step for step in zarrtrail.log(ran.results / "cells.csv") if "zarrtrail:recorded" in step]
     assert [step["name"] for step in steps] == ["correct", "segment", "expand", "measure"]
     assert ran.results / "cells.csv" in zarrtrail.find(ran.results, origin=ran.folder / "data/plate.zarr")
-    assert [(verdict.checked, verdict.ok) for verdict in zarrtrail.verify(ran.results).files] == [(True, True)]
+    assert [(verdict.checked, verdict.ok) for verdict in zarrtrail.verify(ran.results).files] == [
+        (True, True)
+    ]
 
 
 @pytest.mark.parametrize("name", STORES)

@@ -1,6 +1,8 @@
 """The histories of pipelines that are shaped like public ones."""
 
+import hashlib
 import os
+import platform
 import shutil
 from importlib.metadata import version
 
@@ -8,8 +10,9 @@ import pytest
 
 import zarrtrail
 from pages import page_text
+from pipelines.test_rule_kinds import path_with_conda
 from pipelines.test_safety import STORAGE_PLUGIN
-from snakefiles import label, reader, store, target
+from snakefiles import label, reader, rule, store, target
 from stores import user_steps
 
 # A store is an output by its metadata, each label is an output too, and a last rule edits all stores.
@@ -185,3 +188,20 @@ def test_every_run_that_did_work_ends_with_its_report(pipeline, arguments):
     pipeline.write(target("results/c.txt") + label("a", "raw") + reader("c", "a"), mode=None)
     pipeline.run(*arguments)
     assert page_text(pipeline.folder / "results/zarrtrail/report.html", "ran").endswith("Labels made: a.")
+
+
+@pytest.mark.slow
+def test_the_pin_file_that_conda_used(pipeline, tmp_path):
+    (pipeline.folder / "env.yaml").write_text("channels: [conda-forge]\ndependencies: []\n")
+    pins = (
+        pipeline.folder / f"env.{'linux-aarch64' if platform.machine() == 'aarch64' else 'linux-64'}.pin.txt"
+    )
+    pins.write_text("@EXPLICIT\n")
+    pipeline.write(
+        rule("a", repr(store("raw")), "'a.txt'", "echo 1 > {output}", 'conda: "env.yaml"'), mode=None
+    )
+    offline = {"CONDA_OFFLINE": "1", "CONDA_NUMBER_CHANNEL_NOTICES": "0", "HOME": str(tmp_path)}
+    pipeline.run("--sdm", "conda", env=offline | {"PATH": path_with_conda()})
+    used = zarrtrail.log(pipeline.folder / "a.txt")[-1]["environment"]
+    assert used["name"] == "conda pin file"
+    assert used["checksum"] == "sha256:" + hashlib.sha256(pins.read_bytes()).hexdigest()

@@ -87,7 +87,7 @@ def test_one_store_with_documents_and_flags_as_outputs(any_pipeline):
     )
     p.run()
     assert user_steps(p["sample"]) == ["convert", "segment"]
-    assert user_steps(p["sample"] / "images/dapi") == ["convert"]
+    assert user_steps(p["sample"] / "images/dapi") == []  # it is a copy of the raw image
     assert user_steps(p["sample"] / "images/dapi/labels/cells") == ["segment"]
     assert artifacts(p) == ["sample.zarr"]
     assert "Nothing to be done" in p.run()
@@ -146,7 +146,7 @@ def test_batch_jobs_that_fill_one_array_at_the_same_time(pipeline):
     (pipeline.folder / "fill.sh").write_text(f"python step.py brighten {image} {image} $1")
     assert pipeline.run().count("zarrtrail.steps.fill.scope") == 1
     assert user_steps(pipeline["volume"]) == ["create", "fill", "fill"]
-    assert user_steps(pipeline["volume"] / "images/dapi") == ["create"]
+    assert user_steps(pipeline["volume"] / "images/dapi") == []
     assert zarrtrail.verify(pipeline["volume"], recorded=True).ok
     assert artifacts(pipeline) == ["volume.zarr"]
     assert "Nothing to be done" in pipeline.run()

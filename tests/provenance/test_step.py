@@ -141,3 +141,13 @@ def test_a_parameters_file_keeps_its_values_as_typed(image, tmp_path, name, text
     zarrtrail.record(image, "tool", "1", params_file=tmp_path / name)
     expected = {"plate": "0012", "model": "1.10", "sigma": 2.5, "country": "NO", "fast": True}
     assert zarrtrail.log(image)[0]["parameters"] == expected
+
+
+def test_a_failed_attempts_copy_does_not_make_its_inputs_steps_look_replaced(image, tmp_path):
+    segment(image, 111)
+    result = tmp_path / "result.zarr"
+    copy_of(image, result)
+    with zarrtrail.step("expand", inputs=image, outputs=result):
+        shutil.rmtree(result)
+        add_label(copy_of(image, result), "cells", seed=6)
+    assert "111" in methods(result)

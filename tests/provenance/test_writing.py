@@ -35,11 +35,12 @@ from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.earlier import Earlier
 from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.logbook import Logbook
+from zarrtrail.provenance.observed import Observed, Target
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.step_input import StepInput, read_input
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.upstream import Upstream
-from zarrtrail.provenance.writing import Observed, StepWriter, Target
+from zarrtrail.provenance.writing import StepWriter
 from zarrtrail.provenance.zipped import history_file
 from zarrtrail.steps.examining import table_tallies
 

@@ -21,10 +21,11 @@ from zarrtrail.models.provenance import DataReference, Step
 from zarrtrail.ngff.finder import is_node
 from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.provenance.describing import data_reference, make_step
+from zarrtrail.provenance.observed import Observed, Target
 from zarrtrail.provenance.plain_results import is_image_store
 from zarrtrail.provenance.step_input import StepInput, read_input
 from zarrtrail.provenance.upstream import Upstream
-from zarrtrail.provenance.writing import Observed, StepWriter, Target, root_and_scope
+from zarrtrail.provenance.writing import StepWriter, root_and_scope
 from zarrtrail.steps.command import logbook_beside
 from zarrtrail.steps.examining import identify, tallies_after
 from zarrtrail.steps.single import as_inputs

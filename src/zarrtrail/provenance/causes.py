@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -58,6 +58,13 @@ def _short(place: str, found: Reference) -> str:
     return posixpath.join(posixpath.basename(found.location), found.node).rstrip("/")
 
 
+def _kind_of(key: str, found: Reference) -> Kind:
+    """What a reference under this key of a step is a cause as."""
+    if key == "snakemake:snakefile" or found.name in ("script", "modules"):
+        return "code"
+    return "environment" if key == "environment" or found.name in CODE_ROLES else "input"
+
+
 def _facts(step: RecordedStep, made: set[str], logbooks: Sequence[Logbook]) -> Facts:
     """All that went into a step from outside its history. `made` are the results of that history's steps."""
     facts: Facts = {}
@@ -72,14 +79,7 @@ def _facts(step: RecordedStep, made: set[str], logbooks: Sequence[Logbook]) -> F
         facts["software", step.software] = step.version
     for key in ("inputs", "environment", "snakemake:snakefile"):
         for found in step.references(key):
-            is_code = key == "snakemake:snakefile" or found.name in ("script", "modules")
-            kind = (
-                "code"
-                if is_code
-                else "environment"
-                if key != "inputs" or found.name in CODE_ROLES
-                else "input"
-            )
+            kind = _kind_of(key, found)
             is_own_store = step.works_in_place and [found.location] == step.outputs[:1]
             for place, code in _unfolded(found, logbooks).items():
                 is_made = (
@@ -87,7 +87,7 @@ def _facts(step: RecordedStep, made: set[str], logbooks: Sequence[Logbook]) -> F
                     or (found.location in made and not found.listed)
                     or (is_own_store and not code)
                 )
-                if is_code or not is_made:
+                if kind == "code" or not is_made:
                     facts[kind, found.name if kind == "environment" else _short(place, found)] = code or place
     return facts
 
@@ -120,11 +120,13 @@ def _paired(ours: Sequence[RecordedStep], theirs: Sequence[RecordedStep]) -> dic
     return pairs
 
 
+def _input_codes(facts: Facts) -> set[str]:
+    return {code for (kind, _), code in facts.items() if kind == "input"}
+
+
 def _differences(ours: Facts, theirs: Facts) -> Iterator[_Found]:
     # An input that has only been renamed is the same input.
-    both = Counter(v for (kind, _), v in ours.items() if kind == "input") & Counter(
-        v for (kind, _), v in theirs.items() if kind == "input"
-    )
+    both = _input_codes(ours) & _input_codes(theirs)
     for kind, name in ours | theirs:
         a, b = ours.get((kind, name)), theirs.get((kind, name))
         is_renamed = kind == "input" and None in (a, b) and (a or b) in both

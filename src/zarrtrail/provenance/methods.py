@@ -121,12 +121,12 @@ def _is_a_path_of(step: RecordedStep, value: object) -> bool:
     """Whether a parameter only says where the step's data lay."""
     if isinstance(value, list):
         return any(_is_a_path_of(step, item) for item in value)
-    places = (found.place for key in ("inputs", "outputs") for found in step.references(key))
-    return (
-        isinstance(value, str)
-        and ("/" in value or ".zarr" in value)
-        and any(f"/{value.strip('/')}/" in f"{place}/" for place in places)
-    )
+    if not isinstance(value, str):
+        return False
+    places = [found.place for key in ("inputs", "outputs") for found in step.references(key)]
+    looks_like_a_path = "/" in value or ".zarr" in value
+    is_part_of_a_place = any(f"/{value.strip('/')}/" in f"/{place}/" for place in places)
+    return value in places or (looks_like_a_path and is_part_of_a_place)
 
 
 def _settings(step: RecordedStep, parameters: Rows) -> Iterator[str]:

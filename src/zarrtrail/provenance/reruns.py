@@ -10,6 +10,7 @@ from zarrtrail.identities.matching import Finding
 from zarrtrail.ngff.parts import is_annotation, is_table
 from zarrtrail.provenance import history
 from zarrtrail.provenance.earlier import Fate, Writes
+from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.steps import RecordedStep
 
 _MAKING = ("new", "converted")
@@ -35,18 +36,27 @@ def _wrote_only_annotations(run: RecordedStep) -> bool:
 class Rerun:
     """One run of a step in a scope, beside the earlier runs of the same job. There may be none.
 
-    `makes_store` says that the job is the store's maker, and does not just work in it.
+    `makes_store` says that the job is the store's maker, and does not just work in it. `inputs` are the
+    other stores that it reads.
     """
 
-    def __init__(self, step: Json, writes: Writes, *, makes_store: bool) -> None:
+    def __init__(self, step: Json, writes: Writes, inputs: Sequence[StepInput], *, makes_store: bool) -> None:
         self._job = RecordedStep(step).job
         self._writes = writes
         self._earlier = writes.earlier
         self._makes_store = makes_store
+        self._inputs = inputs
+
+    @cached_property
+    def _runs_of_inputs(self) -> set[str]:
+        """The runs that wrote the inputs. A failed attempt may have left copies of their steps here."""
+        steps = (step for item in self._inputs for node in {".", item.top} for step in item.steps(node))
+        return {history.run_of(step) for step in steps if history.is_own(step)}
 
     def _earlier_runs(self, node: str) -> list[RecordedStep]:
+        ours = (step for step in self._earlier.steps(node) if history.RECORDED in step)
         own = (
-            step for step in self._earlier.steps(node) if history.is_own(step) and history.RECORDED in step
+            step for step in ours if history.is_own(step) and history.run_of(step) not in self._runs_of_inputs
         )
         # A maker starts the store over, so it may leave nothing of other jobs' work either.
         return [step for step in map(RecordedStep, own) if self._makes_store or step.job == self._job]

@@ -1,7 +1,7 @@
 """A store that a step reads: its identities, histories and tables as they were before the step."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -95,6 +95,23 @@ class StepInput:
         is_all = len(taken) == len(self.given_nodes)
         return Ancestry([self.top] if is_all else [node.path for node in taken], copied, self.is_given)
 
+    def _histories_on_the_way(
+        self, wanted: Ancestry, *, is_taken_whole: bool, without: Collection[str]
+    ) -> Iterator[list[Json]]:
+        """The history of each wanted node, and of each group above one."""
+        everything = (*(node.path for node in self.snapshot.nodes), *self.tables)
+        # This comes first, as the root's steps may show that more nodes are wanted.
+        on_root = wanted.behind(self.steps("."))
+        parts = [path for path in everything if path in wanted]
+        whole = {*parts, self.top} if is_taken_whole else set(parts)
+        for holder in with_ancestors([*wanted.on_the_way, *parts]):
+            if holder in without:
+                continue
+            steps = on_root if holder == "." else self.steps(holder)
+            if holder not in whole:  # what such a group has inherited may be another well's
+                steps = wanted.in_copy(steps)
+            yield steps if holder == "." else [_bearing_on_holder(step, holder) for step in steps]
+
     def steps_behind(
         self, taken: Sequence[NodeSnapshot], copied: Collection[str] = (), *, keeps_layout: bool = False
     ) -> list[Json]:
@@ -104,24 +121,21 @@ class StepInput:
         `keeps_layout`, the copied nodes bring their own histories, and each step bears on its wells alone.
         """
         wanted = self._wanted(taken, copied)
-        on_root = wanted.behind(self.steps("."))
-        parts = [
-            path for path in (*(node.path for node in self.snapshot.nodes), *self.tables) if path in wanted
-        ]
-        # What a node has inherited lies behind it. What a group above has inherited may be another well's.
-        taken_whole = {*parts, self.top} if len(taken) == len(self.given_nodes) else set(parts)
-        histories = []
-        for holder in with_ancestors([*wanted.on_the_way, *parts]):
-            if keeps_layout and holder in copied:
-                continue
-            steps = on_root if holder == "." else self.steps(holder)
-            steps = steps if holder in taken_whole else wanted.in_copy(steps)
-            histories.append(
-                [s if holder == "." or history.is_own(s) else history.bearing_on(s, [holder]) for s in steps]
-            )
-        behind = standing(wanted.behind(history.merged_by_bearing(with_scopes_joined(histories))))
-        repeated = [history.inherited(step, self.address) for step in behind]
+        histories = self._histories_on_the_way(
+            wanted, is_taken_whole=len(taken) == len(self.given_nodes), without=copied if keeps_layout else ()
+        )
+        merged = history.merged_by_bearing(with_scopes_joined(list(histories)))
+        repeated = [history.inherited(step, self.address) for step in standing(wanted.behind(merged))]
         return repeated if keeps_layout else [history.bearing_on(step, ["."]) for step in repeated]
+
+
+def _bearing_on_holder(step: Json, holder: str) -> Json:
+    return step if history.is_own(step) else history.bearing_on(step, [holder])
+
+
+def references_to(items: Iterable[StepInput], most: int, lists: FullLists) -> list[Json]:
+    """The references to all that a step was given of some stores."""
+    return [found for item in items for found in item.references(item.given_nodes, most, lists)]
 
 
 def common_group(nodes: Sequence[NodeSnapshot]) -> str:

@@ -1,8 +1,8 @@
 """Writing one run of a step into the histories of a store, or onto a page of the logbook."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from zarrtrail.files import journal
@@ -11,10 +11,8 @@ from zarrtrail.files.documents import Json
 from zarrtrail.files.durable import keeping_times
 from zarrtrail.files.paths import real
 from zarrtrail.files.workers import Workers
-from zarrtrail.identities.matching import Finding
 from zarrtrail.models.errors import DataError, RefusedError
 from zarrtrail.models.provenance import Step
-from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.ngff.finder import enclosing_store, is_node
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.ngff.parts import is_table
@@ -22,22 +20,22 @@ from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history, secrets, zipped
 from zarrtrail.provenance.committing import Update, commit
 from zarrtrail.provenance.declaration import newer_than_ours
-from zarrtrail.provenance.earlier import Fate, Writes
+from zarrtrail.provenance.derivation import derivation
+from zarrtrail.provenance.earlier import Fate
 from zarrtrail.provenance.embedding import codes_of, produced_nodes
 from zarrtrail.provenance.entries import LISTED_IMAGES, Entries, with_stores
-from zarrtrail.provenance.folding import FullLists, at_most
+from zarrtrail.provenance.folding import FullLists
 from zarrtrail.provenance.history import Histories
 from zarrtrail.provenance.inheriting import Inheritance
+from zarrtrail.provenance.observed import Observed, Target
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.reruns import Rerun
-from zarrtrail.provenance.step_input import StepInput
+from zarrtrail.provenance.step_input import StepInput, references_to
 from zarrtrail.provenance.tables import table_size, table_tally
-from zarrtrail.provenance.tallies import Tally
 from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.waiting import has_waiting_steps, write_waiting_steps
 
 _ATTEMPTS = 5
-_LISTED_AS_ALSO_GIVEN = 4
 
 
 def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
@@ -53,31 +51,6 @@ def root_and_scope(path: Path, root: Path | None = None) -> tuple[Path, str]:
         if given.is_symlink() and real(given).is_relative_to(root):
             raise RefusedError(f"{given} is a link, and stores are never changed through one; name {target}")
     return root, target.relative_to(root).as_posix()
-
-
-@dataclass(frozen=True)
-class Target:
-    """A store that a step is written into."""
-
-    root: Path
-    final_root: Path | None = None  # if the store is moved once the step has ended
-    uri: str | None = None  # the root's remote address
-    on_root: bool = False  # the root gets a short entry of a step on some parts
-    other_jobs: Callable[[], Sequence[str]] = tuple  # the scopes of the other jobs at work on the store
-    also_edited: Collection[Path] = ()  # the stores whose data the job has changed in place
-
-
-@dataclass(frozen=True)
-class Observed:
-    """The images and labels of one scope after a step, compared with its inputs."""
-
-    top: str = "."
-    findings: Sequence[Finding] = ()
-    tallies: Mapping[str, Tally] = field(default_factory=dict)  # of its tables too
-    attributed: bool = False  # what differs from the inputs is this step's work
-    keeps_outcome: bool = False  # the store's outcome is its own, and still true
-    writes: Writes | None = None  # if the scope was watched
-    makes_store: bool = True  # the findings do not compare the scope with itself
 
 
 class StepWriter:
@@ -97,15 +70,12 @@ class StepWriter:
             self._step.setdefault("zarrtrail:slurm_job_id", job)
         self.recorded = self._step[history.RECORDED] = history.now().isoformat()
 
-    def _references(self, items: Sequence[StepInput], most: int) -> list[Json]:
-        return [found for item in items for found in item.references(item.given_nodes, most, self._lists)]
-
     def write_page(self, *, is_in_a_store: bool) -> str:
         """Put the step into the logbook, for its plain results. Returns the name of the page."""
         stores = self._upstream.stores
         behind = [(item, item.steps_behind(item.given_nodes)) for item in stores]
         self._taken_over += behind
-        step = with_stores(self._step, self._references(stores, LISTED_IMAGES), [], self._lists)
+        step = with_stores(self._step, references_to(stores, LISTED_IMAGES, self._lists), [], self._lists)
         inherited = history.merged(steps for _, steps in behind)
         return self._upstream.logbook.add_page(
             self._upstream.page(step, inherited, is_in_a_store=is_in_a_store)
@@ -145,66 +115,27 @@ class StepWriter:
                 return attempt()
         return attempt()
 
-    def _made_from(self, target: Target, scopes: Sequence[Observed]) -> tuple[Json, list[StepInput], bool]:
-        """The step as one store has it, the inputs that the store comes from, and whether plain results do.
-
-        A store that was there before comes from other results only if the job wrote pixels or tables into it,
-        and never from another store that the job wrote such things into.
-        """
-        places = {target.root, target.final_root}
-        watched = [scope.writes for scope in scopes if scope.writes and scope.attributed]
-        was_there = all(
-            not scope.makes_store or (scope.writes and scope.writes.is_in_place) for scope in scopes
-        )
-        has_new_data = (
-            not was_there or len(watched) < len(scopes) or any(writes.written for writes in watched)
-        )
-
-        def is_source(item: StepInput) -> bool:
-            return item.root in places or (
-                has_new_data and not (was_there and item.root in target.also_edited)
-            )
-
-        step = dict(self._step)
-        others = self._references([item for item in self._upstream.stores if not is_source(item)], 1)
-        if not has_new_data:
-            files = step.get("inputs", [])
-            others += filter(self._upstream.is_result, files)
-            step["inputs"] = [file for file in files if not self._upstream.is_result(file)]
-        elif self._upstream.page_of_files:
-            step[history.EARLIER] = self._upstream.page_of_files
-        if others:
-            step[history.ALSO_GIVEN] = at_most(others, _LISTED_AS_ALSO_GIVEN, "inputs", self._lists)
-        inputs = list(filter(is_source, self._upstream.stores))
-        if was_there and not any(item.root in places for item in inputs):
-            inputs.insert(0, StepInput(StoreSnapshot(path=str(target.root), name=target.root.name)))
-        return step, inputs, has_new_data
-
     def _update(self, store: Hierarchy, target: Target, scopes: Sequence[Observed]) -> Update:
         """All that the step changes in a store's documents."""
-        places = {target.root, target.final_root or target.root}
-        step, inputs, has_new_data = self._made_from(target, scopes)
+        step, inputs, steps_of_files = derivation(self._step, self._upstream, target, scopes, self._lists)
         tops = [scope.top for scope in scopes]
+        other_stores = [item for item in inputs if item.root not in target.places]
         reruns = {
-            scope.top: Rerun(step, scope.writes, makes_store=scope.makes_store)
+            scope.top: Rerun(step, scope.writes, other_stores, makes_store=scope.makes_store)
             for scope in scopes
             if scope.writes and scope.attributed
         }
         replaced = _replaced_runs(list(reruns.values()), tops)
-        step |= {history.REPLACES: replaced} if replaced else {}
-        address = target.uri or (target.final_root or target.root).as_uri()
-        # A job's other scopes in this store are its outputs too, and no inputs of this one.
-        own = {item.top: item for item in inputs if item.root in places and item.top in tops}
-        shared = [item for item in inputs if not (item.root in places and item.top in own)]
-        steps_of_files = (self._upstream.steps_of_files or []) if has_new_data else []
+        if replaced:
+            step[history.REPLACES] = replaced
 
         histories: Histories = {}
         all_entries = []
         for scope in scopes:
             rerun = reruns.get(scope.top)
-            read = [*filter(None, [own.get(scope.top)]), *shared]
-            entries = self._entries(store, step, read, address, scope, rerun)
-            inheritance = Inheritance(store, entries, places, steps_of_files, scope.writes, rerun)
+            read = _inputs_of_scope(scope.top, tops, inputs, target)
+            entries = self._entries(store, step, read, target.address, scope, rerun)
+            inheritance = Inheritance(store, entries, target.places, steps_of_files, scope.writes, rerun)
             histories |= inheritance.histories()
             self._taken_over += inheritance.taken_over
             all_entries.append(entries)
@@ -256,6 +187,15 @@ class StepWriter:
             self._lists,
             made_anew,
         )
+
+
+def _inputs_of_scope(
+    top: str, tops: Sequence[str], inputs: Sequence[StepInput], target: Target
+) -> list[StepInput]:
+    """The scope as it was, and the other inputs. A job's other scopes in the store are no inputs."""
+    scopes_before = [item for item in inputs if item.root in target.places and item.top in tops]
+    itself = [item for item in scopes_before if item.top == top]
+    return [*itself[-1:], *(item for item in inputs if item not in scopes_before)]
 
 
 def _replaced_runs(reruns: Sequence[Rerun], tops: Sequence[str]) -> list[str]:

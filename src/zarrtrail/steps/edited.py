@@ -11,7 +11,7 @@ from zarrtrail.identities.matching import Finding, compare_in_place
 from zarrtrail.models.errors import DataError
 from zarrtrail.ngff.finder import is_node
 from zarrtrail.ngff.hierarchy import Hierarchy
-from zarrtrail.provenance.writing import Observed, Target
+from zarrtrail.provenance.observed import Observed, Target
 from zarrtrail.steps.examining import (
     identify,
     is_ome_zarr,

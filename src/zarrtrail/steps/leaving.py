@@ -57,7 +57,7 @@ def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> N
                     products.append(Product(root, root, _output_around(visit, root), watch.writes))
             elif is_its_work(visit, watch):
                 edits[root].append(watch)
-                if not watch.writes or watch.writes.written:
+                if not watch.presence.met_writers and (not watch.writes or watch.writes.written):
                     visit.edited.add(root)
     if not visit.job.describe:
         return

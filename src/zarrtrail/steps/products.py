@@ -14,7 +14,7 @@ from zarrtrail.models.errors import DataError
 from zarrtrail.ngff.finder import is_linked
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.provenance.earlier import Writes
-from zarrtrail.provenance.writing import Observed, Target
+from zarrtrail.provenance.observed import Observed, Target
 from zarrtrail.steps.examining import (
     identify_unlisted,
     is_ome_zarr,

@@ -1,5 +1,6 @@
 """The programs that a shell command starts."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -31,6 +32,7 @@ class Invocation(NamedTuple):
 
     program: str
     arguments: tuple[str, ...]
+    folder: str = "."  # where an earlier `cd` of the command has led
 
     @property
     def name(self) -> str:
@@ -107,5 +109,9 @@ def _simple_commands(command: str) -> Iterator[list[str]]:
 
 def invocations_in(command: str, depth: int = _NESTING) -> Iterator[Invocation]:
     """Each program that a shell command starts, in the order in which it names them."""
+    folder = "."
     for words in _simple_commands(command):
-        yield from invocations_of(words, depth)
+        if words[:1] == ["cd"]:
+            folder = os.path.join(folder, *words[1:2])
+        for found in invocations_of(words, depth):
+            yield found._replace(folder=os.path.join(folder, found.folder))

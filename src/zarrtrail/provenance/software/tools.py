@@ -69,18 +69,17 @@ class Tools:
     conda_prefix: Path | None = None
     is_out_of_sight: bool = False  # it runs in a container or the like, whose packages are not known
 
-    def _script_at(self, word: str, *, is_program: bool) -> Path | None:
+    def _script_at(self, word: str, invocation: Invocation) -> Path | None:
+        """The script that a word names. A `cd` may have been a subshell's, so both folders count."""
         if not word.lower().endswith(SCRIPT_ENDINGS):
             return None
-        on_path = shutil.which(word) if is_program and not self.is_out_of_sight else None
-        return next(
-            (real(path) for path in (self.workdir / word, on_path) if path and os.path.isfile(path)), None
-        )
+        on_path = shutil.which(word) if word == invocation.program and not self.is_out_of_sight else None
+        places = (self.workdir / invocation.folder / word, self.workdir / word, on_path)
+        return next((real(path) for path in places if path and os.path.isfile(path)), None)
 
     def _scripts_of(self, invocation: Invocation) -> list[Path]:
-        found = [self._script_at(invocation.program, is_program=True)]
-        found += [self._script_at(word, is_program=False) for word in invocation.arguments]
-        return list(filter(None, found))
+        words = (invocation.program, *invocation.arguments)
+        return list(filter(None, (self._script_at(word, invocation) for word in words)))
 
     @cached_property
     def scripts(self) -> list[Code]:
@@ -137,11 +136,7 @@ class Tools:
 
     def _package_of(self, invocation: Invocation) -> dict[str, str]:
         environment = self._environment(invocation.program)
-        if (
-            not environment
-            or invocation.is_housekeeping
-            or self._script_at(invocation.program, is_program=True)
-        ):
+        if not environment or invocation.is_housekeeping or self._script_at(invocation.program, invocation):
             return {}
         if not invocation.is_interpreter:
             return environment.package_of_program(invocation.name)
