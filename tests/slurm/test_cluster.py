@@ -263,6 +263,7 @@ def test_cancelled_jobs_lose_nothing_under_a_sites_own_profile(cluster, tmp_path
         cancel()
     assert_intact(first)
     assert user_steps(second) == []
+    assert "data:image/" not in (tmp_path / "results/zarrtrail/report.html").read_text()  # it read no pixel
 
     # In the middle of zarrtrail's work: the output has its step, and the input's lock holds up the rest.
     waiting.unlink()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from zarrtrail.files import progress
+from zarrtrail.files import names, progress
 from zarrtrail.files.documents import Json
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
@@ -14,9 +14,10 @@ from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError, ZarrtrailError, describe
 from zarrtrail.ngff.discovery import with_unlisted_labels
-from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy, read_sidecar
 from zarrtrail.ngff.nodes import require_node, whole_store_and_node
 from zarrtrail.ngff.parts import groups_in
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history, references
 from zarrtrail.provenance.ancestry import standing
 from zarrtrail.provenance.logbook import Logbooks
@@ -90,6 +91,12 @@ def _origin(given: StrPath, threads: int | None) -> Origin:
     return origin
 
 
+def _for_its_histories(store: Path) -> Hierarchy:
+    """A store, opened without the checks that reading its pixels needs."""
+    tree = Tree(real(store))
+    return Hierarchy(tree, read_sidecar(tree.root) if tree.has_file(names.SHALLOW) else None)
+
+
 def _answers(path: Path, inquiry: Inquiry) -> Iterator[Path]:
     finder = Logbooks()
     results = results_in(path, finder)
@@ -98,7 +105,7 @@ def _answers(path: Path, inquiry: Inquiry) -> Iterator[Path]:
     with progress.task("Searching", len(results.stores), "stores") as task:
         for store in results.stores:
             try:
-                opened = open_hierarchy(store)
+                opened = _for_its_histories(store)
                 if inquiry.fits(standing(_steps_in(opened)), (), finder.around(opened.root.parent)):
                     yield store
             except (ZarrtrailError, OSError) as error:

@@ -21,12 +21,15 @@ _NO_LICENSE = "No licence is stated."  # RO-Crate requires the property
 class _Crate:
     def __init__(self) -> None:
         self.crate = ROCrate(version="1.1")  # the version that the profile builds on
+        self._entities: dict[str, Any] = {}  # the crate's own lookup takes longer the more it holds
 
     def add(self, identifier: str, kind: str, /, **properties: Any) -> Any:
         """Add an entity, or return the one that has this identifier."""
-        given = {key: value for key, value in properties.items() if value}
-        entity = ContextEntity(self.crate, identifier, {"@type": kind, **given})
-        return self.crate.get(entity.id) or self.crate.add(entity)
+        if identifier not in self._entities:
+            given = {key: value for key, value in properties.items() if value}
+            entity = ContextEntity(self.crate, identifier, {"@type": kind, **given})
+            self._entities[identifier] = self.crate.add(entity)
+        return self._entities[identifier]
 
     def _data(self, found: Reference) -> Any:
         identifier = f"#data/{quote(found.place, errors='backslashreplace')}?{quote(found.code)}"

@@ -51,9 +51,11 @@ def _is_equal(recorded: Any, asked: Any) -> bool:
     """Whether two values are the same, as text or as numbers. `1.10` is text, and not the number 1.1."""
     if text(recorded) == text(asked) or str(recorded) == asked:
         return True
+    if type(recorded) not in (int, float):
+        return False
     with suppress(ValueError):
         number = json.loads(asked) if isinstance(asked, str) else asked
-        return {type(recorded), type(number)} <= {int, float} and recorded == number
+        return type(number) in (int, float) and recorded == number
     return False
 
 
@@ -73,7 +75,7 @@ def _has_software(step: Json, asked: str) -> bool:
 
 def _has_parameters(step: Json, asked: Mapping[str, Any], logbooks: Sequence[Logbook]) -> bool:
     settings = (step.get("parameters"), step.get("snakemake:wildcards"), config_of(step, logbooks))
-    given = [found for values in settings for found in flattened(values)]
+    given = [found for values in settings if values for found in flattened(values)]
     return all(
         any(f".{name}".endswith(f".{key}") and _is_equal(value, wanted) for name, value in given)
         for key, wanted in asked.items()
