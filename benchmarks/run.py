@@ -13,7 +13,19 @@ import tempfile
 from pathlib import Path
 
 import zarrtrail
-from cases import file_operations, growth, histories, memory, modes, pipeline, restore, serve, speed, wells
+from cases import (
+    file_operations,
+    growth,
+    histories,
+    memory,
+    modes,
+    pipeline,
+    remote,
+    restore,
+    serve,
+    speed,
+    wells,
+)
 from harness import HERE, Bench, BenchmarkError, require, run, with_build
 from tables import seconds, table
 
@@ -31,6 +43,7 @@ CASES = {
     "restore180": restore.restore180,
     "export": restore.export,
     "serve": serve.serve,
+    "remote": remote.remote,
     "pipeline": pipeline.pipeline,
     "modes": modes.modes,
     "wells": wells.wells,

@@ -18,6 +18,7 @@ ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with 
     "export": 2,
     "serve": 9,
     "dedupe": 2,
+    "remote": 1,
     "find": 3,
     "long-history": 4,
     "pipeline": 3,

@@ -3,7 +3,7 @@
 import pytest
 
 import zarrtrail
-from stores import add_label, cli, copy_of, edit_json, write_plate
+from stores import add_label, cli, copy_of, edit_json, write_image, write_plate
 
 
 @pytest.fixture
@@ -50,3 +50,15 @@ def test_a_name_in_the_stores_own_metadata_is_pointed_out(coded, tmp_path):
     store = copy_of(coded, tmp_path / "named.zarr")
     edit_json(store / "A/1/0/.zattrs", lambda value: value.update(omero={"name": "DONOR-4711"}))
     assert "A/1/0/.zattrs" in cli("export", store, "-o", tmp_path / "public.zarr", "--anonymous").stderr
+
+
+def test_one_image_can_be_checked_and_no_key_or_script_names_the_input(tmp_path):
+    raw, store = write_image(tmp_path / "DONOR7.zarr"), tmp_path / "a.zarr"
+    parameters = {"DONOR7": 0.5, "levels": {"DAPI": 4, "min_size": 2}}
+    with zarrtrail.step("copy", inputs=raw, outputs=store, parameters=parameters, software="seg_DONOR7.py"):
+        copy_of(raw, store)
+    public = zarrtrail.export(store, tmp_path / "public.zarr", anonymous=True)
+    assert naming(public) == []
+    assert zarrtrail.log(public)[0]["parameters"] == {"key-1": 0.5, "levels": {"key-1": 4, "min_size": 2}}
+    (public / "0/0.0.0").unlink()
+    assert not zarrtrail.verify(public).ok

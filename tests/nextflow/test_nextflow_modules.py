@@ -105,6 +105,8 @@ def test_versions_and_description(ran, module):
     name, folder = f"ZARRTRAIL_{module.upper()}", ran.parent / "modules/local/zarrtrail" / module
     versions = yaml.safe_load((ran / name / "versions.yml").read_text())
     assert versions == {name: {"zarrtrail": zarrtrail.__version__}}
+    assert f"{name} zarrtrail {zarrtrail.__version__}" in (ran / "topic.txt").read_text().splitlines()
+    assert f"?: 'zarrtrail:{zarrtrail.__version__}'" in (folder / "main.nf").read_text()
     described = yaml.safe_load((folder / "meta.yml").read_text())["output"]
     assert list(described) == re.findall(r"emit: (\w+)", (folder / "main.nf").read_text())
 

@@ -205,3 +205,27 @@ def test_the_pin_file_that_conda_used(pipeline, tmp_path):
     used = zarrtrail.log(pipeline.folder / "a.txt")[-1]["environment"]
     assert used["name"] == "conda pin file"
     assert used["checksum"] == "sha256:" + hashlib.sha256(pins.read_bytes()).hexdigest()
+
+
+def test_updated_files_benchmarks_and_the_outputs_of_a_failed_job(pipeline):
+    pipeline.write(
+        """
+        rule copy:
+            input: "results/rows.csv"
+            output: "results/copy.csv"
+            benchmark: "results/bench.tsv"
+            shell: "cp {input} {output}; test {config[row]} != 3"
+        rule edit:
+            output: update("results/rows.csv")
+            params: row=config["row"]
+            shell: "echo {params.row} >> {output}; sort -r -o {output} {output}"
+        """,
+        mode=None,
+    )
+    results = pipeline.folder / "results"
+    for row in (1, 2):
+        pipeline.run("--config", f"row={row}")
+    assert [step["parameters"] for step in zarrtrail.log(results / "rows.csv")] == [{"row": 1}, {"row": 2}]
+    assert [pair.path for pair in zarrtrail.diff(results, results).results] == ["copy.csv", "rows.csv"]
+    pipeline.run("--config", "row=3", fails=True)
+    assert not (results / "copy.csv").exists() and zarrtrail.verify(results).ok

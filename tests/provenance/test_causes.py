@@ -47,3 +47,20 @@ def test_a_table_a_missing_result_and_a_file_of_no_step(tmp_path):
     expected = {"a.zarr": "different", "a.csv": "only-a", "notes.txt": "only-b", "a-mean.txt": "same"}
     assert (difference.same, statuses(difference)) == (False, expected)
     assert [pair.parts for pair in difference.results if pair.parts] == [("tables/areas",)]
+
+
+def test_a_path_is_a_cause_unless_it_only_moved_with_the_run(tmp_path):
+    for run, model in (("one", "v1"), ("other", "v2")):
+        (tmp_path / run).mkdir()
+        paths = {"model": f"/models/{model}/model.pt", "output": str(tmp_path / run / "a.csv")}
+        with zarrtrail.step("segment", outputs=tmp_path / run / "a.csv", parameters=paths):
+            (tmp_path / run / "a.csv").write_text("1")
+    assert [cause[1] for cause in causes(zarrtrail.diff(tmp_path / "one", tmp_path / "other"))] == ["model"]
+
+
+def test_a_folder_of_files_equals_an_untracked_one(tmp_path):
+    with zarrtrail.step("split", outputs=tmp_path / "tracked/parts"):
+        (tmp_path / "tracked/parts").mkdir(parents=True)
+        (tmp_path / "tracked/parts/a").write_text("a")
+    shutil.copytree(tmp_path / "tracked/parts", tmp_path / "plain/parts")
+    assert statuses(zarrtrail.diff(tmp_path / "tracked", tmp_path / "plain")) == {"parts/a": "same"}

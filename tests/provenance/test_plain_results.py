@@ -132,3 +132,57 @@ def test_run_records_a_step_from_table_to_table(results):
     cli("run", "--input", "a.csv", "--output", "b.csv", "--", "sh", "-c", "sort a.csv > b.csv", cwd=results)
     *earlier, own = zarrtrail.log(results / "b.csv")
     assert ([step["name"] for step in earlier], own["software"]["name"]) == (ALL_STEPS[:3], "sort")
+
+
+def write(name, file, text, output=None, mode="w", **step):
+    with zarrtrail.step(name, outputs=output or file, **step):
+        if text:
+            with file.open(mode) as opened:
+                opened.write(text)
+
+
+def test_steps_that_write_into_one_folder_keep_their_own_files(tmp_path):
+    folder = tmp_path / "tables"
+    folder.mkdir()
+    for name in "abc":
+        write(name, folder / f"{name}.csv", name, folder)
+    assert [names(folder / f"{name}.csv") for name in "abc"] == [["a"], ["b"], ["c"]]
+    assert [verdict.ok for verdict in zarrtrail.verify(tmp_path).files] == [True] * 3
+
+
+def test_a_file_that_was_there_is_compared_with_itself(tmp_path):
+    file = tmp_path / "rows.csv"
+    write("first", file, "1\n")
+    write("skip", file, None)
+    assert names(file) == ["first"]
+    write("append", file, "2\n", mode="a")
+    assert names(file) == ["first", "append"]
+    write("again", file, "3\n4\n5\n")
+    assert names(file) == ["again"]
+
+
+def test_a_renamed_file_is_still_found_and_verified(results, tmp_path):
+    renamed = (results / "a.csv").rename(results / "final.csv")
+    assert renamed in zarrtrail.find(results, origin=tmp_path / "raw/a.zarr")
+    assert problems(results) == ""
+
+
+def test_equal_content_alone_is_said_to_be_that(results, caplog):
+    assert names(shutil.copy(results / "a.csv", results / "mine.csv")) == ALL_STEPS[:3]
+    assert "It has the same content as" in caplog.text
+
+
+def test_two_results_with_equal_content_are_told_apart(tmp_path):
+    for sample in "ab":
+        write("count", tmp_path / f"{sample}.csv", "label,area")
+        write("plot", tmp_path / f"{sample}.svg", sample, inputs=tmp_path / f"{sample}.csv")
+    assert zarrtrail.find(tmp_path, origin=tmp_path / "a.csv") == [tmp_path / "a.svg"]
+
+
+def test_a_block_may_change_the_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out").mkdir()
+    with zarrtrail.step("write", outputs="out/a.txt"):
+        monkeypatch.chdir("out")
+        (tmp_path / "out/a.txt").write_text("a")
+    assert names(tmp_path / "out/a.txt") == ["write"]

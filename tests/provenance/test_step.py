@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import zarrtrail
-from provenance.lab import names
+from provenance.lab import add_table, names
 from stores import add_label, array, attributes, copy_of, edit_json, is_shallow, pixels, write_image
 
 
@@ -151,3 +151,19 @@ def test_a_failed_attempts_copy_does_not_make_its_inputs_steps_look_replaced(ima
         shutil.rmtree(result)
         add_label(copy_of(image, result), "cells", seed=6)
     assert "111" in methods(result)
+
+
+def test_a_replaced_run_stays_while_a_table_comes_from_it(image):
+    def measure():
+        with zarrtrail.step("measure", inputs=image, outputs=image):
+            shutil.rmtree(image / "tables", ignore_errors=True)
+            add_table(image)
+
+    segment(image, 111)
+    measure()
+    segment(image, 222, seed=6)
+    assert zarrtrail.find(image, parameters={"threshold": 111}) == [image]
+    assert "111" in methods(image)
+    measure()
+    assert zarrtrail.find(image, parameters={"threshold": 111}) == []
+    assert "111" not in methods(image)

@@ -12,6 +12,7 @@ from zarrtrail.biomero.projection import OWN_IMAGE, Shallow, choose_contract, ma
 from zarrtrail.biomero.snapshot_file import ManifestInputs
 from zarrtrail.files import names
 from zarrtrail.files.documents import Json
+from zarrtrail.files.urls import is_remote
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.partner import Contribution
 from zarrtrail.forms.proof import Doubt
@@ -54,7 +55,8 @@ class Biomero:
         if plan and not self.is_wanted and any(node.arrays and node.path != "." for node in plan.nodes):
             # In BIOMERO's form, iohub takes a plate for an empty one, and a listing misses a dropped label.
             return Contribution()
-        contract = choose_contract(profile, self.contract)
+        is_on_a_disk = not any(is_remote(store.path) for store in inputs if not given)
+        contract = choose_contract(profile, self.contract) if is_on_a_disk else None
         if profile and contract:
             manifest = given.manifest if given else manifest_of(workflow, inputs, self._inputs.roots)
             among = [given.canonical[store.path] for store in inputs] if given else manifest.inputs

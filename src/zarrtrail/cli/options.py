@@ -6,9 +6,23 @@ from typing import Any, TypeVar
 
 import click
 
+from zarrtrail.files.urls import is_remote
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-PATH = click.Path(path_type=Path, readable=False)
+
+class _Address(click.Path):
+    """A path or a URL. A URL's credentials are set apart here, so that no message can repeat them."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not is_remote(value):
+            return super().convert(value, param, ctx)
+        from zarrtrail.files.addresses import given
+
+        return given(value)
+
+
+PATH = _Address(path_type=Path, readable=False)
 
 
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:
@@ -47,14 +61,14 @@ source = click.option(
     "--source",
     multiple=True,
     type=PATH,
-    help="A store or folder in which to find moved sources by content. Repeats.",
+    help="A store, folder or URL in which to find moved sources by content. Repeats.",
 )
 stable = click.option(
     "--stable",
     multiple=True,
     type=PATH,
     metavar="PLACE",
-    help="Raw data that is never changed or deleted. Results refer to it, and keep no copy. Repeats.",
+    help="A folder or URL of raw data that is never changed or deleted. Results refer to it. Repeats.",
 )
 
 

@@ -43,7 +43,9 @@ def run(as_json: bool, **settings: Any) -> None:
     if result.summary:
         if as_json:
             print_json(result.summary.to_dict())
-        print_summary(result.summary, err=True)
+        # An output that is no store has its history in the logbook, and no form to tell of.
+        stores = tuple(found for found in result.summary.artifacts if found.result != "skipped")
+        print_summary(result.summary.model_copy(update={"artifacts": stores}), err=True)
     sys.exit(result.status)
 
 

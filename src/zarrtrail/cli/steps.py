@@ -78,19 +78,23 @@ def log(store: Path, as_json: bool, methods: bool) -> None:
     is_flag=True,
     help="Leave out the names of inputs, commands, wildcards and all text parameters.",
 )
+@click.option("--with-image", is_flag=True, help="Put a mask under the image that it was made from.")
 @options.source
 @options.roots
 @options.threads
 def export(store: Path, output: Path, **settings: Any) -> None:
-    """Write a self-contained copy of a store, for a colleague or an archive.
+    """Write a self-contained copy of a store or a project, for a colleague or an archive.
 
     The copy is full, even if the store is shallow. It keeps the history without the paths of this machine,
     and holds an RO-Crate. An .ozx takes Zarr v3; use .zip for v2.
+
+    Of a folder of results, it writes all of them, with the report, the code as it ran, and a README.
 
     \b
     Example:
       zarrtrail export results/nuclei.zarr -o nuclei.ozx --only A/1 \\
           --license https://creativecommons.org/licenses/by/4.0/
+      zarrtrail export results -o deposit
     """
     from zarrtrail.commands.export import export
 

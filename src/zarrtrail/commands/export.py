@@ -1,21 +1,32 @@
-"""`export`: a self-contained copy of a store, for a colleague or an archive."""
+"""`export`: a self-contained copy of a store or of a whole project, for a colleague or an archive."""
 
-import logging
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
-from zarrtrail.arguments import as_roots, search_places
-from zarrtrail.exports.archive import write_zip
-from zarrtrail.exports.contents import prepare
+from zarrtrail.arguments import as_roots, is_folder_of_results, search_places
+from zarrtrail.exports.project import export_project
+from zarrtrail.exports.store import Exporting, export_store
+from zarrtrail.exports.terms import Author, Terms
+from zarrtrail.files import names
+from zarrtrail.files.addresses import given
+from zarrtrail.files.documents import Json
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError
-from zarrtrail.ngff.nodes import whole_store_and_node
-from zarrtrail.view.copies import new_copy
-from zarrtrail.view.files import FullFiles
-from zarrtrail.view.subset import Subset
+from zarrtrail.view.copies import local_destination
 
-logger = logging.getLogger(__name__)
+
+def _as_texts(value: str | Iterable[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _write_report(workers: Workers, stores: list[Path], results: Path, steps: list[Json]) -> None:
+    from zarrtrail.reports.writing import write_reports  # one store's export does without its imports
+
+    page = results / names.LOGBOOK / "report.html"
+    refresh = "zarrtrail report . -o report.html  # in the results folder"
+    write_reports(stores, results, workers, page=page, steps=steps, refresh=refresh, is_portable=True)
 
 
 def export(
@@ -26,34 +37,26 @@ def export(
     license: str | None = None,
     authors: str | Iterable[str] = (),
     anonymous: bool = False,
+    with_image: bool = False,
     source: StrPath | Iterable[StrPath] = (),
     roots: Mapping[str, StrPath] | None = None,
     threads: int | None = None,
 ) -> Path:
     """Write a full copy of a store with its history and an RO-Crate: a folder, an `.ozx` or a `.zip`.
 
-    `only` names the wells or images to take. `license` and `authors` go into the crate. An `anonymous`
-    history names no input, and holds no text parameter. Moved sources are looked for
-    by content under `source`. Returns the path written.
+    Of a folder of results, it writes the whole project, with the code as it ran. `only` names the wells or
+    images to take. `license` and `authors` go into the crate. An `anonymous` history names no input, and
+    holds no text parameter. `with_image` puts a mask under the image that it was made from. Moved sources are
+    looked for by content under `source`. Returns the path written.
     """
-    destination = Path(output)
-    workers = Workers(threads)
-    # Only the whole store shows what a part's history says about other wells.
-    root, node = whole_store_and_node(store)
-    files = FullFiles(root, search_places(source), as_roots(roots))
-    for warning in files.warnings:
-        logger.warning("%s", warning)
-    kind = destination.suffix.lower()
-    if kind == ".ozx" and files.store.zarr_format(".") != 3:
-        raise InputError(f"an .ozx holds only Zarr v3, and {store} is v2; export it as a .zip or a folder")
-    # The crate says when it was written, so no two exports are equal.
-    with new_copy(files.store, destination, is_repeatable=False) as (partial, scratch):
-        subset = Subset.choose(files, [only] if isinstance(only, str) else list(only), node)
-        tallies = subset.encode_ahead(scratch, workers)
-        names = [authors] if isinstance(authors, str) else list(authors)
-        prepare(subset, tallies, destination.name, license, names, anonymous=anonymous)
-        if kind in (".ozx", ".zip"):
-            write_zip(subset, partial, as_ozx=kind == ".ozx")
-        else:
-            subset.write_folder(partial, workers)
+    destination = local_destination(output)
+    path = given(store)
+    terms = Terms(license, list(map(Author, _as_texts(authors))))
+    how = Exporting(terms, anonymous, search_places(source), as_roots(roots), Workers(threads))
+    if not is_folder_of_results(path):
+        export_store(path, destination, _as_texts(only), how, with_image=with_image)
+    elif only or with_image:
+        raise InputError(f"--only and --with-image take one store, and {path} is a folder of results")
+    else:
+        export_project(path, destination, how, partial(_write_report, how.workers))
     return real(destination)

@@ -2,13 +2,14 @@
 
 import logging
 import os
+import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from zarrtrail.files import names, progress
 from zarrtrail.files.documents import Json
-from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.paths import StrPath, on_disk, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
@@ -21,7 +22,8 @@ from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance import history, references
 from zarrtrail.provenance.ancestry import standing
 from zarrtrail.provenance.logbook import Logbooks
-from zarrtrail.provenance.plain_results import is_image_store, plain_files
+from zarrtrail.provenance.plain_files import is_image_store, plain_files
+from zarrtrail.provenance.plain_results import note_at
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.results import is_plain, results_in
 from zarrtrail.provenance.search import Inquiry, Origin, Question
@@ -37,6 +39,13 @@ def _steps_in(store: Hierarchy, top: str = ".") -> list[Json]:
         logger.warning("a part of %s was not searched: %s", store.root, error)
 
     return [step for group in groups_in(store, top, warn) for step in node_steps(store, group)]
+
+
+def _in_order(steps: list[Json]) -> list[Json]:
+    """The steps of all nodes as one history. That takes time, and matters only if one replaces another."""
+    return (
+        history.merged([step] for step in steps) if any(history.REPLACES in step for step in steps) else steps
+    )
 
 
 def _codes(store: Hierarchy, top: str, threads: int | None) -> set[str]:
@@ -67,6 +76,15 @@ def _add_store(origin: Origin, path: Path, threads: int | None) -> None:
         origin.codes.update(_codes(store, top, threads))
 
 
+def _path_among_twins(file: Path) -> str | None:
+    """A result's path from the results folder, if other results have its content, as two empty tables do."""
+    noted = note_at(file, Logbooks().around(file.parent))
+    if not noted:
+        return None
+    twins = [note for note in noted.logbook.notes() if note.checksum == noted.note.checksum]
+    return posixpath.normpath(f"/{noted.note.path}")[1:] if twins[1:] else None
+
+
 def _origin(given: StrPath, threads: int | None) -> Origin:
     if references.is_uri(os.fspath(given)):
         return Origin(
@@ -84,6 +102,7 @@ def _origin(given: StrPath, threads: int | None) -> Origin:
         )
     elif path.is_file() and path.stat().st_size:
         origin.codes.add(references.file_checksum(path))
+        origin.own_path = _path_among_twins(path)
     else:
         origin.has_content = False
         if not path.exists():
@@ -106,7 +125,9 @@ def _answers(path: Path, inquiry: Inquiry) -> Iterator[Path]:
         for store in results.stores:
             try:
                 opened = _for_its_histories(store)
-                if inquiry.fits(standing(_steps_in(opened)), (), finder.around(opened.root.parent)):
+                if inquiry.fits(
+                    standing(_in_order(_steps_in(opened))), (), finder.around(opened.root.parent)
+                ):
                     yield store
             except (ZarrtrailError, OSError) as error:
                 logger.warning("%s was not searched: %s", store, describe(error))
@@ -135,7 +156,7 @@ def find(
     inquiry = Inquiry(
         Question(_origin(origin, threads) if origin else None, step, software, parameters or {})
     )
-    found = sorted(_answers(Path(path), inquiry))
+    found = sorted(_answers(on_disk(path), inquiry))
     if inquiry.met_other_content:
         logger.warning("some steps read %s when it had other content. Their results are not listed", origin)
     return [result for result in found if real(result) != real(origin)] if origin else found

@@ -1,9 +1,9 @@
 """`identity`: the ISCC codes and geometry of each image and label."""
 
-from pathlib import Path
 from typing import Literal
 
-from zarrtrail.files.paths import StrPath
+from zarrtrail.files.addresses import given
+from zarrtrail.files.paths import StrPath, on_disk
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.snapshots import snapshot_store
 from zarrtrail.identities.identifier import Identifier
@@ -21,9 +21,10 @@ def identity(
     """The identity of each image and label in a store, or of each scene in a microscope file."""
     if engine not in ("native", "iscc-bio"):
         raise InputError(f"engine must be 'native' or 'iscc-bio', not {engine!r}")
-    if is_microscope_file(Path(store)):
-        return identify_scenes(Path(store))
+    path = given(store)
+    if is_microscope_file(path):
+        return identify_scenes(path)
     if engine == "native":
-        return [node.identity for node in snapshot_store(store, Identifier(Workers(threads))).nodes]
-    opened = open_hierarchy(store)
+        return [node.identity for node in snapshot_store(path, Identifier(Workers(threads))).nodes]
+    opened = open_hierarchy(on_disk(store))
     return [identify_node(opened, node) for node in images_and_labels(opened)]

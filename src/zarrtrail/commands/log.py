@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, Literal, overload
 
+from zarrtrail.files.addresses import given
 from zarrtrail.files.documents import Json
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import InputError
@@ -12,7 +13,8 @@ from zarrtrail.ngff.nodes import require_node, root_and_node, whole_store_and_no
 from zarrtrail.provenance.ancestry import standing
 from zarrtrail.provenance.logbook import Logbooks
 from zarrtrail.provenance.methods import methods as paragraph
-from zarrtrail.provenance.plain_results import Noted, checksums_at, is_as_noted
+from zarrtrail.provenance.plain_files import checksums_at
+from zarrtrail.provenance.plain_results import Noted, is_as_noted
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.results import is_plain, note_on, whole_history
 from zarrtrail.provenance.steps import RecordedStep
@@ -24,7 +26,10 @@ def _of_plain_result(path: Path, noted: Noted) -> list[Json]:
     steps = noted.steps()
     if not steps:
         raise InputError(f"the steps of {path} are missing from {noted.logbook.folder}")
-    if not path.exists():
+    made_at = noted.logbook.path_of(noted.note)
+    if made_at.name != path.name and not real(path).is_relative_to(made_at):
+        logger.warning("no step wrote %s. It has the same content as %s, which was made so", path, made_at)
+    elif not path.exists():
         logger.warning("%s is gone. This is how it was made", path)
     elif not is_as_noted(noted, real(path), checksums_at(path)):
         logger.warning("%s has been changed since these steps made it", path)
@@ -49,9 +54,9 @@ def log(store: StrPath, *, methods: bool = False) -> list[dict[str, Any]] | str:
 
     With `methods`, a paragraph that tells these steps and those of every image, label and table below.
     """
-    path = Path(store)
+    path = given(store)
     noted = note_on(path, Logbooks()) if is_plain(path) else None
     if not noted and path.is_file() and is_plain(path):
         raise InputError(f"{path} is not a Zarr store, and no step is known to have written it")
-    steps = _of_plain_result(path, noted) if noted else _of_node(store, whole=methods)
+    steps = _of_plain_result(path, noted) if noted else _of_node(path, whole=methods)
     return paragraph(list(map(RecordedStep, standing(steps)))) if methods else steps

@@ -12,7 +12,7 @@ from zarrtrail.biomero.reports import batch_report
 from zarrtrail.biomero.snapshot_file import ManifestInputs, read_snapshot_file
 from zarrtrail.files import names, progress
 from zarrtrail.files.documents import write_model
-from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.paths import StrPath, on_disk, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.normalize import Normalizer
 from zarrtrail.forms.options import Normalized, Options, Request
@@ -49,7 +49,7 @@ def normalize(
     Dropped pixels are kept in the `pool`, unless their input lies in a `stable` place or under one of the
     `roots`. A store that cannot be handled stays as it is, and has `failed` set in the summary.
     """
-    request = Request(mode, keeping_for(real(path), pool, stable, volatile))
+    request = Request(mode, keeping_for(real(on_disk(path)), pool, stable, volatile))
     options = Options(embed_iscc=embed_iscc, trust_snapshot=trust_snapshot, dry_run=dry_run)
     return normalize_with(
         request,

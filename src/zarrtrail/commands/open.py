@@ -7,6 +7,8 @@ from uuid import uuid4
 import zarr
 
 from zarrtrail.arguments import as_roots, search_places
+from zarrtrail.files.addresses import as_typed, given
+from zarrtrail.files.names import join
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import DataError, InputError
 from zarrtrail.ngff.nodes import require_node, root_and_node
@@ -23,14 +25,19 @@ def open(
     Reading an array whose source is changed or missing raises `RefusedError`. Moved sources are looked for
     by content under `source`.
     """
+    store = given(store)
     root, node = root_and_node(store)
-    opening = Opening(uuid4(), real(root), tuple(search_places(source)), tuple(as_roots(roots).items()))
+    search = tuple(search_places(source))
+    urls = tuple(typed for place in (root, *search) for typed in as_typed(place))
+    opening = Opening(uuid4(), real(root), search, tuple(as_roots(roots).items()), urls)
     files = opening.files()
     require_node(files.store, node)
     if files.store.is_array(node):
         raise InputError(f"{store} is an array; open the group that holds it")
     for warning in files.warnings:
         logger.warning("%s", warning)
+    if files.store.has(join(node, ".zgroup")):
+        files.store.document(join(node, ".zgroup"))  # which names the file if it is damaged
     try:
         return zarr.open_group(
             FullStore(opening, files),

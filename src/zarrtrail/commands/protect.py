@@ -7,7 +7,7 @@ from pathlib import Path
 from zarrtrail.arguments import stores_at
 from zarrtrail.files import progress
 from zarrtrail.files.access import is_write_protected
-from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.paths import StrPath, on_disk, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms import protecting
 from zarrtrail.forms.outcomes import own_outcome
@@ -44,7 +44,7 @@ def protect(
 
     A source in a `stable` place is not copied, but noted as stable.
     """
-    stores = [real(store) for store in stores_at(path) if is_node(store) and not store.is_symlink()]
+    stores = [real(store) for store in stores_at(on_disk(path)) if is_node(store) and not store.is_symlink()]
     keeping = keeping_for(real(path), pool, stable)
     unprotected = list(filter(protecting.is_unprotected, stores))
     results = [store for store in stores if _may_stay_linked(store) and not keeping.is_stable(store)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from zarrtrail.files import journal
 from zarrtrail.files.addresses import is_sealed, sealed_kind
-from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.paths import StrPath, on_disk, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.snapshots import snapshot_store, without_identity
 from zarrtrail.forms.sources import SourceError
@@ -22,7 +22,7 @@ from zarrtrail.ngff.finder import is_node
 from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.provenance.describing import data_reference, make_step
 from zarrtrail.provenance.observed import Observed, Target
-from zarrtrail.provenance.plain_results import is_image_store
+from zarrtrail.provenance.plain_files import is_image_store
 from zarrtrail.provenance.step_input import StepInput, read_input
 from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.writing import StepWriter, root_and_scope
@@ -56,7 +56,7 @@ def record(
     step too. `extra` holds any further keys of the step, such as `category_terms`. `params_file` is a YAML
     or JSON file of parameters, which `parameters` override.
     """
-    path = Path(store)
+    path = on_disk(store)
     if not path.exists():
         raise InputError(f"{store} does not exist")
     if is_sealed(path):

@@ -6,7 +6,7 @@ from pathlib import Path
 from zarrtrail.arguments import search_places, stores_at
 from zarrtrail.files import journal, names, progress
 from zarrtrail.files.durable import keeping_times
-from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.paths import StrPath, on_disk, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.relinking import find_moved, pool_for, take_sources
 from zarrtrail.forms.sources import Search
@@ -42,7 +42,9 @@ def relink(path: StrPath, source: StrPath | Iterable[StrPath], *, threads: int |
     if not search:
         raise InputError("say where to look, with --source")
     stores = [
-        store for store in stores_at(path) if (store / names.SHALLOW).exists() or journal.has_leftovers(store)
+        store
+        for store in stores_at(on_disk(path))
+        if (store / names.SHALLOW).exists() or journal.has_leftovers(store)
     ]
     identifier = Identifier(Workers(threads))
     found = []

@@ -11,9 +11,9 @@ from pathlib import Path
 from zarrtrail.arguments import as_roots, search_places, stores_at
 from zarrtrail.biomero.adoption import adopt
 from zarrtrail.files import journal, lock, names, progress
-from zarrtrail.files.addresses import is_sealed, sealed_kind
+from zarrtrail.files.addresses import given, is_sealed, sealed_kind
 from zarrtrail.files.durable import keeping_times
-from zarrtrail.files.paths import StrPath, real
+from zarrtrail.files.paths import StrPath, on_disk, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.overwritten import refuse_if_overwritten
 from zarrtrail.forms.private import make_private, shared_files
@@ -29,7 +29,7 @@ from zarrtrail.ngff.finder import is_linked, is_node, is_shallow, is_shallow_on_
 from zarrtrail.pool.census import pools_in, take_census
 from zarrtrail.pool.freeing import refresh_notes
 from zarrtrail.pool.pins import Pool
-from zarrtrail.view.copies import copy_whole_store
+from zarrtrail.view.copies import copy_whole_store, local_destination
 
 logger = logging.getLogger(__name__)
 
@@ -192,8 +192,8 @@ def restore(
     workers = Workers(threads)
     known_roots = as_roots(roots)
     search = Search(search_places(source))
-    path = Path(store)
-    target = None if output is None else Path(output)
+    target = None if output is None else local_destination(output)
+    path = given(store) if target else on_disk(store)
     if target and target.suffix.lower() in (".ozx", ".zip"):
         command = shlex.join(["zarrtrail", "export", str(path), "-o", str(target)])
         raise InputError(f"restore writes folders; for a zipped store, run: {command}")

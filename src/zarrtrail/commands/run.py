@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from zarrtrail.biomero.partner import as_uuid, check_contract
-from zarrtrail.files.paths import StrPath, as_paths, real, real_up_to_last_name
+from zarrtrail.files.paths import StrPath, as_list, as_paths, real, real_up_to_last_name
 from zarrtrail.forms.options import check_mode
 from zarrtrail.forms.outcomes import link_outcome, standing_outcome
 from zarrtrail.forms.summary import pins_of, summarize
@@ -87,7 +87,7 @@ def run(
     check_mode(mode)
     check_contract(contract)
     recording = Recording(uuid4(), embed_iscc, contract, image, as_uuid(task_id))
-    engine = CommandEngine(mode, results, pool, as_paths(stable), as_paths(volatile))
+    engine = CommandEngine(mode, results, pool, as_list(stable), as_paths(volatile))
     tools = Tools(real("."), list(invocations_of(words)))
     program = Software(name=Path(words[0]).name or "command", version=UNKNOWN_VERSION)
     step = make_step(
@@ -111,7 +111,8 @@ def _supervised(job: SingleJob, words: list[str]) -> RunResult:
             raise _CommandFailedError
 
     with supervisor.watching() as signal_handlers, suppress(_CommandFailedError):
-        with job.carrying_out(words, signal_handlers, succeeded) as visit:
-            supervisor.execute(words)
+        program, *arguments = words
+        with job.carrying_out(arguments, signal_handlers, succeeded) as visit:
+            supervisor.execute([program, *arguments])
         return RunResult(0, _summary(visit, list(job.engine.outputs)))
     return RunResult(supervisor.status)

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from zarrtrail.arguments import as_roots, search_places, stores_at
 from zarrtrail.files import progress
-from zarrtrail.files.paths import StrPath, as_paths
+from zarrtrail.files.addresses import given
+from zarrtrail.files.paths import StrPath, as_list
 from zarrtrail.models.errors import InputError
 from zarrtrail.ngff.nodes import root_and_node
 from zarrtrail.view.served import Served, url_name
@@ -31,9 +33,9 @@ def serve(
     search = search_places(source)
     storage = as_roots(roots)
     stores = dict[str, Served]()
-    found = [
-        p for path in as_paths(paths) for p in ([path] if root_and_node(path)[1] != "." else stores_at(path))
-    ]
+    found: list[Path] = []
+    for path in map(given, as_list(paths)):
+        found += stores_at(path) if root_and_node(path)[1] == "." else [path]
     if not found:
         raise InputError("name at least one store to serve")
     with progress.task("Opening the stores", len(found), "stores") as task:

@@ -5,6 +5,7 @@ from pathlib import Path
 from zarrtrail.arguments import stores_at
 from zarrtrail.biomero.adoption import foreign_needs
 from zarrtrail.files import names
+from zarrtrail.files.addresses import given
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.protecting import unprotected_message
@@ -55,7 +56,7 @@ def _with_advice(store: StoreStatus, named: Path) -> StoreStatus:
 
 def status(path: StrPath, *, source: StrPath | None = None) -> Status:
     """The state of a store, or of those in a folder; with `source`, of those whose pixels come from it."""
-    found = [_status_of(store) for store in stores_at(path)]
+    found = [_status_of(store) for store in stores_at(given(path))]
     if source is not None:
         wanted = real(source)
 
@@ -65,4 +66,4 @@ def status(path: StrPath, *, source: StrPath | None = None) -> Status:
 
         # A store that cannot be read may depend on anything.
         found = [store for store in found if store.problem or depends(store)]
-    return Status(stores=tuple(_with_advice(store, Path(path)) for store in found))
+    return Status(stores=tuple(_with_advice(store, given(path)) for store in found))

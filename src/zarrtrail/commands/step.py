@@ -12,9 +12,10 @@ from types import FrameType
 from typing import Any
 from uuid import uuid4
 
-from zarrtrail.files.paths import StrPath, as_paths, real
+from zarrtrail.files.paths import StrPath, as_paths, on_disk, real
 from zarrtrail.forms.options import check_mode
 from zarrtrail.models.outcome import Mode
+from zarrtrail.pool.keeping import existing_places
 from zarrtrail.provenance.describing import make_step
 from zarrtrail.provenance.software.code import Code, modules_used
 from zarrtrail.provenance.software.environment import is_installed
@@ -41,9 +42,9 @@ def _tools(caller: FrameType) -> Tools:
 
 @contextmanager
 def _recorded(job: SingleJob) -> Iterator[list[str]]:
-    words = ["", *job.given]
-    with job.carrying_out(words, ExitStack(), succeeded=lambda: None) as visit:
-        yield words[1:]
+    paths = list(job.given)
+    with job.carrying_out(paths, ExitStack(), succeeded=lambda: None) as visit:
+        yield paths
     for problem in visit.keeper.problems:
         logger.warning("%s: %s", problem.path, problem.message)
 
@@ -81,7 +82,8 @@ def step(
         category=category,
         description=description,
     )
-    engine = CommandEngine(mode, as_paths(outputs), pool, as_paths(stable), ())
+    results = [path.absolute() for path in as_paths(outputs)]  # the block may change the folder
+    engine = CommandEngine(mode, results, pool and real(on_disk(pool)), existing_places(stable, "stable"), ())
     return _recorded(
         SingleJob("the block", described, tools, as_inputs(inputs), engine, Recording(uuid4()), threads)
     )

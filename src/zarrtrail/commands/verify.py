@@ -1,6 +1,5 @@
 """`verify`: whether a store is intact, can still be restored, and is what its receipt says."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ from zarrtrail.biomero.adoption import adopt
 from zarrtrail.biomero.receipts import Handoff
 from zarrtrail.biomero.reports import sidecar_problems
 from zarrtrail.files import progress
+from zarrtrail.files.addresses import given
 from zarrtrail.files.paths import StrPath
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.intact import has_inputs_history, inspect_chunks
@@ -22,22 +22,24 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.outcome import Verdict, Verification
 from zarrtrail.models.snapshot import Roots
-from zarrtrail.ngff.discovery import discover, with_unlisted_labels
+from zarrtrail.ngff.discovery import discover, only_decodable, with_unlisted_labels
 from zarrtrail.ngff.finder import (
     awaits_its_root,
     find_stores,
     holds_zarr,
     is_shallow,
     is_shallow_on_any_volume,
+    nodes_without_a_root,
 )
 from zarrtrail.ngff.hierarchy import open_hierarchy
+from zarrtrail.ngff.parts import tables_in
 from zarrtrail.provenance.logbook import Logbooks
 from zarrtrail.provenance.results import is_plain, note_on, results_in
 
 
 def _pixel_problems(store: ShallowStore) -> Iterator[str]:
     planned = store.hierarchy.sidecar.plan.by_path if store.hierarchy.sidecar else {}
-    for node in store.identify(discover(store.hierarchy)):
+    for node in store.identify(only_decodable(store.hierarchy, discover(store.hierarchy))):
         where = store.root / node.path
         keys = node.identity.differences(planned[node.path].identity) if node.path in planned else []
         if keys:
@@ -107,7 +109,11 @@ class _Verifier:
         if not found.problems:
             nodes = with_unlisted_labels(store.hierarchy)
             inspections = [inspect_chunks(store.hierarchy, nodes, store.identifier if self.deep else None)]
-            if not has_inputs_history(store.hierarchy):
+            found.notes += [f"{why}, so it was not checked" for why in store.hierarchy.undecodable.values()]
+            if not store.hierarchy.tree.volume.lists_folders:
+                if tables_in(store.hierarchy):
+                    found.notes.append(f"the tables of {path} were not checked: its server lists no folders")
+            elif not has_inputs_history(store.hierarchy):
                 inspections.append(
                     inspect_tables(store.hierarchy, nodes, read_all=self.deep or self.recorded)
                 )
@@ -121,6 +127,8 @@ class _Verifier:
         found.problems += sidecar_problems(store.hierarchy)
         if not with_sources:
             return
+        for url in () if self.deep else sorted(store.unasked_sources()):
+            found.notes.append(f"its source {url} was not checked; give it as --source to have it contacted")
         for array, source in store.sources(self.deep).items():
             if isinstance(source, SourceError) and store.is_dispensable(array, deep=self.deep):
                 found.notes.append(
@@ -133,7 +141,7 @@ def _check_identities(store: ShallowStore, found: _Found, *, is_asked: bool) -> 
     found.problems += recorded.problems
     found.checked |= recorded.checked
     if is_asked or recorded.checked:
-        for node in recorded.unrecorded:
+        for node in (node for node in recorded.unrecorded if node not in store.hierarchy.undecodable):
             found.notes.append(f"{store.root / node} has no recorded identity, so it was not checked")
 
 
@@ -172,19 +180,17 @@ def verify(
     `receipts` is a trusted batch report or import envelope, which must vouch for every shallow store. The
     sources are then checked only with `deep`, `source` or `roots`.
     """
-    handoff = None if receipts is None else Handoff(Path(receipts), Path(path))
-    files = [] if handoff else _plain_verdicts(Path(path), read_all=deep or recorded)
+    path = given(path)
+    handoff = None if receipts is None else Handoff(Path(receipts), path)
+    files = [] if handoff else _plain_verdicts(path, read_all=deep or recorded)
     if handoff and handoff.stores:
-        stores = list(dict.fromkeys([*find_stores(Path(path)), *handoff.stores]))
+        stores = list(dict.fromkeys([*find_stores(path), *handoff.stores]))
     elif files:
         plain = {verdict.path for verdict in files}
-        stores = [
-            store
-            for store in (find_stores(Path(path)) if os.path.exists(path) else ())
-            if str(store) not in plain
-        ]
+        stores = [store for store in (find_stores(path) if path.exists() else ()) if str(store) not in plain]
     else:
         stores = stores_at(path)
+    stores += [node for store in stores for node in nodes_without_a_root(store)]
     search = Search(search_places(source))
     verifier = _Verifier(Workers(threads), search, as_roots(roots), deep, recorded, handoff)
     verdicts = []

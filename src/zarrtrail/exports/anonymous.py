@@ -12,12 +12,10 @@ from zarrtrail.provenance import history
 from zarrtrail.provenance.steps import RecordedStep, entries, read_reference
 
 _KEPT_IN_STEP = (
-    "name",
     "category",
     "category_terms",
     "started",
     "ended",
-    "snakemake:rule",
     "snakemake:version",
     history.PACKAGES,
     history.RECORDED,
@@ -27,38 +25,47 @@ _KEPT_IN_STEP = (
 )
 _KEPT_IN_REFERENCE = ("checksum", "type", "format", "zarrtrail:scenes", history.IMAGES, history.COUNT)
 _OF_THE_STORE_ITSELF = ("path", history.IDENTITIES, history.CHUNKS)
+_SHORTEST_NAME = 4
 _REFERENCES = ("inputs", "outputs")
 # A nested key such as `DONOR-7` or `p12` is a name, and one such as `min_size` is a setting.
 _SETTING = re.compile(r"[a-z]+(?:[_-][a-z]+)*")
 
 
-def _numbers(value: Any) -> Any:
-    """The numbers in a value, with true, false and null."""
-    if isinstance(value, dict):
-        kept = {key: _numbers(item) for key, item in value.items() if _SETTING.fullmatch(key)}
-        return {key: item for key, item in kept.items() if item is not OMITTED} or OMITTED
-    if isinstance(value, list):
-        items = list(map(_numbers, value))
-        return OMITTED if any(item is OMITTED for item in items) else items
-    return OMITTED if isinstance(value, str) else value
-
-
-def _numeric_settings(settings: Any) -> Any:
-    if not isinstance(settings, dict):
-        return OMITTED
-    kept = {name: _numbers(value) for name, value in settings.items()}
-    return {name: value for name, value in kept.items() if value is not OMITTED} or OMITTED
+def telling_names(names: Collection[str]) -> re.Pattern[str] | None:
+    """What finds those names of files that are more than a common word, such as `DONOR-7.zarr`."""
+    stems = {name.partition(".")[0] for name in names}
+    telling = (stem for stem in stems if len(stem) >= _SHORTEST_NAME and not re.fullmatch(r"[a-z_]+", stem))
+    longest_first = sorted(telling, key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
 
 
 class Anonymizer:
     """Rewrites the steps of one export. Each store and file gets a number in place of its name.
 
-    `labels` are the names of the labels that the export holds.
+    `labels` are the names of the labels that the export holds. `names` are those of the inputs, which are
+    also taken out of the texts that stay, such as the name of a script or of a parameter.
     """
 
-    def __init__(self, labels: Collection[str]) -> None:
+    def __init__(self, labels: Collection[str], names: Collection[str]) -> None:
         self._labels = labels
+        self._names = telling_names(names)
         self._numbers: dict[str, str] = {}
+
+    def _unnamed(self, text: str) -> str:
+        return self._names.sub("name", text) if self._names else text
+
+    def _settings(self, value: Any, *, is_nested: bool = False) -> Any:
+        """The numbers in a value, with true, false and null. A key that may be a name gets a number."""
+        if isinstance(value, list):
+            items = [self._settings(item, is_nested=True) for item in value]
+            return OMITTED if any(item is OMITTED for item in items) else items
+        if not isinstance(value, dict):
+            return OMITTED if isinstance(value, str) else value
+        kept = {}
+        for number, (key, item) in enumerate(value.items(), 1):
+            may_be_a_name = self._unnamed(key) != key or (is_nested and not _SETTING.fullmatch(key))
+            kept[f"key-{number}" if may_be_a_name else key] = self._settings(item, is_nested=True)
+        return {key: item for key, item in kept.items() if item is not OMITTED} or OMITTED
 
     def _reference(self, entry: Json) -> Json:
         found = read_reference(entry)
@@ -66,9 +73,9 @@ class Anonymizer:
         kept = {key: entry[key] for key in _KEPT_IN_REFERENCE if key in entry}
         if found.name in (*CODE_ROLES, "table"):
             kept["name"] = found.name
-        if "path" in entry and found.node:
+        if entry.get("path") == "." or ("path" in entry and found.node):
             kept |= {key: entry[key] for key in _OF_THE_STORE_ITSELF if key in entry}
-            alias = history.node_uri(alias, found.node)
+            alias = history.node_uri(alias, found.node or ".")
         elif history.NODE in entry:
             kept[history.NODE] = "."
         identifier = found.code if re.fullmatch(r"ISCC:[A-Z2-7]+", found.code) else alias
@@ -85,12 +92,14 @@ class Anonymizer:
 
     def _value(self, key: str, step: RecordedStep) -> Any:
         value = step.raw[key]
+        if key in ("name", "snakemake:rule") and isinstance(value, str):
+            return self._unnamed(value)
         if key in _KEPT_IN_STEP or (key == "description" and step.is_check):
             return value
         if key == "software":
-            return {"name": step.software or "unknown", "version": step.version or "unknown"}
+            return {"name": self._unnamed(step.software) or "unknown", "version": step.version or "unknown"}
         if key in ("parameters", CONFIG):
-            return _numeric_settings(value)
+            return self._settings(value)
         if key in _REFERENCES:
             return list(map(self._reference, entries(value))) or OMITTED
         if key in ("environment", "snakemake:snakefile") and entries(value):

@@ -38,7 +38,7 @@ class Relocation:
     """Rewrites steps. `known` are paths that may hold spaces, and so cannot be told from the words around."""
 
     def __init__(self, projects: list[str], known: Iterable[str]) -> None:
-        self._projects = projects
+        self.projects = projects
         folders = {*projects, *(posixpath.dirname(path) for path in known if path.startswith("/"))}
         spaced = sorted((folder for folder in folders if " " in folder), key=len, reverse=True)
         self._spaced = re.compile(f"(?:{'|'.join(map(re.escape, spaced))})(?:/{_WORD})?") if spaced else None
@@ -49,7 +49,7 @@ class Relocation:
         if re.fullmatch(r"/dev/(null|std\w+)", path):
             return path
         path = path.replace("\\ ", " ").replace("\\", "/").rstrip("/")
-        for project in self._projects:
+        for project in self.projects:
             if f"{path}/".startswith(f"{project}/"):
                 return path[len(project) + 1 :] or "."
         store = _STORE.search(path)

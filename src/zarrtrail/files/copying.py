@@ -28,7 +28,14 @@ def copy_tree(tree: FileTree, target: Path, workers: Workers) -> None:
         for name in folder.files:
             write_new(f"{made}/{name}", tree.blocks(join(parent, name)), durable=False)
 
-    workers.map(copy, [parent for parent, _ in tree.walk(follow_links=True)])
+    folders = dict(tree.walk(follow_links=True))
+    files = (
+        (tree.locate(join(parent, name)), folder.files[name].size)
+        for parent, folder in folders.items()
+        for name in folder.files
+    )
+    with tree.volume.reading_ahead(files):
+        workers.map(copy, list(folders))
 
 
 def _copy_loop(tree: FileTree, link: str, made: str) -> None:

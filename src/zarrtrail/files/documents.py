@@ -32,6 +32,8 @@ def _too_deep(value: object) -> bool:
 
 def parse(data: bytes, where: StrPath) -> Json:
     """A JSON object, or a message that names the file."""
+    if not data:
+        raise DataError(f"{where} is empty, though it must hold a JSON object")
     too_deep = DataError(f"{where} nests deeper than the limit of {limits.JSON_DEPTH} levels")
     try:
         value = json.loads(data)

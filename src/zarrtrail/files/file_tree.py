@@ -1,6 +1,7 @@
 """The files below one address. Each folder is listed once, and each document is read once."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from zarrtrail.files import limits
 from zarrtrail.files.addresses import volume_of
 from zarrtrail.files.digests import fingerprint
 from zarrtrail.files.documents import Json, check_size, parse
-from zarrtrail.files.names import join, split
+from zarrtrail.files.names import folders_above, join, split
+from zarrtrail.files.paths import as_path, real
 from zarrtrail.files.volumes import FileInfo, Folder
 from zarrtrail.models.errors import DataError
 
@@ -17,12 +19,15 @@ class FileTree:
     """The files below a root, whose own path is `.`, on any volume. Make a new tree after a change."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root = root = as_path(root)
         self.volume = volume_of(root)
         self._prefix = os.path.join(root, "")
         self._folders: dict[str, Folder] = {}
+        self._listed_whole: set[str] = set()
         self._bytes: dict[str, bytes] = {}
         self._documents: dict[str, Json] = {}
+        self._real_paths: dict[str, Path] = {}
+        self._ways_to_link: dict[Path, set[str]] = defaultdict(set)
 
     def locate(self, path: str) -> str:
         return os.fspath(self.root) if path == "." else self._prefix + path
@@ -32,8 +37,18 @@ class FileTree:
         if path not in self._folders:
             if path.count("/") >= limits.FOLDER_DEPTH:
                 raise DataError(f"{self.root} nests deeper than the limit of {limits.FOLDER_DEPTH} folders")
-            self._folders[path] = self.volume.listing(self.locate(path))
+            self._folders[path] = self._list(path)
         return self._folders[path]
+
+    def _list(self, path: str) -> Folder:
+        return self.volume.listing(self.locate(path))
+
+    def _list_all_below(self, path: str) -> None:
+        if path not in self._listed_whole:
+            for place, folder in self.volume.listings_below(self.locate(path)).items():
+                inner = place.removeprefix(self._prefix) if place.startswith(self._prefix) else "."
+                self._folders.setdefault(inner, folder)
+                self._listed_whole.add(inner)
 
     def has_file(self, path: str) -> bool:
         parent, name = split(path)
@@ -52,6 +67,7 @@ class FileTree:
         return False
 
     def walk(self, path: str = ".", *, follow_links: bool = False) -> Iterator[tuple[str, Folder]]:
+        self._list_all_below(path)
         pending = [path]
         while pending:
             path = pending.pop()
@@ -62,10 +78,28 @@ class FileTree:
                 if name not in folder.links or (follow_links and not self.leads_back(child)):
                     pending.append(child)
 
+    def _real(self, path: str) -> Path:
+        if path not in self._real_paths:
+            parent, name = split(path)
+            self._real_paths[path] = real(self.root if path == "." else self._real(parent) / name)
+        return self._real_paths[path]
+
     def leads_back(self, link: str) -> bool:
-        """Whether a link points at a folder on the way to itself."""
-        target = Path(os.path.realpath(self.locate(link)))
-        return any(Path(os.path.realpath(self.root / on)).is_relative_to(target) for on in Path(link).parents)
+        """Whether a link points at a folder on the way to itself. Ask before following any link.
+
+        Links that part and meet again double the ways to a folder each time, so too many are refused.
+        """
+        parent, name = split(link)
+        if name in self.folder(parent).links:
+            ways = self._ways_to_link[self._real(parent) / name]
+            ways.add(link)
+            if len(ways) > limits.WAYS_TO_A_LINK:
+                raise DataError(
+                    f"{self._real(parent) / name} is a link that other links lead to in more ways than "
+                    f"the limit of {limits.WAYS_TO_A_LINK:,}; remove some of them"
+                )
+        target = self._real(link)
+        return any(self._real(folder).is_relative_to(target) for folder in folders_above(link))
 
     def files(self, path: str = ".") -> Iterator[tuple[str, FileInfo]]:
         """Every regular file at or below a folder, without links and those that have just gone."""

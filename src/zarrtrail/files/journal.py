@@ -104,8 +104,9 @@ def refuse_if_interrupted(root: Path) -> None:
 @contextmanager
 def changing(root: Path) -> Iterator[None]:
     """Hold the store's claim, unless the caller does. An unfinished change is undone, before and after."""
-    if volume_of(root).sealed_root:
-        raise UnsupportedError(f"{root} is a zipped store, which zarrtrail never changes; unzip it")
+    kind = volume_of(root).kind
+    if kind:
+        raise UnsupportedError(f"{root} is {kind}, which zarrtrail never changes; copy it with restore -o")
     if _claim_on(root):
         yield
         return

@@ -6,6 +6,8 @@ METADATA_BYTES = 256 * MIB
 SIDECAR_BYTES = 1024 * MIB
 JSON_DEPTH = 200
 FOLDER_DEPTH = 64
+WAYS_TO_A_LINK = 256
+CHUNKS_TO_ASK_FOR = 2_000_000  # of one array on a server that lists no folders
 # A plain folder among a step's inputs or outputs gets a checksum up to these.
 FOLDER_FILES = 100_000
 FOLDER_BYTES = 16 * 1024 * MIB

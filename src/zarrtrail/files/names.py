@@ -22,6 +22,8 @@ POOL = ".zarrtrail-pool"
 PINS = ".zarrtrail-pins.json"
 CHUNKS = ".zarrtrail-chunks.json"
 LINKED = ".zarrtrail-linked.json"
+CRATE = "ro-crate-metadata.json"
+EARLIER_CRATE = "ro-crate-metadata.earlier.json"
 README = "PIXELS-ARE-ELSEWHERE.txt"
 
 BIOMERO_SHALLOW = ".biomero-shallow.json"
@@ -36,6 +38,11 @@ LOGBOOK = "zarrtrail"
 DEFAULT_POOL = f"{LOGBOOK}/sources"
 # How the names start of what tools leave among a result's files, without being part of the result.
 BOOKKEEPING = (".zarrtrail", ".biomero", ".snakemake", ".nextflow", ".DS_Store")
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is one that macOS or git has put among the data."""
+    return name in ("__MACOSX", ".git") or name.startswith("._")
 
 
 def join(node: str, name: str) -> str:

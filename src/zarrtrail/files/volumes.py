@@ -5,8 +5,8 @@ import os
 import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -107,10 +107,11 @@ def read_blocks(path: str, size: int) -> Iterator[bytes]:
 class Volume(ABC):
     """Files that can be listed and read by their whole paths. Nothing is written through a volume.
 
-    A volume other than the disk, such as a zip, is sealed: it holds one store, which is never changed.
+    A volume other than the disk, such as a zip, is sealed: its stores are never changed.
     """
 
-    sealed_root: Path | None = None  # the address of that store
+    kind: str | None = None  # what messages call a sealed store on it
+    lists_folders = True  # a web server may not, and then its stores' metadata must stand in
 
     @abstractmethod
     def listing(self, path: str) -> Folder:
@@ -133,8 +134,16 @@ class Volume(ABC):
         """All the bytes of a file."""
 
     @abstractmethod
-    def ranges(self, path: str) -> AbstractContextManager[ReadRange]:
-        """Open a file, to read ranges of it."""
+    def ranges(self, path: str, unchanged_since: FileInfo | None = None) -> AbstractContextManager[ReadRange]:
+        """Open a file, to read ranges of it. It is refused if it is no longer as a stat has found it."""
+
+    def listings_below(self, path: str) -> dict[str, Folder]:
+        """The listings of a folder and of all in it, where asking for them at once is faster."""
+        return {}
+
+    def reading_ahead(self, files: Iterable[tuple[str, int]]) -> AbstractContextManager[None]:
+        """Say which files are about to be read, in which order, with their sizes."""
+        return nullcontext()
 
     def part(self, path: str, size: int, part: slice) -> bytes:
         start, stop, _ = part.indices(size)
@@ -188,9 +197,11 @@ class Disk(Volume):
             return file.readall()
 
     @contextmanager
-    def ranges(self, path: str) -> Iterator[ReadRange]:
+    def ranges(self, path: str, unchanged_since: FileInfo | None = None) -> Iterator[ReadRange]:
         descriptor = os.open(path, os.O_RDONLY)
         try:
+            if unchanged_since and not unchanged_since.same_content(FileInfo.of(os.fstat(descriptor))):
+                raise DataError(f"{path} changed while it was being read")
             yield partial(read_range, descriptor)
         finally:
             os.close(descriptor)

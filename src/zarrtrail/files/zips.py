@@ -1,57 +1,73 @@
 """A zipped store (`.ozx`, `.zip`) as a read-only volume. A path in it is spelled `a.ozx/0/zarr.json`."""
 
 import errno
+import io
 import os
-import re
 import struct
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
 
 from zarrtrail.files import names
-from zarrtrail.files.paths import StrPath
+from zarrtrail.files.paths import as_path
 from zarrtrail.files.spool import Spool
-from zarrtrail.files.volumes import BLOCK, TRANSIENT, FileInfo, Folder, ReadRange, Volume, read_range
+from zarrtrail.files.volumes import BLOCK, TRANSIENT, FileInfo, Folder, ReadRange, Volume
 from zarrtrail.models.base import stays_inside
 from zarrtrail.models.errors import DataError, ZarrtrailError
 
-_ENDING = re.compile(r"\.(ozx|zip)(?=/|$)", re.IGNORECASE)
 STORE_ENDINGS = (".zarr.zip", ".ozx")
 _LINK = 0o12  # the type of a member that is a symbolic link
+_WINDOWS = 0  # the system that made a member
+_DEFLATE64 = 9
+_HEADER = struct.Struct("<4s22xHH")  # its signature, and the lengths of its name and its extra field
 _ENCRYPTED = 1  # among a member's flags
 
 
-def zip_around(address: StrPath) -> "Zip | None":
-    """The zip that an address is or lies in, if any."""
-    text = os.fspath(address)
-    for ending in _ENDING.finditer(text):
-        file = text[: ending.end()]
-        if os.path.isfile(file):
-            return _opened(file, _state(os.stat(file)))
-    return None
+def opened(holder: Volume, path: str) -> "Zip":
+    """The zip that is this file of another volume."""
+    return _opened(holder, path, holder.stat(path)._replace(ctime=0))  # a new hard link changes that alone
 
 
-def is_zipped_store(file: Path) -> bool:
+def is_zipped_store(holder: Volume, file: Path) -> bool:
     """Whether a file is named like a zipped store, or is a `.zip` that holds one."""
     name = file.name.lower()
-    if not (name.endswith((".zip", ".ozx")) and file.is_file()):
+    if not (name.endswith((".zip", ".ozx")) and holder.has_file(str(file))) or names.is_litter(name):
         return False
     if name.endswith(STORE_ENDINGS):
         return True
     try:
-        at_its_root = _opened(str(file), _state(file.stat())).listing(str(file)).files
+        at_its_root = opened(holder, str(file)).listing(str(file)).files
     except (DataError, OSError):
         return False
     return any(document in at_its_root for document in names.NODE_FILES)
 
 
-def _state(status: os.stat_result) -> FileInfo:
-    """A zip's size and times, without the one that a new hard link changes."""
-    return FileInfo.of(status)._replace(ctime=0)
+class _Seekable(io.RawIOBase):
+    """Ranges of a file, as the open file that `zipfile` reads."""
+
+    def __init__(self, read: ReadRange, size: int) -> None:
+        self._read = read
+        self._size = size
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        start = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        if start + offset < 0:
+            raise OSError(errno.EINVAL, "it is truncated")
+        self._position = start + offset
+        return self._position
+
+    def read(self, size: int = -1, /) -> bytes:
+        left = max(0, self._size - self._position)
+        data = self._read(left if size < 0 else min(size, left), self._position)
+        self._position += len(data)
+        return data
 
 
 @contextmanager
@@ -64,33 +80,68 @@ def _reading(path: str) -> Iterator[None]:
         raise DataError(f"{path} cannot be unzipped: {str(error) or 'it is truncated'}") from None
 
 
-def _members(path: str) -> dict[str, zipfile.ZipInfo]:
-    """A zip's files by their paths in the store. Of two with one name, the later counts."""
-    with _reading(path), zipfile.ZipFile(path) as archive:
-        listed = {info.filename.replace("\\", "/").removeprefix("./"): info for info in archive.infolist()}
-    files = (name for name in listed if name and not name.endswith("/"))
-    members = {name: listed[name] for name in files if not name.startswith("__MACOSX/")}
+def _listed(file: _Seekable, path: str) -> dict[str, zipfile.ZipInfo]:
+    """A zip's files by their names. Of two with one name, the later counts."""
+    with _reading(path):
+        try:
+            # `zip -r` and the Finder write UTF-8 without the flag that says so.
+            members = zipfile.ZipFile(file, metadata_encoding="utf-8").infolist()
+        except UnicodeDecodeError:
+            raise DataError(
+                f"{path} has names in another encoding than UTF-8, and does not say in which. Unzip it on "
+                "the system that made it"
+            ) from None
+    has_slashes = any("/" in member.filename for member in members)
+    listed = {}
+    for member in members:
+        is_from_windows = member.create_system == _WINDOWS or not has_slashes
+        name = member.filename.replace("\\", "/") if is_from_windows else member.filename
+        if name and not name.endswith("/") and not any(map(names.is_litter, name.split("/"))):
+            listed[name.removeprefix("./")] = member
+    return listed
+
+
+def _store_folder(listed: Iterable[str], path: str) -> str:
+    """How the names of the store's files start. `zip -r` keeps the path that it was given."""
+    nodes = {
+        name[: -len(name.rpartition("/")[2])]
+        for name in listed
+        if name.rpartition("/")[2] in names.NODE_FILES
+    }
+    outermost = min(nodes, key=len, default="")
+    if all(node.startswith(outermost) for node in nodes):
+        return outermost
+    other = min((node for node in nodes if not node.startswith(outermost)), key=len)
+    raise DataError(f"{path} holds several stores, such as {outermost[:-1]} and {other[:-1]}; unzip it")
+
+
+def _members(file: _Seekable, path: str) -> dict[str, zipfile.ZipInfo]:
+    """A zip's files by their paths in the store. What lies beside the store is left out."""
+    listed = _listed(file, path)
+    start = _store_folder(listed, path)
+    members = {name.removeprefix(start): member for name, member in listed.items() if name.startswith(start)}
     for name in members:
         if not stays_inside(name) or os.path.normpath(name) != name:
             raise DataError(f"{path} holds the name {name!r}, which is not a plain path inside it")
-    # `zip -r` and file managers zip the store's folder, not its contents.
-    tops = {name.partition("/")[0] for name in members}
-    if len(tops) == 1 and any(f"{min(tops)}/{name}" in members for name in names.NODE_FILES):
-        return {name.partition("/")[2]: info for name, info in members.items()}
     return members
 
 
 class Zip(Volume):
     """The files of one zip. It keeps none open, so any thread or forked process may read it."""
 
-    def __init__(self, path: str, state: FileInfo) -> None:
+    kind = "a zipped store"
+
+    def __init__(self, holder: Volume, path: str, state: FileInfo) -> None:
         self.path = path
-        self.sealed_root = Path(path)
+        self.root = as_path(path)
+        self._holder = holder
         self._state = state
         self._unzipped = lru_cache(maxsize=4)(self._unzip)
         self._members: dict[str, zipfile.ZipInfo] = {}
         self._folders: dict[str, Folder] = defaultdict(Folder.empty)
-        for inner, member in _members(path).items():
+        with holder.ranges(path, state) as read:
+            members = _members(_Seekable(read, state.size), path)
+        for inner, member in members.items():
             whole = f"{path}/{inner}"
             parent, name = os.path.split(whole)
             if member.external_attr >> 28 == _LINK:
@@ -114,23 +165,21 @@ class Zip(Volume):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         return self._members[path]
 
-    def _require_unchanged(self, status: os.stat_result) -> None:
-        if _state(status) != self._state:
-            raise DataError(f"{self.path} changed while it was being read")
-
     @contextmanager
-    def _at(self, path: str) -> Iterator[IO[bytes]]:
-        """The zip, at the first stored byte of a member."""
+    def _at(self, path: str) -> Iterator[tuple[ReadRange, int]]:
+        """The ranges of the zip, and where the stored bytes of a member start."""
         member = self._member(path)
-        with open(self.path, "rb") as file:
-            self._require_unchanged(os.fstat(file.fileno()))
+        if member.compress_type == _DEFLATE64:
+            raise DataError(
+                f"{self.path} is compressed with Deflate64, as Windows does for large folders, and Python "
+                "cannot read that. Unpack it first, with unzip or 7-Zip"
+            )
+        with self._holder.ranges(self.path, self._state) as read:
             with _reading(path):
-                file.seek(member.header_offset)
-                signature, name, extra = struct.unpack("<4s22xHH", file.read(30))
+                signature, name, extra = _HEADER.unpack(read(_HEADER.size, member.header_offset))
                 if signature != b"PK\3\4" or member.flag_bits & _ENCRYPTED:
                     raise ValueError("it is encrypted or damaged")
-            file.seek(name + extra, os.SEEK_CUR)
-            yield file
+            yield read, member.header_offset + _HEADER.size + name + extra
 
     def listing(self, path: str) -> Folder:
         return self._folders.get(path) or Folder.empty()
@@ -139,18 +188,17 @@ class Zip(Volume):
         return path in self._members
 
     def stat(self, path: str) -> FileInfo:
-        self._require_unchanged(os.stat(self.path))
-        return self._info(self._member(path))
+        with self._holder.ranges(self.path, self._state):  # which refuses a zip that has changed
+            return self._info(self._member(path))
 
     def blocks(self, path: str, size: int) -> Iterator[bytes]:
-        with (
-            self._at(path) as file,
-            _reading(path),
-            zipfile.ZipExtFile(file, "r", self._members[path]) as member,
-        ):
-            while block := member.read(BLOCK):
-                size -= len(block)
-                yield block
+        with self._at(path) as (read, start), _reading(path):
+            file = _Seekable(read, self._state.size)
+            file.seek(start)
+            with zipfile.ZipExtFile(file, "r", self._members[path]) as member:
+                while block := member.read(BLOCK):
+                    size -= len(block)
+                    yield block
             if size:
                 raise ValueError("it is not as long as the zip says")
 
@@ -158,12 +206,11 @@ class Zip(Volume):
         return b"".join(self.blocks(path, self._member(path).file_size))
 
     @contextmanager
-    def ranges(self, path: str) -> Iterator[ReadRange]:
+    def ranges(self, path: str, unchanged_since: FileInfo | None = None) -> Iterator[ReadRange]:
         size = self._member(path).file_size
         if self._members[path].compress_type == zipfile.ZIP_STORED:
-            with self._at(path) as file:
-                start = file.tell()
-                yield lambda length, at: read_range(file.fileno(), max(0, min(length, size - at)), start + at)
+            with self._at(path) as (read, start):
+                yield lambda length, at: read(max(0, min(length, size - at)), start + at)
         else:
             yield self._unzipped(path).read
 

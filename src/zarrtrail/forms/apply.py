@@ -9,6 +9,7 @@ from pathlib import Path
 from zarrtrail.files import journal, names
 from zarrtrail.files.access import WRITABLE
 from zarrtrail.files.own_entry import write_own_entry
+from zarrtrail.files.urls import is_remote
 from zarrtrail.forms.changes import Changes, changes_for, outcome_of
 from zarrtrail.forms.cloning import clone_equal_chunks, has_reflinks
 from zarrtrail.forms.context import Context, ProvenPlan, Stopwatch
@@ -78,7 +79,8 @@ def _share_blocks(plan: ProvenPlan, context: Context) -> int:
         if not finding.counterpart:
             continue
         trace = context.origins.trace(finding.counterpart)
-        for place in (*trace.on_disk, *(array.source for array in trace.planned)):
+        places = (*trace.on_disk, *(array.source for array in trace.planned))
+        for place in (place for place in places if not is_remote(place.store)):
             with suppress(ZarrtrailError, OSError):
                 sources.append(open_array(Path(place.store, place.path)))
     sources = [array for array in sources if array.is_on_disk]
@@ -216,7 +218,7 @@ def stage_removals(
 
 def _require_unchanged(proven: StoredArray, folder: str, *, complete: bool) -> None:
     try:
-        found = open_array(Path(folder))
+        found = open_array(folder)
         unchanged = found.same_files(proven) and not (complete and found.strays)
     except DataError:
         unchanged = False

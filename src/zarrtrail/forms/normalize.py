@@ -25,9 +25,10 @@ from zarrtrail.identities.identifier import Identifier
 from zarrtrail.identities.matching import Comparison, compare
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.shallow import Plan
-from zarrtrail.ngff.discovery import discover
+from zarrtrail.ngff.discovery import discover, only_decodable
 from zarrtrail.ngff.finder import is_linked, is_shallow
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
+from zarrtrail.ngff.parts import is_annotation
 from zarrtrail.ngff.tree import Tree
 
 
@@ -54,9 +55,14 @@ class Normalizer:
     def examine(self, store: Hierarchy, name: str) -> Examination:
         """Discover a store's images and labels, identify them, and decide which equal an input."""
         candidates = self.inputs.candidates_for(store.root)
-        nodes = discover(store)
+        nodes = only_decodable(store, discover(store))
         identified = ShallowStore(store, self.identifier).identify(nodes)
-        return Examination(nodes, compare(identified, name, candidates, self._context.origins.origin))
+        comparison = compare(identified, name, candidates, self._context.origins.origin)
+        # A label that cannot be decoded simply stays. Such an image may have been changed.
+        doubt = next((why for path, why in store.undecodable.items() if not is_annotation(path)), None)
+        return Examination(
+            nodes, Comparison(comparison.findings, doubt, attention=True) if doubt else comparison
+        )
 
     def _normalize_full(self, root: Path, request: Request) -> Normalized:
         context = self._context

@@ -10,6 +10,7 @@ from zarrtrail.files.documents import read_json, validate
 from zarrtrail.files.durable import keeping_times
 from zarrtrail.files.own_entry import LISTED, OwnEntry, read_own_entry, write_own_entry
 from zarrtrail.files.paths import real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.forms.unprotected import has_foreign_links
@@ -64,6 +65,8 @@ def chunk_files(tree: Tree) -> int:
 
 
 def size_on_disk(path: Path) -> int:
+    if is_remote(path):
+        return Tree(path).size()
     if not path.is_dir():
         return path.stat().st_size
     files = (os.path.join(folder, name) for folder, _, found in os.walk(path) for name in found)

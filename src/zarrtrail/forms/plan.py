@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from zarrtrail.files import names, progress
+from zarrtrail.files.urls import is_remote
 from zarrtrail.forms.context import Context, ProvenPlan
 from zarrtrail.forms.obstacles import refuse_unfit_files
 from zarrtrail.forms.options import Examination, Request
@@ -232,7 +233,7 @@ class Planner:
             nodes.append(PlannedNode(**known, arrays=tuple(array.dropped for array in arrays)))
         places = [array.source for node in nodes for array in node.arrays]
         places += [node.origin for store in self._inputs for node in store.nodes if node.origin]
-        stores = {place.store for place in places if place.root is None}
+        stores = {place.store for place in places if place.root is None and not is_remote(place.store)}
         stores |= {store.path for store in self._inputs if os.path.isabs(store.path)}
         return Plan(
             store=str(self._location),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from zarrtrail.files.paths import real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Values
@@ -118,8 +119,11 @@ class Prover:
                 equal, theirs = self._equal_among(path, ours, walk, [place])
             except Doubt:
                 continue
-            # A zip cannot be referred to, and a symbolic link may come to lead elsewhere.
-            if theirs.is_on_disk and not (theirs.has_links or _through_link(theirs.folder, place.path)):
+            # A zip on the disk cannot be referred to, and a symbolic link may come to lead elsewhere.
+            is_lasting = theirs.is_on_disk and not (
+                theirs.has_links or _through_link(theirs.folder, place.path)
+            )
+            if is_lasting or is_remote(place.store):
                 return Proven(equal.model_copy(update={"stable": True}), ours, "stable", theirs)
         return None
 

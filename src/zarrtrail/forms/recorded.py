@@ -53,7 +53,8 @@ def missing_nodes(store: Hierarchy, statements: Statements, present: set[str]) -
     """The images and labels that a step recorded, and that are gone."""
     for statement in statements.by_holder.values():
         for node in (join(statement.holder, path) for path in statement.identities if path != "."):
-            if node not in present and statements.last(node) is statement and not was_left_out(store, node):
+            is_there = node in present or node in store.undecodable
+            if not is_there and statements.last(node) is statement and not was_left_out(store, node):
                 yield f"{store.root / node} is missing: the step {statement.step.title} recorded it"
 
 

@@ -13,7 +13,8 @@ from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.ngff.multiscales import Node
 from zarrtrail.ngff.parts import annotated, is_table, tables_in
 from zarrtrail.provenance import history
-from zarrtrail.provenance.plain_results import Noted, checksums_at, is_as_noted, size_of
+from zarrtrail.provenance.plain_files import checksums_at, size_of
+from zarrtrail.provenance.plain_results import Noted, is_as_noted
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.statements import Statements

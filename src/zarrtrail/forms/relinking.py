@@ -10,7 +10,8 @@ from zarrtrail.files.access import readers_of
 from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.documents import serialize
 from zarrtrail.files.own_entry import write_own_entry
-from zarrtrail.files.paths import real
+from zarrtrail.files.paths import as_path, real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.forms.changes import pool_note, readme
 from zarrtrail.forms.outcomes import own_outcome, with_outcome
 from zarrtrail.forms.sources import Source, SourceError, recorded_sources, relocator, sources_of
@@ -30,7 +31,7 @@ def pool_for(store: Path, named: Path) -> Path:
 
 
 def _place_of(found: Source) -> Place:
-    array = Path(found.array.folder)
+    array = as_path(found.array.folder)
     top = found.way[-1]
     if is_sealed(top):
         store = top
@@ -120,7 +121,7 @@ def _with_sources(
     """The store's plan with these arrays. A store in which level 0 was found becomes the origin."""
     assert store.hierarchy.sidecar
     holders = {place.store for place in (*places.values(), *(array.source for array in arrays.values()))}
-    relative = {holder: os.path.relpath(holder, store.root) for holder in holders}
+    relative = {holder: os.path.relpath(holder, store.root) for holder in holders if not is_remote(holder)}
     plan = store.hierarchy.sidecar.plan.with_arrays(arrays, relative)
     nodes = []
     for node in plan.nodes:

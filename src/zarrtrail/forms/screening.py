@@ -7,7 +7,7 @@ from zarrtrail.forms.context import Context
 from zarrtrail.forms.inputs import Inputs
 from zarrtrail.forms.options import Request
 from zarrtrail.forms.outcomes import full_outcome, link_outcome, pass_through, read_outcome
-from zarrtrail.forms.sources import SourceError
+from zarrtrail.forms.sources import SourceError, is_unasked
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.models.errors import DataError, InputError, RefusedError
 from zarrtrail.models.outcome import DROPPING_MODES, Outcome
@@ -72,6 +72,7 @@ def outcome_if_still_shallow(store: ShallowStore, context: Context, request: Req
     if not (keeps_form and _is_as_planned(store)):
         return None
     for path, found in store.sources(False).items():
-        if isinstance(found, SourceError) and store.hierarchy.dropped[path].source_digest:
+        dropped = store.hierarchy.dropped[path]
+        if isinstance(found, SourceError) and dropped.source_digest and not is_unasked(dropped.source):
             raise found
     return outcome

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.files import names
-from zarrtrail.files.paths import real
+from zarrtrail.files.addresses import is_given
+from zarrtrail.files.paths import as_path, real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.identities.identifier import Identifier
-from zarrtrail.models.errors import DataError, RefusedError, ZarrtrailError, describe
+from zarrtrail.models.errors import DataError, NotAskedError, RefusedError, ZarrtrailError, describe
 from zarrtrail.models.shallow import DroppedArray, Plan
 from zarrtrail.models.snapshot import Place, Roots
 from zarrtrail.ngff.array import StoredArray, list_array
@@ -33,15 +35,20 @@ class SourceError(RefusedError):
     """No source holds the data of a dropped array."""
 
 
+def is_unasked(place: Place) -> bool:
+    """Whether a place is remote, and the user has not given its address."""
+    return not place.root and is_remote(place.store) and not is_given(as_path(place.store))
+
+
 def locations(store: str, relative: Mapping[str, str], anchor: Path) -> list[Path]:
     """Where a recorded store may be now: relative first, absolute second."""
     moved = [Path(os.path.normpath(anchor / relative[store]))] if store in relative else []
-    return list(dict.fromkeys([*moved, Path(store)]))
+    return list(dict.fromkeys([*moved, as_path(store)]))
 
 
 def locate(store: str, relative: Mapping[str, str], anchor: Path) -> Path:
     """The first of `locations` that exists, or else the recorded one."""
-    return next((real(path) for path in locations(store, relative, anchor) if path.exists()), Path(store))
+    return next((real(path) for path in locations(store, relative, anchor) if path.exists()), as_path(store))
 
 
 def relocator(plan: Plan, root: Path) -> Callable[[Place], Place]:
@@ -62,7 +69,7 @@ def sources_of(store: Path) -> set[Path]:
         sidecar = read_sidecar(store)
     except (ZarrtrailError, OSError):  # whatever reads the store says what is wrong with it
         return set()
-    return set(map(Path, recorded_sources(sidecar.plan, store))) if sidecar else set()
+    return set(map(as_path, recorded_sources(sidecar.plan, store))) if sidecar else set()
 
 
 def _arrays_below(folder: Path) -> Iterator[StoredArray]:
@@ -128,6 +135,15 @@ class Locator:
             if expected.source_digest is None or expected.source_digest == self._identifier.digest(array):
                 yield Source(array, expected, (store,))
 
+    @staticmethod
+    def _in_mirror(place: Path, expected: DroppedArray) -> Iterator[Source]:
+        """The array at its old path in a remote copy of its store. A server is too slow to be searched."""
+        recorded = as_path(expected.source.store)
+        for store in () if recorded.is_relative_to(place) else (place, place / recorded.name):
+            array = _array_at(store / expected.source.path)
+            if array:
+                yield Source(array, expected, (store,))
+
     def _stores(self, place: Place, plan: Plan, root: Path) -> list[Path]:
         if place.root is None:
             return locations(place.store, plan.relative, root)
@@ -172,10 +188,13 @@ class Locator:
         root = self._store.root
         layout = self._store.layout(dropped.path)
         for folder in self._search:
-            yield from self._by_content(folder, ".", dropped, layout)
+            if is_remote(folder):
+                yield from self._in_mirror(folder, dropped)
+            else:
+                yield from self._by_content(folder, ".", dropped, layout)
         yield from self._recorded(dropped, layout, plan, root, set())
         origin = plan.by_array[dropped.path].origin
-        if dropped.is_pinned and origin:
+        if dropped.is_pinned and origin and not is_unasked(origin):
             for store in self._stores(origin, plan, root):
                 yield from self._by_content(store, origin.path, dropped, layout)
 
@@ -197,12 +216,16 @@ class Locator:
         """The first candidate that passes `accept`, which is `holds` by default."""
         self._store.require_in_place(dropped.path)
         place = dropped.source
-        problem = f"its source {os.path.normpath(f'{place.named}/{place.path}')} is missing"
+        problem = f"its source {as_path(place.named) / place.path} is missing"
         try:
             for source in self.candidates(dropped):
                 if (accept or self.holds)(source):
                     return source
                 problem = f"its source {source.array.folder} has changed"
+        except NotAskedError:
+            problem = f"its pixels are at {place.store}, which is contacted only if you name it"
+            hint = f"give --source {as_path(place.store).as_uri()}"
+            raise SourceError(f"{self._store.root / dropped.path}: {problem}; {hint}") from None
         except ZarrtrailError as error:
             problem = f"its source cannot be read: {describe(error)}"
         if place.root and place.root not in self._roots:

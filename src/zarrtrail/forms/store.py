@@ -12,7 +12,7 @@ from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.metadata import restored_documents
 from zarrtrail.forms.misplaced import misplaced_images, misplaced_labels
-from zarrtrail.forms.sources import Locator, Source, SourceError, relocator
+from zarrtrail.forms.sources import Locator, Source, SourceError, is_unasked, relocator
 from zarrtrail.forms.unprotected import shares_files
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError, ZarrtrailError
@@ -147,9 +147,20 @@ class ShallowStore:
                     needs.add(need._replace(source=str(store), pinned=pooled(store), unprotected=unprotected))
             elif dropped.source.root and dropped.source.root not in self._roots:
                 needs.add(need._replace(root=dropped.source.root))
+            elif is_unasked(dropped.source):
+                needs.add(need)
             elif not self.is_dispensable(path, deep=False):
                 needs.add(need._replace(pinned=dropped.is_pinned, missing=True))
         return sorted(needs, key=lambda need: (need.role, need.source, need.origin or "", need.missing))
+
+    def unasked_sources(self) -> set[str]:
+        """The remote sources that are not checked, because the user has not given their addresses."""
+        lacking = (path for path, found in self.sources(False).items() if isinstance(found, SourceError))
+        return {
+            place.store
+            for place in (self.hierarchy.dropped[path].source for path in lacking)
+            if is_unasked(place)
+        }
 
     def is_protected(self, found: Source) -> bool:
         """Whether a source is a pin whose files the pool owns, or is one that the user has vouched for."""
@@ -176,7 +187,8 @@ class ShallowStore:
         if not sources or any(self.misplaced()):
             return problems
         for path, found in self.sources(deep).items():
-            if isinstance(found, SourceError) and not self.is_dispensable(path, deep=deep):
+            is_unchecked = not deep and is_unasked(self.hierarchy.dropped[path].source)
+            if isinstance(found, SourceError) and not (is_unchecked or self.is_dispensable(path, deep=deep)):
                 problems.append(str(found))
         return problems
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from zarrtrail.files.documents import Json
-from zarrtrail.files.names import folders_above, join, split
-from zarrtrail.models.errors import DataError
+from zarrtrail.files.names import folders_above, is_litter, join, split
+from zarrtrail.models.errors import DataError, UnsupportedError
 from zarrtrail.ngff.attributes import ngff_in
 from zarrtrail.ngff.discovery import check_group, has_pixels, node_above
 from zarrtrail.ngff.hierarchy import Hierarchy
@@ -27,9 +27,13 @@ def every_node(store: Hierarchy, top: str) -> Iterator[Node]:
         if store.is_array(group):
             continue
         if "multiscales" in ngff_in(store.attributes(group)):
-            yield from (node for node in _entries(store, group) if has_pixels(store, node))
+            try:
+                entries = list(_entries(store, group))
+            except UnsupportedError as error:
+                store.undecodable[group], entries = str(error), []
+            yield from (node for node in entries if has_pixels(store, node))
         folder = store.tree.folder(group)
-        inside = (name for name in folder.folders if not name.startswith(".zarrtrail"))
+        inside = (name for name in folder.folders if not (name.startswith(".zarrtrail") or is_litter(name)))
         loops = {name for name in folder.links if store.tree.leads_back(join(group, name))}
         below = {join(group, name) for name in inside if name not in loops}
         pending += sorted(below | dropped[group], key=lambda path: (len(path), path), reverse=True)

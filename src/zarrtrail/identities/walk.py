@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -46,9 +47,12 @@ def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]
     stored_order = [walk.index(dimension) for dimension in range(len(walk))]
     big_endian = layout.dtype.newbyteorder(">")
 
+    def as_stored(walked: Box) -> Box:
+        return tuple(walked[index] for index in stored_order)
+
     def begin(walked: Box) -> tuple[Pixels, Callable[[], object]]:
         values = np.empty([len(span) for span in walked], big_endian)
-        box = tuple(walked[index] for index in stored_order)
+        box = as_stored(walked)
         out = values.transpose(stored_order)
         files = cells(box, layout.file_shape)
         if layout.nbytes > _PREFERRED_BOX:
@@ -58,17 +62,25 @@ def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]
         return values, lambda: None
 
     shape, chunk = (tuple(sizes[d] for d in walk) for sizes in (layout.shape, layout.chunk_shape))
+    stretches = partial(boxes, shape, chunk, big_endian.itemsize, workers.memory)
+    positions = (
+        position for walked in stretches() for position in cells(as_stored(walked), layout.file_shape)
+    )
     ready: list[Pixels] = []
-    for walked in boxes(shape, chunk, big_endian.itemsize, workers.memory):
-        held = sum(values.nbytes for values in ready)
-        if not workers.can_share or held + math.prod(map(len, walked)) * big_endian.itemsize > workers.memory:
+    with array.reading_ahead(map(layout.key, positions)):
+        for walked in stretches():
+            held = sum(values.nbytes for values in ready)
+            if (
+                not workers.can_share
+                or held + math.prod(map(len, walked)) * big_endian.itemsize > workers.memory
+            ):
+                yield from _drain(ready)
+            values, wait = begin(walked)
             yield from _drain(ready)
-        values, wait = begin(walked)
+            wait()
+            ready.append(values)
+            del values, wait
         yield from _drain(ready)
-        wait()
-        ready.append(values)
-        del values, wait
-    yield from _drain(ready)
 
 
 def _drain(ready: list[Pixels]) -> Iterator[bytes]:

@@ -21,6 +21,14 @@ class RefusedError(ZarrtrailError):
     """A check failed, or an action would be unsafe. Exit status 1."""
 
 
+class RequestError(RefusedError):
+    """A request to a server has failed. That never means that a file is absent."""
+
+
+class NotAskedError(RefusedError):
+    """An address is not contacted, because the user has not given it."""
+
+
 def describe(error: BaseException) -> str:
     """One line for a user, naming the file if the system did."""
     if isinstance(error, OSError) and error.strerror:

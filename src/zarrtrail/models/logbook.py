@@ -43,6 +43,20 @@ class FullList(Model):
     entries: dict[str, str]
 
 
+class WorkflowRun(Model):
+    """How a workflow was started, and what it consisted of then. Paths start at its working directory."""
+
+    schema_version: Literal[1] = 1
+    started: str
+    workdir: FilePath
+    snakefile: FilePath
+    snakemake_version: str
+    arguments: tuple[str, ...]  # those that chose its targets
+    code: dict[FilePath, str]  # the checksum of each file, of which the logbook has a copy
+    config_files: dict[FilePath, str]  # likewise, with the sample sheets
+    config: str  # the checksum of the whole masked config, as JSON
+
+
 class Leftover(Model):
     """An image, label or table that a failed attempt wrote."""
 

@@ -1,7 +1,7 @@
 """An array's files, and the digest of their bytes."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +12,7 @@ import iscc_lib
 from zarrtrail.files import names, progress
 from zarrtrail.files.digests import blake3, fingerprint
 from zarrtrail.files.durable import write_new
+from zarrtrail.files.paths import as_path
 from zarrtrail.files.volumes import Disk, FileInfo, ReadRange, Volume
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import DataError, UnsupportedError
@@ -61,6 +62,11 @@ class StoredArray:
             progress.count_read(len(block))
             yield block
 
+    def reading_ahead(self, keys: Iterable[str]) -> AbstractContextManager[None]:
+        """Say which chunks are about to be read, and in which order."""
+        stored = (key for key in keys if key in self.chunks)
+        return self.volume.reading_ahead((f"{self.folder}/{key}", self.chunks[key].size) for key in stored)
+
     def ranges(self, key: str) -> AbstractContextManager[ReadRange]:
         return self.volume.ranges(f"{self.folder}/{key}")
 
@@ -77,7 +83,8 @@ class StoredArray:
     def digest(self, workers: Workers) -> str:
         """The digest of the layout and every chunk. Equal digests prove equal pixels."""
         unread = [key for key in self.chunks if key not in self.chunk_digests]
-        digests = workers.map(lambda key: blake3(self.blocks(key)), unread, self.size)
+        with self.reading_ahead(unread):
+            digests = workers.map(lambda key: blake3(self.blocks(key)), unread, self.size)
         self.chunk_digests.update(zip(unread, digests, strict=True))
         return array_digest(self.layout, {key: self.chunk_digests[key] for key in self.chunks})
 
@@ -96,7 +103,8 @@ class StoredArray:
             self.chunk_digests[key] = str(hasher.finalize()["datahash"])[-64:]
 
         self.make_folders(target)
-        workers.map(copy, list(self.chunks), self.size)
+        with self.reading_ahead(self.chunks):
+            workers.map(copy, list(self.chunks), self.size)
         return self.digest(workers)
 
     def make_folders(self, target: str) -> None:
@@ -144,4 +152,4 @@ def list_array(tree: Tree, path: str) -> StoredArray:
 
 
 def open_array(folder: str | Path) -> StoredArray:
-    return list_array(Tree(Path(folder)), ".")
+    return list_array(Tree(as_path(folder)), ".")

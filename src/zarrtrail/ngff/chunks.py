@@ -11,7 +11,7 @@ from zarrtrail.models.errors import DataError, UnsupportedError, ZarrtrailError
 from zarrtrail.ngff.array import StoredArray
 from zarrtrail.ngff.codecs import Decoding, Pixels, codecs_of, native_decoding
 from zarrtrail.ngff.formats import refuse_unknown_fields
-from zarrtrail.ngff.layout import Shape
+from zarrtrail.ngff.layout import Layout, Shape
 
 Box = tuple[range, ...]
 
@@ -49,6 +49,10 @@ class ChunkReader:
         refuse_unknown_fields(self.layout.metadata, self._document)
         if unsafe:
             raise UnsupportedError(f"{array.folder} uses the pickle codec, which runs code when read")
+
+    def require_known_encoding(self) -> None:
+        if not self._decoding:
+            _ = self._through_zarr
 
     def refuse_if_hollow(self) -> None:
         """Refuse a huge array that stores almost nothing, because walking it costs time all the same."""
@@ -122,3 +126,8 @@ class ChunkReader:
             raise UnsupportedError(
                 f"{self._document} declares an encoding that cannot be read: {error}"
             ) from None
+
+
+def require_known_encoding(layout: Layout, folder: str) -> None:
+    """Refuse an array that neither we nor zarr-python can decode. No chunk is read."""
+    ChunkReader(StoredArray(folder, layout, {}, [], has_links=False)).require_known_encoding()

@@ -11,6 +11,7 @@ from zarrtrail.files.names import join
 from zarrtrail.models.errors import DataError, InputError, RefusedError, UnsupportedError, ZarrtrailError
 from zarrtrail.models.snapshot import Profile, StoreKind
 from zarrtrail.ngff.attributes import is_shallow_image, ngff_in
+from zarrtrail.ngff.chunks import require_known_encoding
 from zarrtrail.ngff.finder import is_shallow
 from zarrtrail.ngff.formats import refuse_unknown_fields
 from zarrtrail.ngff.hierarchy import Hierarchy
@@ -42,12 +43,21 @@ def _is_plain(store: Hierarchy, folder: str) -> bool:
     return not (names.split(folder)[1].startswith((".", "__MACOSX")) or store.tree.is_behind_link(folder))
 
 
+def _node_at(store: Hierarchy, path: str, image: str | None = None) -> list[Node]:
+    """The image or label at a path. One whose chunks lie in a way that we do not know is left alone."""
+    try:
+        return [read_node(store, path, image)]
+    except UnsupportedError as error:
+        store.undecodable[path] = str(error)
+        return []
+
+
 def _labels(store: Hierarchy, image: str) -> Iterator[Node]:
     group = join(image, "labels")
     if store.tree.has_folder(group):
         for path in _listed(store, group, ngff_in(store.attributes(group)).get("labels") or []):
             if "multiscales" in ngff_in(store.attributes(path)):
-                yield read_node(store, path, image)
+                yield from _node_at(store, path, image)
 
 
 def has_pixels(store: Hierarchy, node: Node) -> bool:
@@ -77,11 +87,11 @@ def _search(store: Hierarchy, group: str) -> Iterator[Node]:
         return
     ngff = ngff_in(store.attributes(group))
     if "multiscales" in ngff:
-        node = read_node(store, group)
-        if has_pixels(store, node):
-            yield node
-            if node.role == "image":
-                yield from (label for label in _labels(store, group) if has_pixels(store, label))
+        for node in _node_at(store, group):
+            if has_pixels(store, node):
+                yield node
+                if node.role == "image":
+                    yield from (label for label in _labels(store, group) if has_pixels(store, label))
         return
     for child in _children(store, group, ngff):
         if not (store.tree.is_behind_link(child) and store.tree.leads_back(child)):
@@ -103,7 +113,7 @@ def _search_from(store: Hierarchy, scope: str) -> list[Node]:
         return list(_search(store, scope))
     in_labels = f"{scope}/".startswith(join(above, "labels/"))
     if "multiscales" in ngff_in(store.attributes(scope)):
-        found = [read_node(store, scope, above)] if in_labels else list(_search(store, scope))
+        found = _node_at(store, scope, above) if in_labels else list(_search(store, scope))
     elif in_labels:
         found = [label for label in _labels(store, above) if label.path.startswith(f"{scope}/")]
     else:
@@ -127,6 +137,20 @@ def discover(store: Hierarchy, scope: str = ".") -> list[Node]:
     return nodes
 
 
+def only_decodable(store: Hierarchy, nodes: Sequence[Node]) -> list[Node]:
+    """The nodes that can have an identity. Raises if some cannot, and no other can."""
+    for node in nodes:
+        level = node.arrays[0]
+        try:
+            require_known_encoding(store.layout(level), store.tree.locate(level))
+        except UnsupportedError as error:
+            store.undecodable[node.path] = str(error)
+    found = [node for node in nodes if store.undecodable.keys().isdisjoint((node.path, node.image))]
+    if store.undecodable and not found:
+        raise UnsupportedError(next(iter(store.undecodable.values())))
+    return found
+
+
 def lost_sidecar(store: Hierarchy) -> str | None:
     """The problem of a store that looks shallow, and has no sidecar of ours."""
     try:
@@ -143,7 +167,8 @@ def may_hold_images(path: Path) -> bool:
     if is_shallow(path):
         return True
     try:
-        return next(_search(Hierarchy(Tree(path), None), "."), None) is not None
+        store = Hierarchy(Tree(path), None)
+        return next(_search(store, "."), None) is not None or bool(store.undecodable)
     except (ZarrtrailError, OSError):
         return True
 
@@ -159,7 +184,7 @@ def store_profile(nodes: list[Node]) -> Profile | None:
 
 
 def images_and_labels(store: Hierarchy) -> list[Node]:
-    nodes = discover(store)
+    nodes = only_decodable(store, discover(store))
     if nodes:
         return nodes
     raise InputError(f"{store.root} is Zarr, but not OME-Zarr: no group in it has multiscales with pixels")
@@ -175,8 +200,7 @@ def unlisted_labels(store: Hierarchy, nodes: Sequence[Node]) -> list[Node]:
         for path in (join(group, name) for name in sorted(present) if not name.startswith(".")):
             with suppress(DataError):
                 if path not in known and "multiscales" in ngff_in(store.attributes(path)):
-                    label = read_node(store, path, image)
-                    found += [label] if has_pixels(store, label) else []
+                    found += [label for label in _node_at(store, path, image) if has_pixels(store, label)]
     return found
 
 

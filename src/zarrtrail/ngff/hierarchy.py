@@ -43,6 +43,7 @@ class Hierarchy:
         self.absent: dict[str, bytes] = {}  # metadata files that only the sidecar has
         self.hidden: dict[str, Json] = {}  # group -> what was taken off its attributes
         self.folders: set[str] = set()  # the dropped arrays of images, and the dropped labels
+        self.undecodable: dict[str, str] = {}  # the images and labels that discovery has passed over, and why
         if sidecar:
             self._overlay(sidecar)
 
@@ -142,12 +143,12 @@ def open_hierarchy(path: StrPath, sidecar: ShallowSidecar | None = None) -> Hier
     """Open a store or a node in one, on any volume. `sidecar` stands in for the store's own."""
     root = real(path)
     tree = Tree(root)
-    if not tree.volume.sealed_root:
+    if not tree.volume.kind:
         if not root.exists():
             raise InputError(f"{path} does not exist")
         refuse_if_interrupted(root)
     elif tree.has_file(names.JOURNAL):
-        raise RefusedError(f"{path} was zipped while zarrtrail was changing it; zip the store again")
+        raise RefusedError(f"{path} was zipped or copied while zarrtrail was changing it; do that again")
     has_root = any(tree.volume.has_file(str(root / name)) for name in names.NODE_FILES)
     if not (has_root or awaits_its_root(root)):
         raise InputError(f"{path} is not a Zarr store: it has no {names.V3}, .zgroup or .zattrs")

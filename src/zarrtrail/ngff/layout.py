@@ -132,6 +132,8 @@ def _from_v3(metadata: Json) -> Layout:
         raise NotImplementedError("its chunk grid, key encoding or storage transformer")
     separator = key_settings.get("separator", "/" if encoding == "default" else ".")
     chunks = files = _shape(grid_settings["chunk_shape"], "chunk_shape")
+    if metadata["codecs"] == []:
+        raise ValueError("its list of codecs is empty")
     codec, settings = named(metadata["codecs"][0])
     if codec == "sharding_indexed" and len(metadata["codecs"]) == 1:
         chunks = _shape(settings["chunk_shape"], "chunk_shape")

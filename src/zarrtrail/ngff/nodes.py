@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from zarrtrail.files.addresses import volume_of
+from zarrtrail.files.addresses import sealed_root
 from zarrtrail.files.journal import refuse_if_interrupted
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.models.errors import InputError
@@ -13,7 +13,7 @@ from zarrtrail.ngff.hierarchy import Hierarchy
 def root_and_node(path: StrPath) -> tuple[Path, str]:
     """The shallow or sealed store around a path and the path in it. Elsewhere a node is its own root."""
     target = real(path)
-    sealed = volume_of(target).sealed_root
+    sealed = sealed_root(target)
     if sealed:
         return sealed, target.relative_to(sealed).as_posix()
     outermost = enclosing_store(target)

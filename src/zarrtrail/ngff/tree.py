@@ -1,11 +1,17 @@
 """A store's files, as the folders of Zarr's groups and arrays."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zarrtrail.files import names
 from zarrtrail.files.file_tree import FileTree
 from zarrtrail.files.names import join
+from zarrtrail.files.volumes import Folder
+
+if TYPE_CHECKING:
+    from zarrtrail.ngff.unlisted import Listings
 
 
 class Tree(FileTree):
@@ -14,6 +20,15 @@ class Tree(FileTree):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._agreeing: set[str] = set()  # the nodes whose v2 and v3 metadata were found to agree
+
+    @cached_property
+    def _listings(self) -> "Listings":
+        from zarrtrail.ngff.unlisted import Listings  # it loads numpy, which is slow
+
+        return Listings(self, self._bytes)
+
+    def _list(self, path: str) -> Folder:
+        return super()._list(path) if self.volume.lists_folders else self._listings.of(path)
 
     def array_document(self, path: str) -> str | None:
         """The path of the array's metadata, if there is an array here."""

@@ -1,11 +1,14 @@
 """Where the pixels that a store drops are kept: in a pool, or in a source that the user calls stable."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from zarrtrail.files import names
-from zarrtrail.files.paths import StrPath, as_paths, real
+from zarrtrail.files.addresses import given
+from zarrtrail.files.paths import StrPath, as_list, on_disk, real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.models.errors import InputError, RefusedError
 from zarrtrail.ngff.finder import enclosing_store, is_store
 
@@ -44,10 +47,14 @@ class Keeping:
             )
 
 
+def _as_place(typed: StrPath) -> Path:
+    return given(typed) if is_remote(typed) else real(os.path.expanduser(typed))
+
+
 def existing_places(places: Folders, kind: str) -> tuple[Path, ...]:
-    found = tuple(real(place.expanduser()) for place in as_paths(places))
+    found = tuple(map(_as_place, as_list(places)))
     for place in found:
-        if not place.is_dir():
+        if not (place.is_dir() or is_remote(place)):
             raise InputError(f"the {kind} folder {place} does not exist")
     return found
 
@@ -75,7 +82,7 @@ def keeping_for(
     if not pool:
         beside = default_pool(named)
         return Keeping(None if any(map(beside.is_relative_to, vanishing)) else beside, lasting, vanishing)
-    folder = real(pool)
+    folder = real(on_disk(pool))
     holder = enclosing_store(folder)
     if holder:
         raise RefusedError(f"the pool lies in the store {holder}; choose a folder beside the results")

@@ -1,11 +1,13 @@
 """Which steps of a store's history lie behind a part of it, and which a rerun has replaced."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import product
 
 from zarrtrail.files.documents import Json
 from zarrtrail.files.names import folders_above
 from zarrtrail.ngff.parts import annotated, is_annotation
 from zarrtrail.provenance import history
+from zarrtrail.provenance.references import lies_in
 from zarrtrail.provenance.steps import RecordedStep
 
 
@@ -13,7 +15,7 @@ def _locations_read(step: RecordedStep) -> set[str]:
     return {found.location for found in step.references("inputs")}
 
 
-def _without(steps: Sequence[Json], dropped: Collection[int]) -> list[Json]:
+def _without_these_and_their_ancestors(steps: Sequence[Json], dropped: Collection[int]) -> list[Json]:
     """The steps without those at these places, and without the inherited ones that only led to them."""
     if not dropped or all(map(history.is_own, steps)):
         return [step for place, step in enumerate(steps) if place not in dropped]
@@ -34,24 +36,46 @@ def _without(steps: Sequence[Json], dropped: Collection[int]) -> list[Json]:
     return kept[::-1]
 
 
+def _annotations(step: RecordedStep, key: str) -> set[str]:
+    return {found.code for found in step.references(key) if is_annotation(found.node)}
+
+
+def _wrote_a_table(step: RecordedStep) -> bool:
+    return step.works_in_place and any(found.name == "table" for found in step.references("outputs"))
+
+
+def _may_have_measured(table_maker: RecordedStep, run: RecordedStep) -> bool:
+    """Whether a step that wrote a table was given the part of the store that a run had worked on."""
+    ours, theirs = (map(annotated, step.scopes or ["."]) for step in (table_maker, run))
+    overlap = any(lies_in(a, b) or lies_in(b, a) for a, b in product(ours, theirs))
+    return overlap and table_maker.outputs[:1] == run.outputs[:1]
+
+
 def standing(steps: Sequence[Json]) -> list[Json]:
-    """The steps without the runs of which nothing is left, because a rerun has written it all again."""
-    replaced = {str(time) for step in steps for time in RecordedStep(step).replaces}
-    if not replaced:
+    """The steps without the runs that a rerun has replaced.
+
+    Such a run stays if a label or table was made from its label meanwhile, and has not been made again.
+    """
+    if not any(history.REPLACES in step for step in steps):
         return list(steps)
     dropped = set()
-    read_since: set[str] = set()
+    labels_in_use: set[str] = set()
+    table_makers: list[RecordedStep] = []
+    replaced: dict[str, int] = {}  # each run's time, with the number of table makers after its rerun
     for place in reversed(range(len(steps))):
         step = RecordedStep(steps[place])
-        made = {found.code for found in step.references("outputs") if is_annotation(found.node)}
-        if step.raw.get(history.RECORDED) in replaced and made.isdisjoint(read_since):
-            dropped.add(place)
-        else:
-            # Another label may have been made from the replaced one, and not have been made again.
-            read_since -= made
-            read = (found for found in step.references("inputs") if is_annotation(found.node))
-            read_since |= {found.code for found in read} - made
-    return _without(steps, dropped)
+        made = _annotations(step, "outputs")
+        later = replaced.get(str(step.raw.get(history.RECORDED)))
+        if later is not None:
+            is_measured = any(_may_have_measured(maker, step) for maker in table_makers[later:])
+            if made.isdisjoint(labels_in_use) and not is_measured:
+                dropped.add(place)
+        if place not in dropped:
+            labels_in_use = (labels_in_use | _annotations(step, "inputs")) - made
+            table_makers += [step] if _wrote_a_table(step) else []
+        for time in step.replaces:
+            replaced.setdefault(str(time), len(table_makers))
+    return _without_these_and_their_ancestors(steps, dropped)
 
 
 def annotations_written(step: RecordedStep) -> list[str] | None:
@@ -119,7 +143,7 @@ class Ancestry:
                 self._follow(step, wanted)
             else:
                 dropped.add(place)
-        return _without(steps, dropped)
+        return _without_these_and_their_ancestors(steps, dropped)
 
     def in_copy(self, steps: Sequence[Json]) -> list[Json]:
         """The steps of a group above the wanted nodes, without the inherited ones of other wells."""

@@ -1,9 +1,8 @@
 """Why two results may differ: where their histories part, and in what their steps differ."""
 
 import posixpath
-import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,10 +15,15 @@ from zarrtrail.provenance.settings import config_of, flattened
 from zarrtrail.provenance.steps import RecordedStep, Reference, text
 
 Facts = dict[tuple[Kind, str], str]
-_Found = tuple[Kind, str, str | None, str | None]  # a cause's kind and name, and its two values
 
-# Two runs lie in different folders, so the folders of a path are no cause.
-_FOLDERS = re.compile(r"""(?<![^\s"'=,:\[])/(?:[^\s"'/,]+/)+""")
+
+class _Found(NamedTuple):
+    """A cause, with its value on each side."""
+
+    kind: Kind
+    name: str
+    a: str | None
+    b: str | None
 
 
 def _is_same(ours: Json, theirs: Json) -> bool:
@@ -113,7 +117,8 @@ def _paired(ours: Sequence[RecordedStep], theirs: Sequence[RecordedStep]) -> dic
         taken = set(pairs.values())
         waiting: dict[Hashable, list[RecordedStep]] = defaultdict(list)
         for step in reversed(theirs):
-            waiting[key(step)] += [] if step in taken else [step]
+            if step not in taken:
+                waiting[key(step)].append(step)
         for step in ours:
             if step not in pairs and waiting[key(step)]:
                 pairs[step] = waiting[key(step)].pop()
@@ -124,15 +129,49 @@ def _input_codes(facts: Facts) -> set[str]:
     return {code for (kind, _), code in facts.items() if kind == "input"}
 
 
-def _differences(ours: Facts, theirs: Facts) -> Iterator[_Found]:
+def _homes(ours: RecordedStep, theirs: RecordedStep) -> tuple[str, str]:
+    """The folders in which two runs of a step lay, as far as the paths of their outputs differ."""
+    a, b = (step.outputs[0].split("/") if step.outputs else [] for step in (ours, theirs))
+    while a and b and a[-1] == b[-1]:
+        a, b = a[:-1], b[:-1]
+    return "/".join(a), "/".join(b)
+
+
+def _is_the_same_at_home(a: str | None, b: str | None, homes: tuple[str, str]) -> bool:
+    """Whether two values differ at most in the folder that each run lay in."""
+
+    def from_home(value: str, home: str) -> str:
+        return value.replace(f"{home}/", "").replace(home, ".") if home else value
+
+    return a == b or (a is not None and b is not None and from_home(a, homes[0]) == from_home(b, homes[1]))
+
+
+def _differences(ours: Facts, theirs: Facts, homes: tuple[str, str]) -> Iterator[_Found]:
     # An input that has only been renamed is the same input.
     both = _input_codes(ours) & _input_codes(theirs)
     for kind, name in ours | theirs:
         a, b = ours.get((kind, name)), theirs.get((kind, name))
         is_renamed = kind == "input" and None in (a, b) and (a or b) in both
-        is_moved = a is not None and b is not None and _FOLDERS.sub("", a) == _FOLDERS.sub("", b)
-        if a != b and not is_renamed and not is_moved:
-            yield kind, name, a, b
+        if not (is_renamed or _is_the_same_at_home(a, b, homes)):
+            yield _Found(kind, name, a, b)
+
+
+def _between(ours: RecordedStep, our_facts: Facts, theirs: RecordedStep, their_facts: Facts) -> list[_Found]:
+    """The causes in which two runs of one step differ."""
+    homes = _homes(ours, theirs)
+    found = list(_differences(our_facts, their_facts, homes))
+    # A command repeats the parameters, so it counts only where nothing else explains it.
+    is_explained = any(cause.name != "Snakefile" for cause in found)
+    if not (is_explained or _is_the_same_at_home(ours.command, theirs.command, homes)):
+        found.append(_Found("command", "command", ours.command, theirs.command))
+    return found
+
+
+def _facts_of(
+    wanted: Collection[RecordedStep], steps: Sequence[RecordedStep], past: Past
+) -> dict[RecordedStep, Facts]:
+    with_made = zip(steps, _made_before(steps, past.logbooks), strict=True)
+    return {step: _facts(step, made, past.logbooks) for step, made in with_made if step in wanted}
 
 
 class Causes:
@@ -154,31 +193,18 @@ class Causes:
         pairs = _paired(ours, theirs)
         new = {x: y for x, y in pairs.items() if (x.execution, y.execution) not in self._compared}
         self._compared.update((x.execution, y.execution) for x, y in new.items())
-        wanted = set(new.values())
-        their_facts = {
-            step: _facts(step, made, b.logbooks)
-            for step, made in zip(theirs, _made_before(theirs, b.logbooks), strict=True)
-            if step in wanted
-        }
-        time = history.time_of({})
-        for step, made in zip(ours, _made_before(ours, a.logbooks), strict=True):
-            time = history.time_of(step.raw)
-            if step not in pairs:
-                self._note(("step", step.title, "ran", None), step, time)
-            elif step in new:
-                other = new[step]
-                found = list(_differences(_facts(step, made, a.logbooks), their_facts[other]))
-                commands = [_FOLDERS.sub("", each.command) for each in (step, other)]
-                # A command repeats the parameters, so it counts only where nothing else explains it.
-                if commands[0] != commands[1] and all(cause[1] == "Snakefile" for cause in found):
-                    found.append(("command", "command", step.command, other.command))
-                for cause in found:
-                    self._note(cause, step, time)
-        for step in set(theirs).difference(pairs.values()):
-            self._note(("step", step.title, None, "ran"), step, time)
+        our_facts, their_facts = _facts_of(new, ours, a), _facts_of(set(new.values()), theirs, b)
+        for step, other in new.items():
+            for cause in _between(step, our_facts[step], other, their_facts[other]):
+                self._note(cause, step, history.time_of(step.raw))
+        for step in (step for step in ours if step not in pairs):
+            self._note(_Found("step", step.title, "ran", None), step, history.time_of(step.raw))
+        # The other side has a clock of its own, so its further steps come last.
+        latest = max((history.time_of(step.raw) for step in ours), default=history.time_of({}))
+        paired = set(pairs.values())
+        for step in (step for step in theirs if step not in paired):
+            self._note(_Found("step", step.title, None, "ran"), step, latest)
 
     def earliest_first(self) -> list[Cause]:
-        return [
-            Cause(kind=kind, name=name, a=a, b=b, steps=tuple(self._steps[kind, name, a, b]))
-            for kind, name, a, b in sorted(self._times, key=lambda cause: self._times[cause])
-        ]
+        in_order = sorted(self._times, key=lambda cause: self._times[cause])
+        return [Cause(**cause._asdict(), steps=tuple(self._steps[cause])) for cause in in_order]

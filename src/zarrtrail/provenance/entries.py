@@ -53,6 +53,7 @@ class Entries:
     tallies: Mapping[str, Tally]  # of all images, labels and tables
     lists: FullLists
     made_anew: frozenset[str] = frozenset()  # the parts that owe nothing to what was at their paths
+    uncertain: frozenset[str] = frozenset()  # the nodes of which the step says nothing but their identity
 
     @property
     def top(self) -> str:
@@ -74,8 +75,12 @@ class Entries:
         return [finding for path, finding in self.by_path.items() if self._is_in_scope(path)]
 
     @cached_property
+    def _judged(self) -> list[Finding]:
+        return [finding for finding in self._in_scope if finding.node.path not in self.uncertain]
+
+    @cached_property
     def made(self) -> list[Finding]:
-        return [f for f in self._in_scope if self.attributed and f.status in ("new", "changed")]
+        return [f for f in self._judged if self.attributed and f.status in ("new", "changed")]
 
     @cached_property
     def identities(self) -> dict[str, str]:
@@ -175,23 +180,25 @@ class Entries:
         written += self._written_tables(holder["path"], most_files)
         scope = {history.SCOPE: list(self.tops) if self.tops[1:] else self.top} if self.top != "." else {}
         entry = with_stores(self.step, read, [holder, *written], self.lists, most_files)
-        return entry | scope | self._effects(self._in_scope, self._removed)
+        return entry | scope | self._effects(self._judged, self._removed)
 
     def for_top(self, *, is_plate: bool, can_list_apart: bool) -> Json:
-        """The entry on the scope's top, with the identity of every node below, or their one digest."""
+        """The entry on the scope's top. It has the identity of every node below, or else their digest.
+
+        The list behind a digest stays in the entry too, unless the store can hold it in a file of its own.
+        """
         holder = self._output(self.top)
         images = sum(finding.node.identity.role == "image" for finding in self._in_scope)
-        holds_others = {*self.identities, *self.chunks} - {"."} or self._removed
-        listed = {history.IDENTITIES: self.identities} if holds_others else {}
-        tallied = {history.CHUNKS: self.chunks} if self.chunks else {}
+        holds_others = bool({*self.identities, *self.chunks} - {"."} or self._removed)
+        with_lists = holder | ({history.IDENTITIES: self.identities} if holds_others else {})
+        with_lists |= {history.CHUNKS: self.chunks} if self.chunks else {}
         if images <= LISTED_IMAGES:
-            entry = self._summary(holder | listed | tallied, brief=False)
+            entry = self._summary(with_lists, brief=False)
             if not is_plate or _fits(entry):
                 return entry
-        if listed:
+        holder = holder if holds_others and can_list_apart else with_lists
+        if holds_others:
             holder |= {"checksum": references.digest(self.identities), history.IMAGES: images}
-        if not (listed and can_list_apart):
-            holder |= listed | tallied
         return self._fitted(holder) if is_plate else self._summary(holder, brief=False)
 
     def for_root(self) -> Json:

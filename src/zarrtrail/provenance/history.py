@@ -36,6 +36,7 @@ LOCATION = "zarrtrail:location"
 IMAGES = "zarrtrail:images"
 IDENTITIES = "zarrtrail:identities"
 CHUNKS = "zarrtrail:chunks"
+ETAG = "zarrtrail:etag"
 COUNT = "zarrtrail:count"
 
 Histories = dict[str, list[Json]]  # by the path of each node

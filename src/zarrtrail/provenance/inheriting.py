@@ -10,11 +10,12 @@ from zarrtrail.files.documents import Json
 from zarrtrail.models.provenance import BEFORE_ROOT
 from zarrtrail.ngff.discovery import store_kind
 from zarrtrail.ngff.hierarchy import Hierarchy
-from zarrtrail.provenance import history, plain_results
+from zarrtrail.provenance import history
 from zarrtrail.provenance.earlier import Fate, Writes
 from zarrtrail.provenance.embedding import produced_nodes
 from zarrtrail.provenance.entries import Entries
 from zarrtrail.provenance.history import Histories
+from zarrtrail.provenance.pages import joined
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.reruns import Rerun
 from zarrtrail.provenance.step_input import StepInput
@@ -22,6 +23,10 @@ from zarrtrail.provenance.step_input import StepInput
 
 def as_inherited(item: StepInput, steps: Iterable[Json]) -> list[Json]:
     return [history.inherited(step, item.address) for step in steps]
+
+
+def _without_runs(steps: list[Json], runs: set[str]) -> list[Json]:
+    return [step for step in steps if history.run_of(step) not in runs] if runs else steps
 
 
 @dataclass
@@ -69,15 +74,13 @@ class Inheritance:
 
     def _history(self, node: str, own: list[Json], inherited: list[list[Json]], entry: Json) -> list[Json]:
         lost = self.rerun.lost_steps(node) if self.rerun else set()
-        kept = [
-            [step for step in steps if not lost or history.run_of(step) not in lost]
-            for steps in (self._earlier(node), own)
-        ]
+        earlier, own = (_without_runs(steps, lost) for steps in (self._earlier(node), own))
         # An input may have been made from this very store, whose own steps then come back with it.
-        present = {history.execution(step) for steps in kept for step in steps}
+        present = set(map(history.execution, (*earlier, *own)))
         news = [[step for step in steps if history.execution(step) not in present] for steps in inherited]
-        others = [steps for steps in (*news, kept[0]) if steps]
-        return [*(plain_results.joined([*others, kept[1]]) if others else kept[1]), entry]
+        if not (earlier or any(news)):
+            return [*own, entry]
+        return [*joined([*news, earlier, own]), entry]
 
     def _of_top(self) -> list[Json]:
         entries, top = self.entries, self.entries.top
@@ -128,21 +131,21 @@ class Inheritance:
         ]
         return self._history(path, self._own(path, sources), inherited, self.entries.for_table(path))
 
-    def _without_the_step(self) -> Iterator[tuple[str, list[Json]]]:
-        """The parts that the step did not write, and whose documents lack steps of theirs."""
+    def _copied_while_steps_waited(self) -> Iterator[tuple[str, list[Json]]]:
+        """The parts that were copied from an input before their own steps had been written there."""
+        copies = (node for node, finding in self.entries.by_path.items() if finding.is_equal)
+        for node in copies:
+            for item, theirs in self._counterpart(node):
+                if theirs in item.waiting and not self.store.tree.is_behind_link(node):
+                    inherited = as_inherited(item, item.steps(theirs))
+                    yield node, history.merged([inherited, node_steps(self.store, node)])
+
+    def _saved_without_history(self) -> Iterator[tuple[str, list[Json]]]:
+        """The parts whose attributes the step has written again, and has left their steps out."""
+        if not self.writes:
+            return
         tree = self.store.tree
-        for node, finding in self.entries.by_path.items():
-            # It was copied from an input while steps of its own were waiting.
-            for item, theirs in self._counterpart(node) if finding.is_equal else ():
-                if theirs in item.waiting and not tree.is_behind_link(node):
-                    yield (
-                        node,
-                        history.merged(
-                            [as_inherited(item, item.steps(theirs)), node_steps(self.store, node)]
-                        ),
-                    )
-        for node, fate in self.writes.fates.items() if self.writes else ():
-            # The step has saved its attributes without the history.
+        for node, fate in self.writes.fates.items():
             is_there = (
                 fate is not Fate.REMOVED and tree.metadata_files(node) and not tree.is_behind_link(node)
             )
@@ -153,7 +156,7 @@ class Inheritance:
     def histories(self) -> Histories:
         """The history of the top, and of each part whose history changes."""
         entries, tree = self.entries, self.store.tree
-        found = dict(self._without_the_step())
+        found = dict([*self._copied_while_steps_waited(), *self._saved_without_history()])
         for finding in produced_nodes(tree, entries.made):
             if finding.node.path != entries.top:
                 found[finding.node.path] = self._of_part(finding.node.path, entries.for_node(finding))

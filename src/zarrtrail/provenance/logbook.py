@@ -17,9 +17,10 @@ from zarrtrail.files import names
 from zarrtrail.files.access import file_permissions, make_folder
 from zarrtrail.files.documents import Json, read_json, read_model, serialize, write_note
 from zarrtrail.files.durable import write_atomic
+from zarrtrail.files.urls import is_remote
 from zarrtrail.models.base import Model
 from zarrtrail.models.errors import ZarrtrailError, describe
-from zarrtrail.models.logbook import FailedAttempt, FileNote, FullList, Page
+from zarrtrail.models.logbook import FailedAttempt, FileNote, FullList, Page, WorkflowRun
 from zarrtrail.provenance.references import digest
 
 logger = logging.getLogger(__name__)
@@ -103,6 +104,17 @@ class Logbook:
                 write_atomic(file, content, mode=usual.mode & mode)
                 usual._replace(mode=usual.mode & mode).give_to(file)
 
+    def code(self, checksum: str) -> bytes | None:
+        file = self._file("code", checksum)
+        return file.read_bytes() if file and file.exists() else None
+
+    def add_run(self, run: WorkflowRun) -> None:
+        with _warning_of_failure("the list of the workflow's files"):
+            write_note(self.folder / "runs" / _hashed(run.started), run)
+
+    def runs(self) -> list[WorkflowRun]:
+        return list(filter(None, (_read(WorkflowRun, file) for file in self.folder.glob("runs/[0-9a-f]*"))))
+
     def config(self, checksum: str) -> Json:
         """The config values that a step refers to, where they were too many for it to hold."""
         file = self._file("config", checksum)
@@ -183,6 +195,8 @@ class Logbooks:
 
     def around(self, path: Path) -> list[Logbook]:
         """The logbooks in a folder and above it, and that of the Snakemake project that it lies in."""
+        if is_remote(path):
+            return self._own
         if path not in self._around:
             above = self._own if path == path.parent else self.around(path.parent)
             known = {logbook.folder for logbook in above}

@@ -3,9 +3,11 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 from zarrtrail.models.provenance import CODE_ROLES, UNKNOWN_VERSION
 from zarrtrail.provenance import history
+from zarrtrail.provenance.job_groups import PLACES, group_jobs
 from zarrtrail.provenance.secrets import MASK
 from zarrtrail.provenance.settings import flattened
 from zarrtrail.provenance.software.code import SCRIPT_ENDINGS
@@ -29,10 +31,9 @@ _ON_LABELS = {
     "changed-geometry": "moved",
     "removed": "removed",
 }
-_PLACES = ("well", "well_id", "row", "col", "column", "field", "fov", "position")
 # Wildcards of these names say which piece of the data a job took, and nothing of the method.
 _PIECES = (
-    *_PLACES,
+    *PLACES,
     "sample",
     "subject",
     "session",
@@ -101,7 +102,8 @@ def _actions(runs: Sequence[RecordedStep]) -> Iterator[str]:
     written = {
         "label": _names(found for found in outputs if says_nothing and "/labels/" in f"/{found.place}"),
         "table": _names(found for found in outputs if found.name == "table"),
-        "file": _names(found for found in outputs if found.is_file),
+        "folder": _names(found for found in outputs if found.is_file and found.listed),
+        "file": _names(found for found in outputs if found.is_file and not found.listed),
     }
     if len(" ".join(written["file"])) > _WIDTH // 3:  # such names repeat the wildcards
         folded["file" if len(written["file"]) == 1 else "files"] += len(written.pop("file"))
@@ -143,26 +145,6 @@ def _settings(step: RecordedStep, parameters: Rows) -> Iterator[str]:
             yield f"{name} = {_value(text(value))}"
 
 
-def _says_which(step: RecordedStep, name: str, value: str) -> bool:
-    """Whether a parameter only says which well or sample a job took."""
-    parts = {part for scope in step.scopes for part in (scope, scope.replace("/", ""), *scope.split("/"))}
-    wildcards = dict(step.wildcards).values()
-    in_path = ("/" in value or "." in value.strip("0123456789.")) and any(
-        part in value for part in (*parts, *wildcards)
-    )
-    return name.lower() in _PLACES or value in parts or in_path or (name, value) in step.wildcards
-
-
-def _places(jobs: Sequence[RecordedStep]) -> set[str]:
-    """The parameters in which the jobs of one rule differ because each has its own well."""
-    given = [dict(job.parameters) for job in jobs]
-    varying = (name for name in given[0] if len({found.get(name) for found in given}) > 1)
-    pairs = list(zip(jobs, given, strict=True))
-    return {
-        name for name in varying if all(_says_which(job, name, found.get(name, "")) for job, found in pairs)
-    }
-
-
 def _wildcards(runs: Sequence[RecordedStep]) -> Rows:
     """The wildcards that belong to the method, such as a stain, each with its values."""
     values: dict[str, dict[str, None]] = defaultdict(dict)
@@ -185,6 +167,9 @@ class _Paragraph:
     def __init__(self, steps: Sequence[RecordedStep]) -> None:
         self._steps = steps
         self._written = {found.place for step in steps for found in step.references("outputs")}
+        self._folders_written_in = {
+            str(folder) for place in self._written for folder in PurePosixPath(place).parents
+        }
         self._told: set[tuple[str, str]] = set()
         self._told_wildcards: set[tuple[str, str]] = set()
         self._last_software: tuple[str, str] | None = None
@@ -205,10 +190,16 @@ class _Paragraph:
         is_known = step.version not in ("", UNKNOWN_VERSION)
         return f"{step.software} {step.version if is_known else _gap('version')}"
 
+    def _was_written(self, found: Reference) -> bool:
+        """Whether a step of this history wrote a file or its folder, or files that a count stands for."""
+        if found.is_folded and found.place in self._folders_written_in:
+            return True
+        return not self._written.isdisjoint((found.place, *map(str, PurePosixPath(found.place).parents)))
+
     def _data_read(self, runs: Sequence[RecordedStep]) -> list[str]:
         """The files that some jobs read, and that no step of this history wrote."""
         read = (found for run in runs for found in run.references("inputs") if found.is_file)
-        data = (found for found in read if found.name not in CODE_ROLES and found.place not in self._written)
+        data = (found for found in read if found.name not in CODE_ROLES and not self._was_written(found))
         files = [found for found in data if not found.place.lower().endswith(SCRIPT_ENDINGS)]
         folded = [found.name for found in files if found.is_folded]
         return [*_names(found for found in files if found.name not in folded), *dict.fromkeys(folded)]
@@ -258,22 +249,11 @@ def methods(steps: Sequence[RecordedStep]) -> str:
     steps = [step for step in steps if not step.is_check]
     if not steps:
         return _gap("how this store was made; it has no recorded step")
-    kinds = defaultdict(list)
-    for step in steps:
-        kinds[step.kind].append(step)
-    places = {kind: _places(jobs) for kind, jobs in kinds.items()}
-    groups: dict[tuple[object, tuple[tuple[str, str], ...], int], list[RecordedStep]] = defaultdict(list)
-    runs_of_job: dict[object, dict[str, int]] = defaultdict(dict)
-    for step in steps:
-        shared = tuple(row for row in step.parameters if row[0] not in places[step.kind])
-        # The same step on the same part again is a step of its own.
-        runs = runs_of_job[step.kind, *step.outputs[:1], *step.scopes, *step.wildcards, *step.parameters]
-        repeat = runs.setdefault(history.run_of(step.raw), len(runs))
-        groups[step.kind, shared, repeat].append(step)
+    groups = group_jobs(steps)
     paragraph = _Paragraph(steps)
     openings = ["First, " if len(groups) > 1 else "", *["Next, "] * (len(groups) - 1)]
     said = [
-        paragraph.sentences(runs, list(key[1]), opening)
-        for (key, runs), opening in zip(groups.items(), openings, strict=True)
+        paragraph.sentences(group.runs, group.parameters, opening)
+        for group, opening in zip(groups, openings, strict=True)
     ]
     return " ".join([*said, *paragraph.closing()])

@@ -1,7 +1,7 @@
 """What the writer of histories is told about one store after a step."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from zarrtrail.identities.matching import Finding
@@ -41,6 +41,14 @@ class Observed:
     keeps_outcome: bool = False  # the store's outcome is its own, and still true
     writes: Writes | None = None  # if the scope was watched
     makes_store: bool = True  # the findings do not compare the scope with itself
+    uncertain: frozenset[str] = frozenset()  # the nodes that may be the step's work, or else copies
+
+    def with_uncertain(self, nodes: Collection[str]) -> "Observed":
+        """Leave open what the step did to some nodes. If it did nothing else, it states no effects at all."""
+        made = {found.node.path for found in self.findings if not found.is_equal}.difference(nodes)
+        return replace(
+            self, uncertain=frozenset(nodes), attributed=self.attributed and bool(made or not nodes)
+        )
 
     @property
     def was_there(self) -> bool:

@@ -80,6 +80,10 @@ def identified(node: NodeSnapshot) -> Json:
     return {"id": node.identity.iscc, "type": _TYPES[node.identity.role].to_dict()}
 
 
+def is_a_label(reference: Json) -> bool:
+    return reference.get("type") == _TYPES["label"].to_dict()
+
+
 def lies_in(node: str, top: str) -> bool:
     return top == "." or f"{node}/".startswith(f"{top}/")
 

@@ -87,30 +87,36 @@ class Rerun:
             return {history.run_of(run.raw) for run in self._earlier_runs(part)}
         return set()
 
-    def _judged(self, finding: Finding) -> Finding:
-        path = finding.node.path
-        fate = self._writes.fates.get(path)
-        is_label = finding.node.identity.role == "label"
-        if self._makes_store:  # it was compared with the inputs alone
-            if fate is Fate.UNTOUCHED and not finding.is_equal:
-                return Finding(finding.node, "inherited" if is_label else "unchanged")
-            return (
-                replace(finding, status="changed")
-                if fate is Fate.EDITED and not finding.is_equal
-                else finding
+    def _as_its_maker(self, finding: Finding) -> Finding:
+        """Correct a finding that compares a node with the inputs alone."""
+        fate = self._writes.fates.get(finding.node.path)
+        if finding.is_equal:
+            return finding
+        if fate is Fate.UNTOUCHED:
+            return Finding(
+                finding.node, "inherited" if finding.node.identity.role == "label" else "unchanged"
             )
+        return replace(finding, status="changed") if fate is Fate.EDITED else finding
+
+    def _as_its_editor(self, finding: Finding) -> Finding:
+        """Correct a finding that compares a node with itself as it was."""
+        path = finding.node.path
+        is_label = finding.node.identity.role == "label"
         if self.is_made_anew(path):
             return Finding(finding.node, "new")
-        if self._earlier.is_leftover(path) and finding.is_equal and not is_label:
+        if not finding.is_equal:
+            return finding
+        if self._earlier.is_leftover(path) and not is_label:
             return Finding(finding.node, "changed")
         # An image that is saved again with the same pixels stays the work of the steps that made it.
-        if fate is Fate.REWRITTEN and finding.is_equal and (is_label or not self._earlier.steps(path)):
+        is_rewritten = self._writes.fates.get(path) is Fate.REWRITTEN
+        if is_rewritten and (is_label or not self._earlier.steps(path)):
             return replace(finding, status="changed")
         return finding
 
     def judge(self, findings: Sequence[Finding]) -> list[Finding]:
         """Correct what the identities say by what the files show."""
-        return [self._judged(finding) for finding in findings]
+        return list(map(self._as_its_maker if self._makes_store else self._as_its_editor, findings))
 
     @cached_property
     def _remains(self) -> dict[str, bool]:
@@ -135,7 +141,8 @@ class Rerun:
             is_remade = self._makes_store and not self._writes.is_in_place
             # If no part holds its step, its labels were deleted, as by hand or by a failed attempt.
             is_gone = was_deleted or is_remade or _wrote_only_annotations(run)
-            if (was_here or self._makes_store) and not self._remains.get(time, not is_gone):
+            something_remains = self._remains.get(time, not is_gone)
+            if (was_here or self._makes_store) and not something_remains:
                 found.append(time)
         return list(dict.fromkeys(found))
 

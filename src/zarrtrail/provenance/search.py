@@ -12,7 +12,7 @@ from typing import Any
 from zarrtrail.files.documents import Json
 from zarrtrail.provenance import history
 from zarrtrail.provenance.logbook import Logbook, list_in, page_in
-from zarrtrail.provenance.plain_results import pointers, steps_of
+from zarrtrail.provenance.pages import pointers, steps_of
 from zarrtrail.provenance.settings import config_of, flattened
 from zarrtrail.provenance.software.environment import canonical
 from zarrtrail.provenance.steps import entries, read_reference, text
@@ -26,6 +26,7 @@ class Origin:
     steps: list[Json] = field(default_factory=list)  # those that wrote it, which its results have inherited
     place: str | None = None  # its path or URI, which counts where its content is not known
     has_content: bool = True
+    own_path: str | None = None  # from the results folder, if other results have the same content
 
 
 @dataclass(frozen=True)
@@ -108,28 +109,32 @@ class Inquiry:
             self._lists[checksum] = not self._origin.codes.isdisjoint(codes) or any(is_folded)
         return self._lists[checksum]
 
-    def _is_origin(self, entry: Json, logbooks: Sequence[Logbook]) -> bool:
-        origin = self._origin
-        codes = [
-            text(entry.get("id")),
-            text(entry.get("checksum")),
-            *map(text, entry.get("zarrtrail:scenes") or ()),
-        ]
+    def _has_its_content(self, entry: Json, logbooks: Sequence[Logbook]) -> bool:
+        origin, checksum = self._origin, text(entry.get("checksum"))
+        codes = [text(entry.get("id")), checksum, *map(text, entry.get("zarrtrail:scenes") or ())]
         if not origin.codes.isdisjoint(codes):
-            return True
+            return not origin.own_path or read_reference(entry).place.endswith(f"/{origin.own_path}")
         stands_for_many = history.COUNT in entry or history.IMAGES in entry
-        if stands_for_many and self._is_listed(codes[1], logbooks):
+        return stands_for_many and self._is_listed(checksum, logbooks)
+
+    def _has_its_path(self, entry: Json, logbooks: Sequence[Logbook]) -> bool:
+        """Whether an input lay at the origin's path, in it, or around it."""
+        wanted, place = self._origin.place, read_reference(entry).place
+        if not wanted:
+            return False
+        if history.COUNT in entry and wanted.startswith(f"{place}/"):
+            return posixpath.relpath(wanted, place) in list_in(logbooks, text(entry.get("checksum")))
+        return f"{place}/".startswith(f"{wanted}/") or f"{wanted}/".startswith(f"{place}/")
+
+    def _is_origin(self, entry: Json, logbooks: Sequence[Logbook]) -> bool:
+        """Whether an input is the origin: by its content where both have one, and else by its path."""
+        if self._has_its_content(entry, logbooks):
             return True
-        if not origin.place:
-            return False
-        place = read_reference(entry).place
-        is_near = f"{place}/".startswith(f"{origin.place}/") or f"{origin.place}/".startswith(f"{place}/")
-        if stands_for_many and origin.place.startswith(f"{place}/") and history.IMAGES not in entry:
-            is_near = posixpath.relpath(origin.place, place) in list_in(logbooks, codes[1])
-        if is_near and origin.has_content and any(codes):
-            self.met_other_content |= place == origin.place and not origin.steps
-            return False
-        return is_near
+        if not (self._origin.has_content and (entry.get("id") or entry.get("checksum"))):
+            return self._has_its_path(entry, logbooks)
+        if not self._origin.steps and read_reference(entry).place == self._origin.place:
+            self.met_other_content = True
+        return False
 
     def _comes_from_origin(self, step: Json, logbooks: Sequence[Logbook]) -> bool:
         if (

@@ -67,6 +67,8 @@ _REFERENCES = (
     "zarrtrail:config_file",
 )
 
+MASK_IN_CODE = "REDACTED"  # YAML would take asterisks for an alias
+
 _learnt: set[str] = set()
 
 
@@ -82,12 +84,12 @@ def _known() -> frozenset[str]:
     return secrets_in_environment() | _learnt
 
 
-def _masked_spans(text: str, spans: Iterable[Span]) -> str:
+def _masked_spans(text: str, spans: Iterable[Span], mask: str = MASK) -> str:
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):
         if start >= done:
-            pieces += [text[done:start], MASK]
+            pieces += [text[done:start], mask]
         done = max(done, end)
     return "".join(pieces) + text[done:]
 
@@ -211,4 +213,4 @@ def mask_code(code: bytes) -> bytes:
     """A script without its credentials. A name such as `password=args.password` holds none, and stays."""
     text = code.decode(errors="surrogateescape")
     known = _known() | secrets_in_code(text)
-    return _masked_spans(text, value_spans(text, known)).encode(errors="surrogateescape")
+    return _masked_spans(text, value_spans(text, known), MASK_IN_CODE).encode(errors="surrogateescape")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.documents import Json
+from zarrtrail.files.paths import as_path
 from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.ngff.finder import is_node
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
@@ -32,10 +33,12 @@ class StepInput:
     with_surroundings: bool = False  # if that is a label or table, it was also given what that belongs to
     is_given: Callable[[str], bool] = lambda path: True  # for each label and table below the top
     tables: Sequence[str] = ()
+    etag: str | None = None  # of a remote one's root document, or of its zip
+    has_pixels_read: bool = True  # a remote one is fetched only for a mode that drops pixels
 
     @property
     def root(self) -> Path:
-        return Path(self.snapshot.path)
+        return as_path(self.snapshot.path)
 
     @property
     def address(self) -> str:
@@ -43,7 +46,8 @@ class StepInput:
 
     def _at(self, path: str) -> Json:
         name = posixpath.normpath(f"{self.snapshot.name}/{path}")
-        return {"uri": history.node_uri(self.address, path), "name": name}
+        tagged = {history.ETAG: self.etag} if self.etag else {}
+        return {"uri": history.node_uri(self.address, path), "name": name, **tagged}
 
     def reference(self, node: NodeSnapshot) -> Json:
         return self._at(node.path) | references.identified(node)

@@ -9,9 +9,10 @@ from pathlib import Path
 from zarrtrail.files.documents import Json
 from zarrtrail.models.logbook import Page
 from zarrtrail.models.provenance import DataReference
-from zarrtrail.provenance import history, plain_results
+from zarrtrail.provenance import history
 from zarrtrail.provenance.logbook import Logbook, Logbooks
-from zarrtrail.provenance.plain_results import Noted
+from zarrtrail.provenance.pages import joined, pages_behind, steps_of, take_over
+from zarrtrail.provenance.plain_results import Noted, is_as_noted, note_at, note_of_copy
 from zarrtrail.provenance.step_input import StepInput
 
 logger = logging.getLogger(__name__)
@@ -39,9 +40,7 @@ class Upstream:
         logbooks = self._logbooks.around(path.parent)
         uri, checksum = str(reference.uri), reference.checksum
         listed = self.logbook.full_list(checksum) if checksum and path.is_dir() else None
-        noted = plain_results.note_at(path, logbooks) or plain_results.note_of_copy(
-            checksum, logbooks, path.name
-        )
+        noted = note_at(path, logbooks) or note_of_copy(checksum, logbooks, path.name)
         if noted:
             self._add(uri, noted, path, listed or ({".": checksum} if checksum else {}))
         # The files of a folder may be the results of other jobs.
@@ -55,8 +54,8 @@ class Upstream:
     def _add(self, uri: str, noted: Noted, path: Path, checksums: Mapping[str, str]) -> None:
         page = noted.note.page or ""
         if noted.logbook.folder != self.logbook.folder:
-            plain_results.take_over(self.logbook, noted.logbook, (), [page])
-        if plain_results.is_as_noted(noted, path, checksums):
+            take_over(self.logbook, noted.logbook, (), [page])
+        if is_as_noted(noted, path, checksums):
             self.pages[uri] = page
         else:
             logger.warning("%s has changed since a step wrote it, so its history is not passed on", path)
@@ -81,19 +80,19 @@ class Upstream:
         """The steps behind the plain results. None if they are too many for a store's history."""
         histories = []
         count = 0
-        for page in plain_results.pages_behind(self.pages.values(), [self.logbook]):
-            histories.append(plain_results.steps_of(page))
+        for page in pages_behind(self.pages.values(), [self.logbook]):
+            histories.append(steps_of(page))
             count += len(histories[-1])
             if count > _MOST_REPEATED:
                 return None
-        return [history.bearing_on(step, ["."]) for step in plain_results.joined(histories)]
+        return [history.bearing_on(step, ["."]) for step in joined(histories)]
 
     @cached_property
     def page_of_files(self) -> str | None:
         """A page for what a store's history does not repeat, if there is any such thing."""
         is_all_repeated = self.steps_of_files is not None and not self.edited_pages
         has_edits_behind = is_all_repeated and any(
-            page.after_edits for page in plain_results.pages_behind(self.pages.values(), [self.logbook])
+            page.after_edits for page in pages_behind(self.pages.values(), [self.logbook])
         )
         return None if is_all_repeated and not has_edits_behind else self.logbook.add_page(self.page())
 
@@ -101,4 +100,4 @@ class Upstream:
         """Copy what the steps of an input refer to in the logbooks around it."""
         for other in self._logbooks.around(item.root):
             if other.folder != self.logbook.folder:
-                plain_results.take_over(self.logbook, other, steps)
+                take_over(self.logbook, other, steps)

@@ -70,16 +70,20 @@ class StepWriter:
             self._step.setdefault("zarrtrail:slurm_job_id", job)
         self.recorded = self._step[history.RECORDED] = history.now().isoformat()
 
-    def write_page(self, *, is_in_a_store: bool) -> str:
-        """Put the step into the logbook, for its plain results. Returns the name of the page."""
+    def write_page(self, *, is_in_a_store: bool, continued: str | None) -> str:
+        """Put the step into the logbook, for its plain results. Returns the name of the page.
+
+        `continued` is the earlier page of a result that the step has added to.
+        """
         stores = self._upstream.stores
         behind = [(item, item.steps_behind(item.given_nodes)) for item in stores]
         self._taken_over += behind
         step = with_stores(self._step, references_to(stores, LISTED_IMAGES, self._lists), [], self._lists)
         inherited = history.merged(steps for _, steps in behind)
-        return self._upstream.logbook.add_page(
-            self._upstream.page(step, inherited, is_in_a_store=is_in_a_store)
-        )
+        page = self._upstream.page(step, inherited, is_in_a_store=is_in_a_store)
+        if continued and continued not in page.after:
+            page = page.model_copy(update={"after": (*page.after, continued)})
+        return self._upstream.logbook.add_page(page)
 
     def complete_logbook(self) -> None:
         """Put into the logbook all that the written entries refer to."""
@@ -186,6 +190,7 @@ class StepWriter:
             scope.tallies,
             self._lists,
             made_anew,
+            scope.uncertain,
         )
 
 
@@ -214,6 +219,7 @@ def _together(all_entries: Sequence[Entries], inputs: Sequence[StepInput]) -> En
         tables=[table for entries in all_entries for table in entries.tables],
         tallies={path: tally for entries in all_entries for path, tally in entries.tallies.items()},
         made_anew=frozenset().union(*(entries.made_anew for entries in all_entries)),
+        uncertain=frozenset().union(*(entries.uncertain for entries in all_entries)),
     )
 
 

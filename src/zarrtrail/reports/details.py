@@ -63,10 +63,11 @@ def _encode(value: Any) -> str:
 class _Packer:
     """Builds the page's data. What stores share, such as earlier steps, is held once and has a number."""
 
-    def __init__(self, limits: Limits, gallery: Gallery, folder: Path) -> None:
+    def __init__(self, limits: Limits, gallery: Gallery, folder: Path, *, is_portable: bool) -> None:
         self._limits = limits
         self._gallery = gallery
         self._folder = folder
+        self._is_portable = is_portable
         self._shared: dict[str, int] = {}
         self._steps: dict[tuple[RecordedStep, ...], int] = {}
         self._stores: list[str] = []
@@ -150,13 +151,13 @@ class _Packer:
         paragraph = methods(facts.runs) if facts.runs and not earlier else ""
         self.shortened |= bool(earlier) or not limits.maps
         # A staged link leads into a work folder, which may be gone when someone reads the page.
-        staged = Path(facts.outcome.path) != facts.root
+        is_relative = self._is_portable or facts.outcome.path != str(facts.root)
         name = shown(facts.outcome.path, self._folder)
         last = (jobs for jobs in reversed(facts.history) if facts.makers and facts.makers[-1] in jobs.runs)
         labels = {label_name(part.node) for part in facts.parts if part.node.role == "label"}
         entry = {
-            "quoted": shlex.quote(os.path.join(".", name) if staged else str(facts.root)),
-            "relative": staged,
+            "quoted": shlex.quote(os.path.join(".", name) if is_relative else str(facts.root)),
+            "relative": is_relative,
             "copy": facts.form == "shallow" and shlex.quote(f"./full/{name.lstrip('/')}"),
             "roots": "".join(f" {shlex.quote(f'--root={root}=PATH')}" for root in roots),
             "count": len(facts.images),
@@ -190,10 +191,12 @@ def pack(
     steps: Sequence[Jobs],
     gallery: Gallery,
     folder: Path,
+    *,
+    is_portable: bool,
 ) -> Details:
     """The page's data, cut by the most generous limits that fit, or else by the tightest."""
     for limits in _LIMITS:
-        packer = _Packer(limits, gallery, folder)
+        packer = _Packer(limits, gallery, folder, is_portable=is_portable)
         numbers = [packer.step(jobs) for jobs in steps]
         for entry in zip(stores, problems, strict=True):
             packer.add(*entry)

@@ -11,6 +11,7 @@ from zarrtrail.biomero.manifest import LOCAL_ROOT
 from zarrtrail.biomero.reports import read_report
 from zarrtrail.files import names, progress
 from zarrtrail.files.paths import real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.outcomes import has_own_sidecars, standing_outcome
 from zarrtrail.forms.store import Need, ShallowStore
@@ -69,7 +70,8 @@ class StoreFacts:
     def effects(self) -> list[str]:
         """What its own steps did to its images."""
         recorded = [effect for step in self.makers if step.effects for effect in step.effects.images]
-        return notable(recorded or self.compared.values())
+        was_fetched = not any(is_remote(place) for step in self.makers for place in step.inputs)
+        return notable(recorded or (self.compared.values() if was_fetched else ()))
 
     @property
     def can_be_protected(self) -> bool:

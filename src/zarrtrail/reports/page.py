@@ -38,6 +38,7 @@ class PageFacts(NamedTuple):
     loose: Sequence[RecordedStep]
     gallery: Gallery
     refresh: str
+    is_portable: bool
 
 
 def _asset(name: str) -> str:
@@ -107,7 +108,9 @@ def render_page(run: PageFacts) -> str:
             graph=drawing.draw_lineage(run.lineage, stores, troubled),
             wording=effects,
             geometry=drawing,
-            details=details.pack(stores, run.problems, listed, gallery, run.folder),
+            details=details.pack(
+                stores, run.problems, listed, gallery, run.folder, is_portable=run.is_portable
+            ),
             style=_asset("page.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

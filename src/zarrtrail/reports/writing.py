@@ -39,11 +39,13 @@ def write_reports(
     home: Path | None = None,
     refresh: str | None = None,
     reads_pixels: bool = True,
+    is_portable: bool = False,
 ) -> Summary:
     """Write the reports. Their paths are relative to `folder`, and those in receipts to the batch report.
 
     `steps` are those that wrote no store, `home` holds the pipeline's own files if `folder` does not, and
     `refresh` is the command that writes the page again. Without `reads_pixels`, the page has no pictures.
+    A page that `is_portable` names the stores only by their paths from `folder`.
     """
     loose = [RecordedStep(step) for step in steps]
     facts, lineage = gather(stores, loose, workers)
@@ -77,7 +79,9 @@ def write_reports(
     by_store = [messages[outcome.path] for outcome in totals.artifacts]
     places = dict.fromkeys(str(place) for place in (folder, home or folder) if place.is_dir())
     refresh = refresh or shlex.join(["zarrtrail", "report", *places, "-o", str(real(page))])
-    text = render_page(PageFacts(totals, folder, facts, by_store, lineage, loose, gallery, refresh))
+    text = render_page(
+        PageFacts(totals, folder, facts, by_store, lineage, loose, gallery, refresh, is_portable)
+    )
     page.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(page, text.encode(errors="backslashreplace"))
     _close_to_other_readers(real(page), [store.root for store in facts])

@@ -26,6 +26,7 @@ from zarrtrail.snakemake.private.rules import (
     results_pathvar,
     rule_paths,
     unshared_files,
+    workflow_facts,
 )
 from zarrtrail.snakemake.private.versions import Rule, SnakemakeJob, Workflow, check_version, has_action, stop
 from zarrtrail.snakemake.settings import Settings
@@ -86,6 +87,7 @@ class Attachment:
         self._home = home
         self._snakefiles: dict[str, Code] = {}
         self._last: Rule | None = None
+        self._has_kept_workflow = False
 
     def output(self, name: str) -> str:
         """A path in zarrtrail's own folder, spelled for a rule."""
@@ -148,6 +150,9 @@ class Attachment:
             self._conductor.announce(users, waiting, undecided=undecided, will_report=will_report)
         except ZarrtrailError as error:
             stop(str(error))
+        if not self._has_kept_workflow and not set(users).isdisjoint(waiting):
+            self._has_kept_workflow = True
+            self._conductor.keep_workflow(workflow_facts(self._workflow))
 
     def starting(self, jobs: list[SnakemakeJob]) -> None:
         if any(job.rule is self._last for job in jobs):

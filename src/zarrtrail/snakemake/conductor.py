@@ -10,7 +10,8 @@ from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
 from zarrtrail.snakemake.before_dag import restore_for_planning, stores_to_restore
 from zarrtrail.snakemake.briefings import CLOSING_JOB, Dag, as_texts
-from zarrtrail.snakemake.facts import JobFacts
+from zarrtrail.snakemake.facts import JobFacts, WorkflowFacts
+from zarrtrail.snakemake.keeping_code import keep_workflow
 from zarrtrail.snakemake.places import Places
 from zarrtrail.snakemake.private.hooks import Hooks
 from zarrtrail.snakemake.private.jobs import facts_of
@@ -117,6 +118,16 @@ class Conductor:
             )
             return
         self._protect_what_rests_on_raw_data(keeper, readers)
+
+    def keep_workflow(self, workflow: WorkflowFacts) -> None:
+        workspace = self._workspace
+        problems = Problems()
+        with problems.guarded(workspace.logbook.folder):
+            keep_workflow(
+                workflow, workspace.workdir.path, workspace.logbook, workspace.patterns.is_an_output
+            )
+        for problem in problems:
+            logger.warning("the workflow's files could not be kept for an export: %s", problem.message)
 
     def _refuse_writes_to_stable_places(self) -> None:
         settings, places = self._workspace.settings, self._places

@@ -26,6 +26,7 @@ class JobFile:
     touch: bool = False
     temporary: bool = False
     remote: str | None = None  # its URL, if `path` is where a storage plugin's local copy lies, or would
+    has_own_endpoint: bool = False  # its storage plugin asks another server than the URL and environment say
     stays_private: str | None = None  # why Snakemake's own flags forbid dropping or sharing its pixels
     fixed_tail: str = ""  # of an output: what follows the last wildcard in the rule's pattern
 
@@ -118,6 +119,17 @@ class RulePaths:
     has_input_functions: bool
     plans_with_inputs: bool  # a params or resources function of its own takes `input`
     is_checkpoint: bool
+
+
+@dataclass(frozen=True)
+class WorkflowFacts:
+    """What a workflow consists of, and how it was started."""
+
+    snakemake_version: str
+    snakefiles: tuple[str, ...]  # the main one first
+    config_files: tuple[str, ...]
+    config: Mapping[str, Any]
+    arguments: tuple[str, ...]  # those that chose its targets
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Which parts of which stores a job is given. That decides the histories, and no store's safety."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,21 +13,23 @@ from zarrtrail.files import names
 from zarrtrail.files.access import is_write_protected
 from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.paths import real, real_up_to_last_name
+from zarrtrail.files.urls import TypedUrl, is_remote
 from zarrtrail.models.errors import InputError
 from zarrtrail.ngff.finder import enclosing_store, is_node
 from zarrtrail.ngff.parts import annotated
-from zarrtrail.provenance.plain_results import is_image_store, plain_files
+from zarrtrail.provenance.plain_files import is_image_store, plain_files
 from zarrtrail.provenance.references import is_uri, uri_reference
 from zarrtrail.snakemake.facts import JobFacts, JobFile
 from zarrtrail.snakemake.words import is_glob
 from zarrtrail.snakemake.workspace import Workspace
 from zarrtrail.steps.briefing import Briefing
-from zarrtrail.steps.job import Use
+from zarrtrail.steps.job import RemoteInput, Use
 from zarrtrail.steps.project import Project
 from zarrtrail.steps.scopes import Scope, deepest, root_of, scope_of, stores_in
 
 # With more jobs of one rule on one store, they share one listing of what they only read.
 _CROWD = 3
+_URL = re.compile(r"""\b(?:https?|s3)://[^\s"'<>|;]+""")
 
 
 class Scoping:
@@ -53,6 +56,7 @@ class Scoping:
         self._fetched: dict[Path, str] = {}  # the engine's copies of remote stores -> their URI
         self.spellings: dict[Path, str] = {}  # the stores among its inputs and params -> how it spells them
         self.files: dict[Path, str | None] = {}  # the inputs that are no stores -> their remote URI
+        self.remote: list[RemoteInput] = []
         self.folders: list[JobFile] = []  # the outputs that are stores, or may hold some
 
     def find_uses(self, awaited: set[Path]) -> list[Use]:
@@ -62,6 +66,7 @@ class Scoping:
         self._add_inputs()
         self._add_declared()
         self._add_words()
+        self._add_stable_urls()
         if not self._named and self._job.only_touches:
             self._name([Scope(store) for store in sorted(awaited) if self._is_taken_to_write(store)])
         return [use for root, scopes in self._named.items() for use in self._uses(root, deepest(scopes))]
@@ -126,6 +131,10 @@ class Scoping:
         for file in self._job.inputs:
             path = self._resolve(file.path)
             scopes = self._scopes_at(path)
+            if file.remote and is_remote(file.remote) and not file.has_own_endpoint:
+                self.remote.append(RemoteInput(file.remote, has_local_copy=os.path.exists(path)))
+                if not os.path.exists(path):
+                    continue
             if _is_plain(path):
                 self.files[path] = remote_of(file, path, path)
             for scope in scopes if os.path.exists(path) else ():
@@ -173,6 +182,18 @@ class Scoping:
                     found[root].append(scope_of(path, root))
         for scopes in found.values():
             self._name([scope for scope in scopes if not any(o != scope and o.holds(scope) for o in scopes)])
+
+    def _add_stable_urls(self) -> None:
+        """The URLs in its params and command that lie in a `stable` place. No other is contacted."""
+        stable = list(filter(is_remote, self._workspace.keeping.stable))
+        texts = (*self._job.in_params(), *self._job.commands) if stable else ()
+        known = {TypedUrl(remote.typed).url for remote in self.remote}
+        for typed in (typed for text in texts for typed in _URL.findall(text)):
+            with suppress(InputError):
+                url = TypedUrl(typed).url
+                if url not in known and any(map(url.is_relative_to, stable)):
+                    known.add(url)
+                    self.remote.append(RemoteInput(typed, is_declared=False))
 
     def _is_taken_to_write(self, root: Path) -> bool:
         """Whether the job probably writes to a store: it only touches its outputs, or its rule made that."""

@@ -11,7 +11,9 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from zarrtrail.files.addresses import given
 from zarrtrail.files.paths import real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.models.base import Text, explain
 from zarrtrail.models.errors import InputError
 from zarrtrail.models.outcome import Contract, Mode, default_mode
@@ -134,7 +136,10 @@ class Settings(_Section):
         return any(self.mode_of(rule) != "full" for rule in (None, *self.steps))
 
     def stable_places(self, workdir: Path) -> tuple[Path, ...]:
-        return tuple(real(workdir / os.path.expanduser(place)) for place in self.stable)
+        places = (
+            given(place) if is_remote(place) else workdir / os.path.expanduser(place) for place in self.stable
+        )
+        return tuple(map(real, places))
 
     @staticmethod
     def not_stable(place: Path, what: str) -> str:

@@ -110,7 +110,7 @@ def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, proj
     stores.update(store for place in unbriefed for store in engine.stores_in(place))
     # A job that names no store to read may read those that the makers of its flags have written.
     globbed = scoping.unnamed_among(own.matched_by_globs(facts))
-    reads_unnamed = not globbed and all(map(scoping.is_made_here, uses))
+    reads_unnamed = not (globbed or scoping.remote) and all(map(scoping.is_made_here, uses))
 
     def describe(execution: Callable[[], Execution]) -> Step:
         return step_of(facts, execution(), settings, project)
@@ -123,6 +123,7 @@ def _job(call: Call, briefing: Briefing, own: Places, workspace: Workspace, proj
         stores=stores,
         folders=folders,
         files=scoping.files,
+        remote=scoping.remote,
         globbed_stores=globbed,
         awaited_stores=scoping.unnamed_among(awaited) if reads_unnamed else (),
         outputs=[_output(call, file, file in scoping.folders, workspace) for file in facts.outputs],
@@ -164,6 +165,7 @@ def _output(call: Call, file: JobFile, may_hold_stores: bool, workspace: Workspa
         final=real_up_to_last_name(workspace.workdir.path / file.path),
         may_hold_stores=may_hold_stores,
         is_temporary=file.temporary,
+        is_updated=file.update,
         is_flag=file.path in call.facts.touched,
         stays_private=file.stays_private,
         uri_of=partial(remote_of, file, written),

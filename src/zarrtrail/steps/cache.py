@@ -16,7 +16,7 @@ from zarrtrail.models.provenance import DataReference
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.provenance import history
 from zarrtrail.provenance.logbook import Logbook
-from zarrtrail.provenance.plain_results import checksums_in, files_to_read
+from zarrtrail.provenance.plain_files import checksums_in, files_to_read
 from zarrtrail.provenance.references import file_reference
 from zarrtrail.steps.marks import keep_note, recall
 from zarrtrail.steps.scopes import Scope

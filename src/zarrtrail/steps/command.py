@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from zarrtrail.files import names
 from zarrtrail.files.addresses import is_sealed
-from zarrtrail.files.paths import StrPath, real, real_up_to_last_name
+from zarrtrail.files.paths import StrPath, as_path, real, real_up_to_last_name
 from zarrtrail.forms.outcomes import own_outcome
 from zarrtrail.forms.ownership import Ownership
 from zarrtrail.forms.sources import sources_of
@@ -21,7 +21,7 @@ from zarrtrail.models.outcome import Mode
 from zarrtrail.ngff.finder import enclosing_store, is_linked, is_pool, is_shallow
 from zarrtrail.pool.keeping import Folders, Keeping, keeping_for
 from zarrtrail.provenance.logbook import Logbook
-from zarrtrail.provenance.plain_results import is_image_store
+from zarrtrail.provenance.plain_files import is_image_store
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.ledger import Ledger
 from zarrtrail.steps.project import Project, Recording, Wish
@@ -89,7 +89,7 @@ def _earlier_form(store: Path) -> EarlierForm:
     with suppress(ZarrtrailError):  # restoring it says what is wrong
         needs = ShallowStore.for_listing(store).needs()
         stable = {
-            Path(need.source) for need in needs if not (need.pinned or need.unprotected or need.missing)
+            as_path(need.source) for need in needs if not (need.pinned or need.unprotected or need.missing)
         }
     pools = sorted(filter(is_pool, sources_of(store)))
     return EarlierForm((outcome and outcome.mode) or usual, pools[0] if pools else None, stable)

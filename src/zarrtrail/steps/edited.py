@@ -104,9 +104,11 @@ def _compare(visit: Visit, watch: Watch, store: Hierarchy) -> Observed:
     attributed = is_known and not watch.presence.met_writers
     tallies = tallies_after(store, scope.node, nodes, identifier, watch.writes if attributed else None)
     keeps_outcome = attributed and _adds_only_labels(findings) and bool(own_outcome(scope.root))
-    return Observed(
+    observed = Observed(
         scope.node, findings, tallies, attributed, keeps_outcome, watch.writes, makes_store=not before
     )
+    written = watch.writes.written if watch.writes else set()
+    return observed.with_uncertain(written & store.undecodable.keys())
 
 
 def _adds_only_labels(findings: Sequence[Finding]) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -149,6 +150,7 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
     if snapshot and is_listed and not is_foreign:
         visit.keeper.identifier.remember(snapshot.nodes)
     item = _as_input(use, store, snapshot, lazy=is_foreign or not is_listed)
+    item = replace(item, etag=visit.etags.get(use.uri)) if use.uri else item
     visit.inputs.append(item)
     may_get_the_step = snapshot is not None and is_listed and not is_foreign and not is_sealed(scope.root)
     return Watch(

@@ -16,6 +16,7 @@ from zarrtrail.ngff.discovery import (
     discover,
     may_hold_images,
     node_above,
+    only_decodable,
     store_kind,
     store_profile,
     unlisted_labels,
@@ -54,7 +55,7 @@ def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: boo
 
 def identify(store: Hierarchy, node: str, identifier: Identifier) -> tuple[list[Node], list[NodeSnapshot]]:
     """The images and labels of one scope. Labels come with the image that they belong to."""
-    nodes = discover(store, node)
+    nodes = only_decodable(store, discover(store, node))
     image = node_above(store, node) if "/labels/" in f"/{node}/" else None
     if image:
         nodes.insert(0, read_node(store, image))

@@ -23,9 +23,7 @@ class Use:
     is_crowded: bool = False  # many jobs of the rule are given it, and share one listing
     name: str | None = None  # of the link by which the job knows the store
     uri: str | None = None  # the store's remote address, if the job has a local copy
-    with_surroundings: bool = (
-        False  # the scope is a label or table, and the job is also given what that is of
-    )
+    with_surroundings: bool = False  # of a label or table, the job is also given what that belongs to
     is_given: Callable[[str], bool] = lambda path: True  # for each label and table in the scope
 
 
@@ -37,11 +35,22 @@ class Output:
     final: Path
     may_hold_stores: bool = True
     is_temporary: bool = False
+    is_updated: bool = False  # the job is declared to edit what is there
+    continues: str | None = None  # the logbook's page of what the job has added to
     is_flag: bool = False  # it is made empty, to show that the job has run
     is_published: bool = False  # the engine copies it to another place
     stays_private: str | None = None  # why its stores must keep files of their own
     logbook: Logbook | None = None  # the one beside it, if the project's would not be found from there
     uri_of: Callable[[Path], str | None] = lambda written: None  # the remote address of a path in it
+
+
+@dataclass(frozen=True)
+class RemoteInput:
+    """A URL that a job is given, as the user has typed it."""
+
+    typed: str
+    has_local_copy: bool = False  # the engine has fetched it, and the copy is among the job's uses or files
+    is_declared: bool = True  # if not, the job only mentions it, and it counts only if it is a store
 
 
 @dataclass(frozen=True)
@@ -52,9 +61,8 @@ class Job:
     uses: Sequence[Use] = ()
     stores: Collection[Path] = ()  # all that it names, also those that it has no `Use` of
     folders: Collection[Path] = ()  # the folders that it names, with any store in them
-    files: Mapping[Path, str | None] = field(
-        default_factory=dict
-    )  # its plain inputs, with their remote addresses
+    files: Mapping[Path, str | None] = field(default_factory=dict)  # its plain inputs, with any URI
+    remote: Sequence[RemoteInput] = ()
     globbed_stores: Collection[Path] = ()  # those that only a glob in its command matches
     awaited_stores: Collection[Path] = ()  # those behind its flags, if it names no store to read
     outputs: Sequence[Output] = ()

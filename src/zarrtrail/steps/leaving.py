@@ -8,10 +8,18 @@ from pathlib import Path
 from zarrtrail.files.paths import is_in_any
 from zarrtrail.models.logbook import FailedAttempt
 from zarrtrail.ngff.finder import is_shallow
+from zarrtrail.provenance.pages import take_over
 from zarrtrail.steps.edited import is_its_work, record_edits
 from zarrtrail.steps.entering import hold_in_use, identify_implied_inputs
 from zarrtrail.steps.job import Output
-from zarrtrail.steps.plain_files import PlainOutput, changed_inputs, note_logs, note_result, plain_output
+from zarrtrail.steps.plain_files import (
+    PlainOutput,
+    changed_inputs,
+    expect_no_outputs,
+    note_logs,
+    note_result,
+    plain_output,
+)
 from zarrtrail.steps.products import Product, finish_product, new_stores
 from zarrtrail.steps.scopes import stores_in
 from zarrtrail.steps.visit import Visit, Watch
@@ -31,6 +39,8 @@ def end_step(visit: Visit) -> None:
 
 def note_failed_attempt(visit: Visit) -> None:
     """Note what a failed step has written. Its next attempt may keep that, and is then its maker."""
+    with visit.keeper.problems.guarded(visit.subject):
+        expect_no_outputs(visit.job, visit.project.logbook)
     for watch in visit.watches:
         with visit.keeper.problems.guarded(watch.use.scope.root):
             if watch.use.writes and not watch.presence.met_writers and watch.writes and watch.writes.written:
@@ -101,8 +111,9 @@ def _keep_link_targets_full(visit: Visit, written: Path, leases: ExitStack) -> N
 
 def _name_plain_results(visit: Visit, *, wrote_a_store: bool) -> list[PlainOutput]:
     results: list[PlainOutput] = []
-    outputs = list(visit.job.outputs)
+    outputs: list[Output] = []
     with visit.keeper.problems.guarded(visit.subject):
+        outputs += (output for earlier in visit.outputs_before for output in earlier.written_outputs())
         outputs += changed_inputs(visit.job, visit.results_read, visit.project.logbook)
     for output in outputs:
         with visit.keeper.problems.guarded(visit.subject):
@@ -115,10 +126,16 @@ def _name_plain_results(visit: Visit, *, wrote_a_store: bool) -> list[PlainOutpu
 
 def _write_logbook(visit: Visit, results: list[PlainOutput]) -> None:
     logbook, writer = visit.project.logbook, visit.writer
-    page = writer.write_page(is_in_a_store=visit.is_in_a_history) if results else ""
+    pages = {}
+    for output in {result.output.continues: result.output for result in results}.values():
+        if output.continues and output.logbook:
+            take_over(logbook, output.logbook, (), [output.continues])
+        pages[output.continues] = writer.write_page(
+            is_in_a_store=visit.is_in_a_history, continued=output.continues
+        )
     writer.complete_logbook()
     for result in results:
-        note_result(logbook, result, page, writer.recorded)
+        note_result(logbook, result, pages[result.output.continues], writer.recorded)
     note_logs(logbook, visit.job, writer.recorded)
     for watch in visit.watches:
         if watch.use.writes:

@@ -1,6 +1,5 @@
 """The inputs and outputs of a job that are no stores of images: tables, models, scans and folders of them."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,8 @@ from zarrtrail.models.logbook import FileNote
 from zarrtrail.models.provenance import DataReference
 from zarrtrail.ngff.finder import enclosing_store, is_node
 from zarrtrail.provenance.logbook import Logbook
-from zarrtrail.provenance.plain_results import is_image_store, plain_files, size_of, take_over
+from zarrtrail.provenance.pages import take_over
+from zarrtrail.provenance.plain_files import is_image_store, plain_files, size_of
 from zarrtrail.provenance.references import file_checksum
 from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.steps.job import Job, Output
@@ -86,8 +86,17 @@ def note_logs(logbook: Logbook, job: Job, recorded: str) -> None:
     """Mark the logs that lie among the results. They differ from run to run, so `diff` passes them over."""
     outputs = {output.final for output in job.outputs}
     for log in job.logs:
-        if log.is_relative_to(logbook.folder.parent) and log not in outputs and os.path.exists(log):
+        if log.is_relative_to(logbook.folder.parent) and log not in outputs:
             logbook.set_note(FileNote(path=logbook.relative(log), recorded=recorded))
+
+
+def expect_no_outputs(job: Job, logbook: Logbook) -> None:
+    """Note that the plain outputs of a failed job may be gone, as an engine deletes those."""
+    for output in job.outputs:
+        holder = output.logbook or logbook
+        note = holder.note(output.final)
+        if note:
+            holder.set_note(note.model_copy(update={"is_temporary": True}))
 
 
 def states_of_results(job: Job, upstream: Upstream) -> dict[Path, FileInfo]:

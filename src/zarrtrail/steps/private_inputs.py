@@ -146,16 +146,16 @@ class PrivateInput:
             return [self._given]
         return at_rest if all(map(_is_own_link, at_rest)) else []
 
-    def restore(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
-        """Make the private copy, if the input needs one. Returns the command to run."""
+    def restore(self, arguments: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
+        """Make the private copy, if the input needs one. Returns the arguments that name it."""
         links = self._links() if self._holds_links else []
         if links:
             self._cleanup.callback(self._put_back)
             for link in links:
                 self._replace(real_up_to_last_name(link).relative_to(Path.cwd()), identifier)
         elif _stores_at_rest(self._given):
-            return self._redirect(command, outputs, identifier)
-        return list(command)
+            return self._redirect(arguments, outputs, identifier)
+        return list(arguments)
 
     def _replace(self, link: Path, identifier: Identifier) -> None:
         copy, parked, note = (self._private / part / link for part in ("copies", "links", "fingerprints"))
@@ -181,13 +181,15 @@ class PrivateInput:
                 os.rename(parking / link, link)
         shutil.rmtree(self._private, ignore_errors=True)
 
-    def _redirect(self, command: Sequence[str], outputs: Sequence[Path], identifier: Identifier) -> list[str]:
+    def _redirect(
+        self, arguments: Sequence[str], outputs: Sequence[Path], identifier: Identifier
+    ) -> list[str]:
         """Point the command's arguments at a copy, for an input that is no link to replace."""
         source = real(self._given)
         private = _private_folder(source, *map(real, outputs))
         copy = private / real_up_to_last_name(self._given).name
-        redirected = [command[0], *(_redirected(word, source, copy) for word in command[1:])]
-        if redirected == list(command):
+        redirected = [_redirected(word, source, copy) for word in arguments]
+        if redirected == list(arguments):
             self._refuse_unless_harmless()
             return redirected
         self._cleanup.enter_context(_locked(private, self._given))

@@ -22,6 +22,7 @@ from zarrtrail.steps.examining import (
     tallies_after,
 )
 from zarrtrail.steps.job import Output
+from zarrtrail.steps.remote_inputs import possible_copies
 from zarrtrail.steps.scopes import Scope, stores_in
 from zarrtrail.steps.visit import Visit
 
@@ -121,7 +122,8 @@ def _observe(visit: Visit, product: Product, store: Hierarchy, examination: Exam
         findings = compare(identified, product.final.name, candidates).findings
     tallies = tallies_after(store, ".", nodes, identifier, product.writes)
     knows_inputs = not any(item.snapshot.problem for item in visit.inputs)
-    return Observed(".", findings, tallies, attributed=knows_inputs, writes=product.writes)
+    observed = Observed(".", findings, tallies, attributed=knows_inputs, writes=product.writes)
+    return observed.with_uncertain({*store.undecodable, *possible_copies(visit.inputs, findings)})
 
 
 def _note_what_is_left(

@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from zarrtrail.files.paths import StrPath, is_in_any, real, real_up_to_last_name
+from zarrtrail.files.urls import is_remote
 from zarrtrail.forms import unprotected
 from zarrtrail.forms.private import make_private
 from zarrtrail.identities.identifier import Identifier
@@ -16,12 +17,12 @@ from zarrtrail.models.errors import InputError
 from zarrtrail.models.provenance import UNKNOWN_VERSION, Software, Step
 from zarrtrail.ngff.finder import enclosing_store, is_node
 from zarrtrail.provenance import history
-from zarrtrail.provenance.plain_results import is_image_store, plain_files
+from zarrtrail.provenance.plain_files import is_image_store, plain_files
 from zarrtrail.provenance.references import is_uri, uri_reference
 from zarrtrail.provenance.software.tools import Tools
 from zarrtrail.steps.command import CommandEngine, project_of_one_job, reading, refuse_overlap, writing
 from zarrtrail.steps.course import carrying_out
-from zarrtrail.steps.job import Job, Output
+from zarrtrail.steps.job import Job, Output, RemoteInput
 from zarrtrail.steps.private_inputs import PrivateInput
 from zarrtrail.steps.project import Project, Recording
 from zarrtrail.steps.scopes import stores_in
@@ -92,14 +93,14 @@ class SingleJob:
 
     @property
     def _local(self) -> list[str]:
-        return [path for path in self.given if not is_uri(path)]
+        return [path for path in self.given if not (is_uri(path) or is_remote(path))]
 
     def _is_changed_in_place(self, path: StrPath) -> bool:
         return is_in_any(real(path), self.engine.in_place)
 
     def _describe(self, project: Project) -> Step:
-        remote = (uri_reference(text) for text in self.given if is_uri(text))
-        inputs = (*remote, *self.step.inputs, *self.tools.references(project.logbook))
+        named_only = (uri_reference(text) for text in self.given if is_uri(text) and not is_remote(text))
+        inputs = (*named_only, *self.step.inputs, *self.tools.references(project.logbook))
         packages = self.tools.packages
         found = (
             {history.PACKAGES: packages} if packages and history.PACKAGES not in self.step.to_dict() else {}
@@ -134,6 +135,7 @@ class SingleJob:
             uses=[*map(reading, filter(_is_in_a_store, only_read)), *written],
             stores={use.scope.root for use in written},
             files={real(path): None for path in inputs if _has_plain_files(path)},
+            remote=[RemoteInput(text) for text in dict.fromkeys(self.given) if is_remote(text)],
             outputs=list(map(self._output, outputs)),
             describe=lambda: self._describe(project),
             threads=self.threads,
@@ -141,11 +143,11 @@ class SingleJob:
 
     @contextmanager
     def carrying_out(
-        self, words: list[str], around_the_step: ExitStack, succeeded: Callable[[], None]
+        self, arguments: list[str], around_the_step: ExitStack, succeeded: Callable[[], None]
     ) -> Iterator[Visit]:
         """Have the step run inside this block, with private copies of its shallow and linked inputs.
 
-        The `words` after the first that name such an input are changed to name the copy. `around_the_step` is
+        The `arguments` that name such an input are changed to name the copy. `around_the_step` is
         closed when the step has ended, and `succeeded` then raises if it has failed.
         """
         engine = self.engine
@@ -166,7 +168,7 @@ class SingleJob:
                         if unprotected.is_pinned(store, engine.keeping(store).pool):
                             make_private(store, visit.keeper.workers)
                     for item in staged:
-                        words[:] = item.restore(words, results, Identifier(visit.keeper.workers))
+                        arguments[:] = item.restore(arguments, results, Identifier(visit.keeper.workers))
                     yield
                     copies = [copy for item in staged for copy in item.copies]
                     for path in results:

@@ -15,12 +15,14 @@ from zarrtrail.provenance.earlier import Earlier, Writes
 from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.writing import StepWriter
+from zarrtrail.steps.earlier_files import EarlierFiles
 from zarrtrail.steps.examining import read_hierarchy, state_of
 from zarrtrail.steps.job import Job, Use
 from zarrtrail.steps.job_notes import RULE
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.plain_files import read_plain_inputs, states_of_results
 from zarrtrail.steps.project import Project
+from zarrtrail.steps.remote_inputs import read_remote_inputs, with_etag
 from zarrtrail.steps.roster import Presence
 from zarrtrail.steps.scopes import Scope
 
@@ -65,6 +67,10 @@ class Visit:
     watches: list[Watch] = field(default_factory=list)
     step: Step | None = None
     results_read: dict[Path, FileInfo] = field(default_factory=dict)  # the plain ones, before the step
+    etags: dict[str, str] = field(
+        default_factory=dict
+    )  # by the URI of each store that the engine has fetched
+    outputs_before: list[EarlierFiles] = field(default_factory=list)
     times: dict[str, datetime] = field(default_factory=dict)
     outcomes: dict[Path, Outcome] = field(default_factory=dict)  # of the stores that it made
     changed: set[Path] = field(default_factory=set)  # the stores that were there before, and differ now
@@ -95,9 +101,18 @@ class Visit:
         with self.keeper.problems.guarded(self.subject):
             step = self.job.describe()
             code = {reference.uri for reference in step.inputs}
+            remote = read_remote_inputs(self.job, self.project, self.keeper.workers)
+            self.inputs.extend(remote.stores)
+            self.etags = remote.etags
             files = read_plain_inputs(self.job, self.project, self.upstream)
-            data = [reference for reference in files if reference.uri not in code]
-            self.step = step.model_copy(update={"inputs": (*data, *step.inputs)})
+            data = [
+                with_etag(file, remote.etags.get(str(file.uri))) for file in files if file.uri not in code
+            ]
+            self.step = step.model_copy(update={"inputs": (*data, *remote.others, *step.inputs)})
+            logbook = self.project.logbook
+            self.outputs_before = [
+                EarlierFiles(output, output.logbook or logbook) for output in self.job.outputs
+            ]
             self.results_read = states_of_results(self.job, self.upstream)
 
     def attempts_in(self, scope: Scope) -> str:

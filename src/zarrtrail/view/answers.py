@@ -25,6 +25,7 @@ _ALWAYS = {
     "X-Content-Type-Options": "nosniff",
 }
 _CORS = {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "*"}
+_ALLOWED = {"Allow": "GET, HEAD, OPTIONS"}
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, HEAD, OPTIONS",
     "Access-Control-Allow-Headers": "*",
@@ -52,12 +53,12 @@ def page(title: str, body: str) -> str:
 
 def wanted_range(header: str, size: int) -> range | None:
     """The bytes that a Range header asks for. None if it is to be ignored, as several ranges are."""
-    found = re.fullmatch(r"bytes=([0-9]{0,20})-([0-9]{0,20})", header.strip())
+    found = re.fullmatch(r"bytes=([0-9]{0,20})-([0-9]{0,20})", header.strip(), re.IGNORECASE)
     if not found:
         return None
     first, last = found.groups()
     if not first:
-        return range(max(0, size - int(last)), size) if last and size else None
+        return range(max(0, size - int(last)), size) if last and (size or not int(last)) else None
     if last and int(last) < int(first):
         return None
     return range(int(first), min(int(last) + 1, size) if last else size)
@@ -100,12 +101,14 @@ class Handler(BaseHTTPRequestHandler):
             else:
                 self._text(HTTPStatus.INTERNAL_SERVER_ERROR, describe(error))
 
-    do_HEAD = do_OPTIONS = do_GET
+    do_HEAD = do_OPTIONS = do_PUT = do_POST = do_PATCH = do_DELETE = do_GET
 
     def _answer(self, path: str) -> None:
         name, _, inner = path.partition("/")
         if self.command == "OPTIONS":
-            self._send(HTTPStatus.OK, _PREFLIGHT)
+            self._send(HTTPStatus.OK, _PREFLIGHT | _ALLOWED)
+        elif self.command not in ("GET", "HEAD"):
+            self._send(HTTPStatus.METHOD_NOT_ALLOWED, _ALLOWED)
         elif not path:
             self._text(HTTPStatus.OK, self._site.index_page(self.headers["Host"]), _HTML)
         elif not stays_inside(path):
@@ -129,17 +132,16 @@ class Handler(BaseHTTPRequestHandler):
         tag = f'"{hashlib.blake2b(ascii(file.version).encode(), digest_size=16).hexdigest()}"'
         headers = {"ETag": tag, "Accept-Ranges": "bytes"}
 
-        def matches(header: str) -> bool:
-            return self.headers[header].strip() == "*" or tag in self.headers[header]
-
-        if "If-Match" in self.headers and not matches("If-Match"):
+        if "If-Match" in self.headers and self._tags("If-Match").isdisjoint(("*", tag)):
             return self._send(HTTPStatus.PRECONDITION_FAILED, headers)
-        if "If-None-Match" in self.headers and matches("If-None-Match"):
+        if "If-None-Match" in self.headers and not self._tags("If-None-Match").isdisjoint(
+            ("*", tag, f"W/{tag}")
+        ):
             return self._send(HTTPStatus.NOT_MODIFIED, headers, None)
-        is_current = self.headers.get("If-Range", tag) == tag
+        takes_ranges = self.command == "GET" and self.headers.get("If-Range", tag).strip() == tag
         status = HTTPStatus.OK
         span = range(file.size)
-        part = wanted_range(self.headers.get("Range", ""), file.size) if is_current else None
+        part = wanted_range(self.headers.get("Range", ""), file.size) if takes_ranges else None
         if part is not None:
             if not part:
                 headers["Content-Range"] = f"bytes */{file.size}"
@@ -153,6 +155,9 @@ class Handler(BaseHTTPRequestHandler):
         self._send(status, headers, len(span))
         self.wfile.write(first)
         return self.wfile.writelines(pieces)
+
+    def _tags(self, header: str) -> set[str]:
+        return {tag.strip() for line in self.headers.get_all(header, ()) for tag in line.split(",")}
 
     def _text(self, status: HTTPStatus, text: str, kind: str = "text/plain; charset=utf-8") -> None:
         body = text.encode(errors="backslashreplace")

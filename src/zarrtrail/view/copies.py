@@ -6,6 +6,7 @@ A copy is built beside its destination under a hidden name, so it appears comple
 import glob
 import os
 import secrets
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,8 @@ from typing import NamedTuple
 from zarrtrail.files import journal, lock, names
 from zarrtrail.files.copying import copy_tree, same_content
 from zarrtrail.files.durable import sync
-from zarrtrail.files.paths import real
+from zarrtrail.files.paths import StrPath, as_path, real
+from zarrtrail.files.urls import TypedUrl, is_remote
 from zarrtrail.forms.overwritten import refuse_if_overwritten
 from zarrtrail.forms.restore import restore_arrays
 from zarrtrail.forms.sources import recorded_sources
@@ -26,6 +28,21 @@ from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.ngff.tree import Tree
 
 
+def local_destination(given: StrPath) -> Path:
+    """The path of a copy. A URL is refused, with the way to get a copy there."""
+    if not is_remote(given):
+        return Path(given)
+    url = TypedUrl(given).url
+    name = shlex.quote(url.name)
+    if url.site.startswith("s3:"):
+        upload = f"aws s3 {'cp' if url.suffix in ('.ozx', '.zip') else 'sync'} {name} {shlex.quote(str(url))}"
+    else:
+        upload = f"rclone copyto {name} REMOTE:{shlex.quote(url.key)}"
+    raise InputError(
+        f"zarrtrail writes to no URL. Write the copy with -o {name}, and upload it, as with: {upload}"
+    )
+
+
 class NewCopy(NamedTuple):
     """Where a copy is built."""
 
@@ -34,13 +51,13 @@ class NewCopy(NamedTuple):
 
 
 @contextmanager
-def new_copy(store: Hierarchy, given: Path, *, is_repeatable: bool = True) -> Iterator[NewCopy]:
-    """Yield the paths at which to build a copy of a store, and then give the copy the path `given`.
+def new_copy(store: Hierarchy | None, given: Path, *, is_repeatable: bool = True) -> Iterator[NewCopy]:
+    """Yield the paths at which to build a copy of a store or project, and then give it the path `given`.
 
     A copy that `is_repeatable` has the same bytes each time. Finding it there already is then no error, so
     that a command which was killed at its very end can be run again.
     """
-    destination = real(given)
+    destination = real(local_destination(given))
     _refuse_to_write_into_stores(store, given)
     if os.path.lexists(given) and not (is_repeatable and is_node(destination)):
         raise InputError(f"{given} exists already; choose a new path")
@@ -53,7 +70,8 @@ def new_copy(store: Hierarchy, given: Path, *, is_repeatable: bool = True) -> It
             _remove(left_by_a_crash)
         try:
             yield NewCopy(partial, scratch)
-            journal.refuse_if_interrupted(store.root)
+            if store:
+                journal.refuse_if_interrupted(store.root)
             sync(partial)
             claim.check()
             if not destination.exists():
@@ -66,13 +84,15 @@ def new_copy(store: Hierarchy, given: Path, *, is_repeatable: bool = True) -> It
             _remove(scratch)
 
 
-def _refuse_to_write_into_stores(store: Hierarchy, given: Path) -> None:
+def _refuse_to_write_into_stores(store: Hierarchy | None, given: Path) -> None:
     destination = real(given)
     around = enclosing_store(destination.parent)
     if around:
         raise RefusedError(f"{given} lies in the store {around}; choose a path outside any store")
+    if not store:
+        return
     sources = recorded_sources(store.sidecar.plan, store.root) if store.sidecar else ()
-    for needed in (store.root, *map(Path, sources)):
+    for needed in (store.root, *map(as_path, sources)):
         if destination.is_relative_to(needed):
             raise RefusedError(
                 f"{given} is or lies in {needed}; choose a path outside the store and its sources"

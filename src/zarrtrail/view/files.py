@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from zarrtrail.files import names
 from zarrtrail.files.documents import serialize
 from zarrtrail.files.names import join, split
 from zarrtrail.files.paths import real
+from zarrtrail.files.volumes import BLOCK, FileInfo
 from zarrtrail.files.workers import Workers
+from zarrtrail.forms.metadata import restored_documents
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError
@@ -28,7 +30,8 @@ def _is_hidden(path: str) -> bool:
     top = path.partition("/")[0]
     name = split(path)[1]
     outside = not {"", ".", ".."}.isdisjoint(path.split("/"))
-    return outside or name in names.CONSOLIDATED or top in names.SIDECARS or top.startswith(".zarrtrail")
+    is_ours = top in names.SIDECARS or top.startswith(".zarrtrail")
+    return outside or is_ours or name in names.CONSOLIDATED or any(map(names.is_litter, path.split("/")))
 
 
 class FullFiles:
@@ -121,6 +124,48 @@ class FullFiles:
             return data
 
         return FullFile(info.size, info[:3], read)
+
+    @cached_property
+    def _restored_documents(self) -> dict[str, bytes]:
+        return restored_documents(self.store, self.store.tree) if self.store.sidecar else {}
+
+    def consolidated_copy(self, path: str) -> FullFile | None:
+        """A document with consolidated metadata, as the full store has it. `open` gives none of that."""
+        tree = self.store.tree
+        node, name = split(path)
+        if name not in (names.V3, *names.CONSOLIDATED) or (node != "." and _is_hidden(node)):
+            return None
+        if not tree.has_file(path):
+            return None
+        if name == names.V3:
+            self._document(path)  # which refuses an image that has lost its sidecar
+            with suppress(DataError):
+                if not tree.document(path).get("consolidated_metadata"):
+                    return None
+        data = self._restored_documents.get(path) or tree.read(path)
+        return FullFile(len(data), data, data.__getitem__)
+
+    def reading_ahead(self, paths: Iterable[str]) -> AbstractContextManager[object]:
+        """Say which files are about to be read, and in which order."""
+        tree = self.store.tree
+        stored = (path for path in paths if split(path)[1] not in names.METADATA and tree.has_file(path))
+        return tree.volume.reading_ahead((tree.locate(path), self._listed(path).size) for path in stored)
+
+    def _listed(self, path: str) -> FileInfo:
+        folder, name = split(path)
+        return self.store.tree.folder(folder).files[name]
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        """A listed file's bytes, in pieces that bound memory. A changed or missing source is refused."""
+        tree = self.store.tree
+        is_plain = split(path)[1] not in names.METADATA and not self._dropped_around(path)
+        if tree.volume.kind and is_plain and tree.has_file(path):  # such a volume notices a change itself
+            yield from tree.blocks(path)
+            return
+        file = self.open(path)
+        if not file:
+            raise RefusedError(f"{self.store.root / path} vanished while it was being copied")
+        yield from (file.read(slice(start, start + BLOCK)) for start in range(0, file.size, BLOCK))
 
     def read(self, path: str, part: slice) -> bytes | None:
         file = self.open(path)

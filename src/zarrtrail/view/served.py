@@ -8,6 +8,7 @@ from pathlib import Path
 
 from zarrtrail.files.names import join
 from zarrtrail.files.paths import real
+from zarrtrail.files.urls import is_remote
 from zarrtrail.files.volumes import FileInfo
 from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.snapshot import Roots
@@ -26,13 +27,13 @@ class Served:
         self._search = search
         self._roots = roots
         self._opening = threading.Lock()
-        self._opened: tuple[FileInfo, FullFiles] | None = None
+        self._opened: tuple[FileInfo | None, FullFiles] | None = None
         require_node(self.files().store, self._top)
 
     def files(self) -> FullFiles:
         """The store's view. It is opened anew when the root has changed, as after a rerun or a restore."""
         with self._opening:
-            state = FileInfo.of(os.stat(self._root))
+            state = None if is_remote(self._root) else FileInfo.of(os.stat(self._root))
             if not self._opened or self._opened[0] != state:
                 self._opened = state, FullFiles(self._root, self._search, self._roots)
             return self._opened[1]
@@ -47,7 +48,7 @@ class Served:
                 "served; serve the store that the link leads to, or a copy made with restore -o"
             )
         if not files.is_folder(inner):
-            return files.open(inner)
+            return files.consolidated_copy(inner) or files.open(inner)
         return [name + "/" * files.is_folder(join(inner, name)) for name in files.entries(inner)]
 
 

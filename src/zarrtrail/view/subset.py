@@ -1,6 +1,8 @@
 """A store, or some of its wells or images, as the files of a valid full store."""
 
+import logging
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +17,7 @@ from zarrtrail.files.workers import Workers
 from zarrtrail.forms.metadata import changed_tallies, with_rewriting_step
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError, RefusedError
-from zarrtrail.ngff import consolidated
+from zarrtrail.ngff import consolidated, scenes
 from zarrtrail.ngff.array import open_array
 from zarrtrail.ngff.attributes import attributes_in, ngff_in, with_attributes
 from zarrtrail.ngff.multiscales import read_node
@@ -25,7 +27,11 @@ from zarrtrail.provenance.tallies import Level, Tally
 from zarrtrail.view.copies import new_copy
 from zarrtrail.view.files import FullFiles
 
+logger = logging.getLogger(__name__)
+
 _BLOCK = 8 * limits.MIB
+# The files in a store's root that say whose it is, and on what terms. They go with every part of it.
+_TERMS = re.compile(r"(?i)ro-crate-metadata[^/]*|(licen[cs]e|copying|citation|authors)(\.\w+)?")
 
 
 def _checked_node(files: FullFiles, given: str) -> str:
@@ -54,6 +60,9 @@ class Subset:
         self._tops = tops
         self._on_the_way = set(with_ancestors(tops))
         self._encoded: dict[str, Path] = {}
+        self._borrowed: dict[
+            str, tuple[Subset, str]
+        ] = {}  # the files of another store, with their paths there
 
     @classmethod
     def choose(cls, files: FullFiles, only: Sequence[str] = (), root: str = ".") -> Self:
@@ -66,7 +75,12 @@ class Subset:
 
     def _gather(self) -> None:
         """List the files, and take the other nodes off the lists of plates, wells and labels."""
+        self._take_parameters_of_scenes()
         self.paths = dict.fromkeys(self._walk("."))
+        if not self.store.tree.volume.lists_folders:
+            logger.warning(
+                "the server lists no folders, so only the files that the metadata names are copied"
+            )
         without_outcome = read_own_entry(self.store.tree)._replace(outcome=None)
         for name, data in without_outcome.files().items():
             self.add(name, data)
@@ -78,6 +92,17 @@ class Subset:
             self.paths |= dict.fromkeys(self.store.tree.metadata_files("OME"))
             self.edit("OME", self._listing_what_is_left)
 
+    def _take_parameters_of_scenes(self) -> None:
+        """Take the arrays too that hold the parameters of the transformations between the chosen images."""
+        for group in sorted(self._on_the_way - self._tops):
+            scene = ngff_in(self.store.attributes(group)).get("scene")
+            arrays = {join(group, path) for path in scenes.parameter_paths(self._scene_left(group, scene))}
+            self._tops |= set(filter(self.store.is_node, arrays))
+        self._on_the_way = set(with_ancestors(self._tops))
+
+    def _scene_left(self, group: str, scene: Any) -> Json | None:
+        return scenes.among(scene, lambda path: self.includes(join(group, path)))
+
     def _is_whole(self, node: str) -> bool:
         return not self._tops.isdisjoint(with_ancestors([node]))
 
@@ -87,7 +112,7 @@ class Subset:
     def _below(self, folder: str) -> list[str]:
         for path, found in self.store.tree.walk(folder, follow_links=True):
             lost = found.others & found.links
-            if lost:
+            if lost and not any(map(names.is_litter, path.split("/"))):
                 raise RefusedError(
                     f"{self.store.root / path / min(lost)} is a dangling link, so data is missing"
                 )
@@ -100,7 +125,7 @@ class Subset:
         for path in (join(group, name) for name in self.files.entries(group)):
             if path in self._on_the_way:
                 yield from self._walk(path)
-            elif split(path)[1] in names.METADATA:
+            elif split(path)[1] in names.METADATA or _TERMS.fullmatch(path):
                 yield path
         if "multiscales" in ngff_in(self.store.attributes(group)):  # a label comes with its image
             yield from (path for level in read_node(self.store, group).arrays for path in self._below(level))
@@ -119,6 +144,9 @@ class Subset:
                 ngff[kind] = ngff[kind] | {key: left(ngff[kind][key])}
         ngff |= {key: left(ngff[key]) for key in ("labels", "tables") if key in ngff}
         ngff |= {"series": left(ngff["series"], ".")} if "series" in ngff else {}
+        if isinstance(ngff.get("scene"), dict):
+            scene = self._scene_left(group, ngff.pop("scene"))
+            ngff |= {"scene": scene} if scene else {}
         return ngff if ngff_in(attributes) is attributes else attributes | {"ome": ngff}
 
     def encode_ahead(self, scratch: Path, workers: Workers) -> dict[str, Tally]:
@@ -139,26 +167,34 @@ class Subset:
 
     def names_in_copy(self) -> dict[str, str]:
         """Each file's path in the copy, with its path in the store."""
+        terms = {path: path for path in self.paths if _TERMS.fullmatch(path)}
         below = (path for path in self.paths if lies_in(path, self.root))
-        return {relative(path, self.root): path for path in below}
+        return terms | {relative(path, self.root): path for path in below}
 
     def add(self, path: str, data: bytes) -> None:
         self.added[path], self.paths[path] = data, None
+
+    def borrow(self, folder: str, other: "Subset") -> None:
+        """Put the copy of another store into a folder of this one's."""
+        for name, theirs in other.names_in_copy().items():
+            self._borrowed[join(folder, name)] = other, theirs
+            self.paths[join(folder, name)] = None
 
     def blocks(self, path: str) -> Iterator[bytes]:
         """A file's bytes, in pieces that bound memory. A changed or missing source is refused."""
         folder, name = split(path)
         if path in self.added:
             yield self.added[path]
+        elif path in self._borrowed:
+            other, theirs = self._borrowed[path]
+            yield from other.blocks(theirs)
         elif path in self._encoded:
             with self._encoded[path].open("rb") as encoded:
                 yield from iter(lambda: encoded.read(_BLOCK), b"")
         elif name in names.METADATA and self.store.is_array(folder):
             yield self.store.read(path)  # the view would respell it for readers
-        elif file := self.files.open(path):
-            yield from (file.read(slice(start, start + _BLOCK)) for start in range(0, file.size, _BLOCK))
         else:
-            raise RefusedError(f"{self.store.root / path} vanished while it was being copied")
+            yield from self.files.blocks(path)
 
     def document(self, path: str) -> Json:
         return parse(b"".join(self.blocks(path)), self.store.root / path)
@@ -200,7 +236,8 @@ class Subset:
                 write_new(folder / name, self.blocks(paths[name]))
                 task.done += 1
 
-            workers.wait_on(write, list(paths))
+            with self.files.reading_ahead(paths.values()):
+                workers.wait_on(write, list(paths))
 
     @property
     def label_names(self) -> set[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
+from zarrtrail.files.addresses import given
 from zarrtrail.models.errors import DataError, RefusedError, describe
 from zarrtrail.ngff.through_zarr import ReadOnlyStore
 from zarrtrail.view.files import FullFiles
@@ -24,8 +25,11 @@ class Opening(NamedTuple):
     root: Path
     search: tuple[Path, ...]
     roots: tuple[tuple[str, Path], ...]
+    urls: tuple[str, ...]  # as the user has typed them
 
     def files(self) -> FullFiles:
+        for typed in self.urls:
+            given(typed)
         return FullFiles(self.root, self.search, dict(self.roots))
 
 

@@ -10,15 +10,13 @@ from snakemake.exceptions import WorkflowError
 
 from zarrtrail.provenance.software.code import Code, modules_used
 from zarrtrail.snakemake.facts import Execution
+from zarrtrail.snakemake.private.rules import location_of
 from zarrtrail.snakemake.private.versions import Rule, SnakemakeJob, Workflow
 
 
 def _read(workflow: Workflow, file: Any) -> Code:
-    secret_free = "secret_free" in inspect.signature(file.get_path_or_uri).parameters
     with workflow.sourcecache.open(file, "rb") as source:
-        return Code(
-            str(file.get_path_or_uri(**({"secret_free": True} if secret_free else {}))), source.read()
-        )
+        return Code(location_of(file), source.read())
 
 
 def snakefile_of(rule: Rule) -> str:

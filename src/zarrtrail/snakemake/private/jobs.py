@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -39,6 +40,11 @@ def _named(values: Any) -> dict[str, Any]:
     return {str(i): value for i, value in enumerate(values) if i not in covered} | dict(values.items())
 
 
+def _has_own_endpoint(stored: Any) -> bool:
+    endpoint = getattr(stored.provider.settings, "endpoint_url", None)
+    return endpoint not in (None, os.environ.get("AWS_ENDPOINT_URL"))
+
+
 def _file(file: Any) -> JobFile:
     flags = file.flags
     return JobFile(
@@ -48,6 +54,7 @@ def _file(file: Any) -> JobFile:
         touch=bool(flags.get("touch")),
         temporary=bool(flags.get("temp")),
         remote=str(file.storage_object.query) if file.is_storage else None,
+        has_own_endpoint=file.is_storage and _has_own_endpoint(file.storage_object),
         stays_private=next((reason for flag, reason in _STAYS_PRIVATE.items() if flags.get(flag)), None),
     )
 

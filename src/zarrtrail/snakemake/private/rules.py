@@ -10,7 +10,7 @@ from typing import Any
 
 import snakemake
 
-from zarrtrail.snakemake.facts import JobFile, RulePaths
+from zarrtrail.snakemake.facts import JobFile, RulePaths, WorkflowFacts
 from zarrtrail.snakemake.private.versions import Rule, Workflow, recognising, snakemake_version
 
 _RULE_CACHES = (9, 17)  # from this version on, a rule itself knows whether it is cached
@@ -101,3 +101,23 @@ def unshared_files(workflow: Workflow) -> list[str]:
     shared = {usage.name for usage in workflow.storage_settings.shared_fs_usage}
     needed = {"INPUT_OUTPUT": "inputs and outputs", "PERSISTENCE": "the folder .snakemake"}
     return [what for usage, what in needed.items() if usage not in shared]
+
+
+def location_of(source_file: Any) -> str:
+    secret_free = "secret_free" in inspect.signature(source_file.get_path_or_uri).parameters
+    return str(source_file.get_path_or_uri(**({"secret_free": True} if secret_free else {})))
+
+
+@recognising()
+def workflow_facts(workflow: Workflow) -> WorkflowFacts:
+    settings = workflow.dag_settings
+    arguments = sorted(map(str, settings.targets))
+    for option, rules in (("--until", settings.until), ("--omit-from", settings.omit_from)):
+        arguments += [option, *sorted(map(str, rules))] if rules else []
+    return WorkflowFacts(
+        snakemake_version=snakemake.__version__,
+        snakefiles=tuple(map(location_of, workflow.included)),
+        config_files=tuple(filter(os.path.isfile, map(str, workflow.configfiles))),
+        config=workflow.config,
+        arguments=tuple(arguments),
+    )

@@ -4,6 +4,7 @@ process ZARRTRAIL_NORMALIZE {
     tag "${meta.id}"
     label 'process_low'
     conda "${moduleDir}/environment.yml"
+    container "${task.ext.container ?: 'zarrtrail:0.3.0'}"
 
     input:
     tuple val(meta), path(store, stageAs: 'staged/*'), path(snapshot, stageAs: 'snapshot/*'), path(inputs, stageAs: 'input?/*')
@@ -13,6 +14,7 @@ process ZARRTRAIL_NORMALIZE {
     tuple val(meta), path("${prefix}.zarr", glob: false), emit: store
     tuple val(meta), path("${prefix}.summary.json", glob: false), emit: summary
     path 'versions.yml', emit: versions
+    tuple val("${task.process}"), val('zarrtrail'), eval("zarrtrail --version | sed 's/.* //'"), emit: versions_zarrtrail, topic: versions
 
     when:
     task.ext.when == null || task.ext.when

@@ -4,6 +4,7 @@ process ZARRTRAIL_RECORD {
     tag "${meta.id}"
     label 'process_low'
     conda "${moduleDir}/environment.yml"
+    container "${task.ext.container ?: 'zarrtrail:0.3.0'}"
 
     input:
     tuple val(meta), path(store, stageAs: 'staged/*'), path(inputs, stageAs: 'input?/*')
@@ -12,6 +13,7 @@ process ZARRTRAIL_RECORD {
     output:
     tuple val(meta), path("${prefix}.zarr", glob: false), emit: store
     path 'versions.yml', emit: versions
+    tuple val("${task.process}"), val('zarrtrail'), eval("zarrtrail --version | sed 's/.* //'"), emit: versions_zarrtrail, topic: versions
 
     when:
     task.ext.when == null || task.ext.when

@@ -4,6 +4,7 @@ process ZARRTRAIL_REPORT {
     tag "${meta.id}"
     label 'process_low'
     conda "${moduleDir}/environment.yml"
+    container "${task.ext.container ?: 'zarrtrail:0.3.0'}"
 
     input:
     tuple val(meta), path(stores, stageAs: 'results/*')
@@ -13,6 +14,7 @@ process ZARRTRAIL_REPORT {
     tuple val(meta), path('zarrtrail/summary.json'), emit: summary
     tuple val(meta), path('.biomero-shallow-batch.json'), emit: batch
     path 'versions.yml', emit: versions
+    tuple val("${task.process}"), val('zarrtrail'), eval("zarrtrail --version | sed 's/.* //'"), emit: versions_zarrtrail, topic: versions
 
     when:
     task.ext.when == null || task.ext.when

@@ -4,6 +4,7 @@ process ZARRTRAIL_RESTORE {
     tag "${meta.id}"
     label 'process_low'
     conda "${moduleDir}/environment.yml"
+    container "${task.ext.container ?: 'zarrtrail:0.3.0'}"
 
     input:
     tuple val(meta), path(store, stageAs: 'staged/*'), path(sources, stageAs: 'source?/*')
@@ -11,6 +12,7 @@ process ZARRTRAIL_RESTORE {
     output:
     tuple val(meta), path("${prefix}.zarr", glob: false), emit: store
     path 'versions.yml', emit: versions
+    tuple val("${task.process}"), val('zarrtrail'), eval("zarrtrail --version | sed 's/.* //'"), emit: versions_zarrtrail, topic: versions
 
     when:
     task.ext.when == null || task.ext.when

@@ -4,6 +4,7 @@ process ZARRTRAIL_SNAPSHOT {
     tag "${meta.id}"
     label 'process_low'
     conda "${moduleDir}/environment.yml"
+    container "${task.ext.container ?: 'zarrtrail:0.3.0'}"
 
     input:
     tuple val(meta), path(stores, stageAs: 'input?/*')
@@ -11,6 +12,7 @@ process ZARRTRAIL_SNAPSHOT {
     output:
     tuple val(meta), path("${prefix}.snapshot.json", glob: false), emit: snapshot
     path 'versions.yml', emit: versions
+    tuple val("${task.process}"), val('zarrtrail'), eval("zarrtrail --version | sed 's/.* //'"), emit: versions_zarrtrail, topic: versions
 
     when:
     task.ext.when == null || task.ext.when

@@ -31,3 +31,24 @@ output:
     - versions.yml:
         type: file
         description: The version of zarrtrail
+  versions_zarrtrail:
+    - - ${task.process}:
+          type: string
+          description: The process
+      - zarrtrail:
+          type: string
+          description: The tool
+      - zarrtrail --version | sed 's/.* //':
+          type: eval
+          description: Its version
+topics:
+  versions:
+    - - ${task.process}:
+          type: string
+          description: The process
+      - zarrtrail:
+          type: string
+          description: The tool
+      - zarrtrail --version | sed 's/.* //':
+          type: eval
+          description: Its version

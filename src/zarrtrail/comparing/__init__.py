@@ -1,0 +1,1 @@
+"""What differs between two stores, or between two folders of results."""
