@@ -1,7 +1,5 @@
 // Every module, around a step that knows nothing of zarrtrail.
 
-nextflow.preview.topic = true
-
 include { paths ; sourcePool } from './modules/local/zarrtrail/functions'
 include { ZARRTRAIL_SNAPSHOT } from './modules/local/zarrtrail/snapshot/main'
 include { ZARRTRAIL_RECORD } from './modules/local/zarrtrail/record/main'
@@ -43,5 +41,4 @@ workflow {
     ZARRTRAIL_VERIFY(shallow.map { meta, store -> [meta, store, []] })
     ZARRTRAIL_RESTORE(shallow.map { meta, store -> [meta, store, raw] })
     ZARRTRAIL_REPORT(shallow)
-    channel.topic('versions').map { it.join(' ') }.collectFile(name: 'topic.txt', newLine: true, storeDir: 'tasks')
 }

@@ -23,6 +23,10 @@ STEP = {
     "name": TEXT,
     "parameters": {"odd = key": TEXT, "text": "2", "number": 2.5, "list": [1, True]},
 }
+COLLECT_VERSIONS = """
+    channel.topic('versions').map { it.join(' ') }
+        .collectFile(name: 'topic.txt', newLine: true, storeDir: 'tasks')
+"""
 CONFIG = """
 process {
     publishDir = [path: { "tasks/${task.process}" }, mode: 'copy']
@@ -49,6 +53,9 @@ def ran(nextflow, tmp_path_factory):
     """The folder in which each process has published its outputs."""
     folder = tmp_path_factory.mktemp("nextflow-modules")
     raw = pipeline_in(folder)
+    # Topics are a preview in the tested engine, and the strict parser no longer knows that flag.
+    script = (folder / "main.nf").read_text().rstrip().removesuffix("}")
+    (folder / "main.nf").write_text(f"nextflow.preview.topic = true\n{script}{COLLECT_VERSIONS}}}\n")
     before = files(raw)
     # The job ID stands in for a cluster, where the batch report has receipts.
     nextflow.run(folder, "main.nf", "-params-file", "params.json", SLURM_JOB_ID="4711")

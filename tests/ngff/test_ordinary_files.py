@@ -242,3 +242,11 @@ def test_serve_follows_the_rules_for_conditions_and_ranges(image):
             416: [ask(url, Range="bytes=-0")],
         }
     assert all(answer.status == status for status, found in answers.items() for answer in found)
+
+
+def test_a_listed_field_that_is_a_plain_folder_of_images(tmp_path):
+    """brieflow keeps one image for each cycle there."""
+    plate = write_plate(tmp_path / "a.zarr", wells=["A/1"], fields=1)
+    cycle = (plate / "A/1/0").rename(tmp_path / "cycle")
+    copy_of(cycle, plate / "A/1/0/3")
+    assert [found.node_path for found in zarrtrail.identity(plate)] == ["A/1/0/3"]

@@ -229,3 +229,38 @@ def test_updated_files_benchmarks_and_the_outputs_of_a_failed_job(pipeline):
     assert [pair.path for pair in zarrtrail.diff(results, results).results] == ["copy.csv", "rows.csv"]
     pipeline.run("--config", "row=3", fails=True)
     assert not (results / "copy.csv").exists() and zarrtrail.verify(results).ok
+
+
+LATE_ROOT = """
+    rule finalize:
+        input: "results/p.zarr/A/1/0/labels/cyto"
+        output: touch("results/.done")
+        params: plate="results/p.zarr"
+        shell: "python step.py describe {params.plate}; sed -i s/0.5,/0.25,/ {params.plate}/A/1/0/.zattrs"
+    rule convert:
+        input: "data/raw.zarr"
+        output: "results/p.zarr/A/1/0/.zattrs"
+        shell: "cp -rT {input} $(dirname {output})"
+    rule segment:
+        input: ancient("results/p.zarr/A/1/0/.zattrs")
+        output: directory(expand("results/p.zarr/A/1/0/labels/{name}", name=["nuclei", "cells"]))
+        params: padding="x" * 3000, size=config["size"]
+        shell: "F=$(dirname {input}); rm -f $F/labels/.z*; sh segment.sh $F"
+    rule cytoplasm:
+        input: "results/p.zarr/A/1/0/labels/nuclei", "results/p.zarr/A/1/0/labels/cells"
+        output: directory("results/p.zarr/A/1/0/labels/cyto")
+        shell: "python step.py add results/p.zarr/A/1/0 cyto"
+"""
+
+
+def test_a_job_on_two_labels_before_the_root_and_its_rerun(pipeline):
+    """The long parameter makes the root's entries so short that they list no label."""
+    (pipeline.folder / "segment.sh").write_text("python step.py add $1 nuclei; python step.py add $1 cells")
+    pipeline.write(LATE_ROOT, mode=None)
+    pipeline.run("--config", "size=111")
+    paragraph = zarrtrail.log(pipeline["p"], methods=True)
+    assert 'made the labels "nuclei" and "cells"' in paragraph and '"convert"' in paragraph
+    assert "changed only the geometry of 1 image" in paragraph
+    pipeline.run("--config", "size=222")
+    paragraph = zarrtrail.log(pipeline["p"], methods=True)
+    assert "222" in paragraph and "111" not in paragraph

@@ -162,7 +162,8 @@ def test_conversion_alone_and_a_store_that_no_rule_names(pipeline):
     pipeline.write(target("results/log.txt") + convert + hide)
     assert pipeline.run().count("rule hide: results/hidden.zarr was written without being named") == 1
     (step,) = steps(pipeline["a"])
-    assert step["inputs"][0]["checksum"] == "sha256:" + hashlib.sha256(b"pixels").hexdigest()
+    assert [read["name"] for read in step["inputs"]] == ["raw.zarr", "scan.tif"]
+    assert step["inputs"][1]["checksum"] == "sha256:" + hashlib.sha256(b"pixels").hexdigest()
     assert [problem["path"] for problem in pipeline.summary()["problems"]] == ["rule hide"]
     assert "without being named" in (pipeline.folder / "results/zarrtrail/report.html").read_text()
 

@@ -147,7 +147,7 @@ def test_the_command_keeps_its_streams_descriptors_and_options(task, source):
     done = cli("run", "--input", source, "--output", "out.csv", *command, input="typed", pass_fds=[reading])
     os.close(reading)
     assert done.stdout == "piped typed"
-    assert done.stderr.startswith("--json\nout.csv: skipped")
+    assert done.stderr == "--json\n"
 
 
 def test_changed_pixels_stay_full(task, source, tmp_path):

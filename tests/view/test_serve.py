@@ -100,7 +100,7 @@ def test_ranges_tags_and_cors(url, tmp_path, monkeypatch):
     assert [ask(chunk, Range="bytes=0-1", If_Range=given).status for given in (tag, '"old"')] == [206, 200]
     for got in (head, ask(chunk, "OPTIONS"), ask(f"{url}/0/9.9.9")):
         assert got.headers["Access-Control-Allow-Origin"] == "*"
-    assert [ask(chunk, method).status for method in ("PUT", "DELETE", "POST")] == [501] * 3
+    assert [ask(chunk, method).status for method in ("PUT", "DELETE", "POST")] == [405] * 3
 
 
 def test_nothing_is_served_without_the_token_or_from_outside(url, shallow, tmp_path):

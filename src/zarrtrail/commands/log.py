@@ -57,6 +57,6 @@ def log(store: StrPath, *, methods: bool = False) -> list[dict[str, Any]] | str:
     path = given(store)
     noted = note_on(path, Logbooks()) if is_plain(path) else None
     if not noted and path.is_file() and is_plain(path):
-        raise InputError(f"{path} is not a Zarr store, and no step is known to have written it")
+        raise InputError(f"{path} is not a Zarr store of images, and no step is known to have written it")
     steps = _of_plain_result(path, noted) if noted else _of_node(path, whole=methods)
     return paragraph(list(map(RecordedStep, standing(steps)))) if methods else steps

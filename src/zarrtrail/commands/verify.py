@@ -190,7 +190,7 @@ def verify(
         stores = [store for store in (find_stores(path) if path.exists() else ()) if str(store) not in plain]
     else:
         stores = stores_at(path)
-    stores += [node for store in stores for node in nodes_without_a_root(store)]
+    stores += [node for store in stores if not awaits_its_root(store) for node in nodes_without_a_root(store)]
     search = Search(search_places(source))
     verifier = _Verifier(Workers(threads), search, as_roots(roots), deep, recorded, handoff)
     verdicts = []

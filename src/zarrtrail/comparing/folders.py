@@ -4,7 +4,7 @@ import filecmp
 from collections.abc import Callable
 from pathlib import Path
 
-from zarrtrail.comparing.stores import Side, past_of, require_same_undecodable
+from zarrtrail.comparing.stores import Compared, past_of, require_same_undecodable
 from zarrtrail.files.paths import StrPath
 from zarrtrail.identities.difference import pair_by_path
 from zarrtrail.models.difference import Difference, ResultPair
@@ -21,7 +21,7 @@ from zarrtrail.provenance.results import results_in
 from zarrtrail.steps.examining import table_tallies
 
 
-def _differing_parts(ours: Side, theirs: Side) -> list[str]:
+def _differing_parts(ours: Compared, theirs: Compared) -> list[str]:
     """The images, labels and tables in which two stores differ."""
     nodes = (pair.a or pair.b for pair in pair_by_path(ours.items, theirs.items) if pair.status != "same")
     a, b = (table_tallies(side.store, tables_in(side.store)) if side.store else {} for side in (ours, theirs))
@@ -58,7 +58,7 @@ def _same_files(a: Path, b: Path) -> bool:
     return ours == theirs and all(_same_files(a / file, b / file) for file in ours)
 
 
-def compare_folders(a: Path, b: Path, read: Callable[[StrPath], Side]) -> Difference:
+def compare_folders(a: Path, b: Path, read: Callable[[StrPath], Compared]) -> Difference:
     finder = Logbooks()
     ours, theirs = _Folder(a, finder), _Folder(b, finder)
     causes = Causes()

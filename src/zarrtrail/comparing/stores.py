@@ -34,7 +34,7 @@ from zarrtrail.steps.examining import table_tallies
 logger = logging.getLogger(__name__)
 
 
-class Side(NamedTuple):
+class Compared(NamedTuple):
     """One store or microscope file. Node paths are relative to `top`, the node that was named."""
 
     items: list[Item]
@@ -47,10 +47,10 @@ class Side(NamedTuple):
         return steps_in(self.store.attributes(path), self.store.root / path)
 
 
-def read_side(path: StrPath, identifier: Identifier, search: Sequence[Path], roots: Roots) -> Side:
+def read_side(path: StrPath, identifier: Identifier, search: Sequence[Path], roots: Roots) -> Compared:
     if is_microscope_file(Path(path)):
         scenes = identify_scenes(Path(path))
-        return Side([Item(scene, read_axes(list(scene.axes), len(scene.axes))) for scene in scenes])
+        return Compared([Item(scene, read_axes(list(scene.axes), len(scene.axes))) for scene in scenes])
     root, top = root_and_node(path)
     shallow = ShallowStore.open(root, identifier, search, roots, adopt)
     store = shallow.hierarchy
@@ -63,10 +63,10 @@ def read_side(path: StrPath, identifier: Identifier, search: Sequence[Path], roo
     for node, found in zip(nodes, shallow.identify(nodes), strict=True):
         identity = found.identity.model_copy(update={"node_path": os.path.relpath(node.path, top)})
         items.append(Item(identity, node.axes, None if node.path == top else node.image))
-    return Side(items, store, top)
+    return Compared(items, store, top)
 
 
-def _partings(a: Side, b: Side, pairs: list[NodePair]) -> list[Parting]:
+def _partings(a: Compared, b: Compared, pairs: list[NodePair]) -> list[Parting]:
     paired = [(pair.a.node_path, pair.b.node_path) for pair in pairs if pair.a and pair.b]
     found = []
     for ours, theirs in dict.fromkeys([(".", "."), *paired]):
@@ -77,7 +77,7 @@ def _partings(a: Side, b: Side, pairs: list[NodePair]) -> list[Parting]:
     return [item for item in found if item]
 
 
-def past_of(side: Side, finder: Logbooks) -> Past:
+def past_of(side: Compared, finder: Logbooks) -> Past:
     assert side.store
     logbooks = finder.around(side.store.root)
     with suppress(DataError):  # `_partings` says what is wrong with it
@@ -85,20 +85,20 @@ def past_of(side: Side, finder: Logbooks) -> Past:
     return Past((), logbooks)
 
 
-def _undecodable_files(side: Side) -> dict[str, Tally]:
+def _undecodable_files(side: Compared) -> dict[str, Tally]:
     """The tally of the files of each image or label that cannot be decoded, by its path from the top."""
     tallies = table_tallies(side.store, side.store.undecodable) if side.store else {}
     return {relative(path, side.top): tally for path, tally in tallies.items()}
 
 
-def require_same_undecodable(ours: Side, theirs: Side) -> None:
+def require_same_undecodable(ours: Compared, theirs: Compared) -> None:
     """Refuse to judge what cannot be decoded, unless both sides have the same files."""
     if _undecodable_files(ours) != _undecodable_files(theirs):
         why = next(why for side in (ours, theirs) if side.store for why in side.store.undecodable.values())
         raise UnsupportedError(f"{why}, and the two sides do not have the same files there")
 
 
-def compare_stores(a: StrPath, b: StrPath, read: Callable[[StrPath], Side]) -> Difference:
+def compare_stores(a: StrPath, b: StrPath, read: Callable[[StrPath], Compared]) -> Difference:
     ours, theirs = read(a), read(b)
     require_same_undecodable(ours, theirs)
     two_stores = bool(ours.store and theirs.store)

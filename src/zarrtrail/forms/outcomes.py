@@ -17,7 +17,7 @@ from zarrtrail.forms.unprotected import has_foreign_links
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
 from zarrtrail.ngff.discovery import may_hold_images
-from zarrtrail.ngff.finder import is_node, is_shallow
+from zarrtrail.ngff.finder import awaits_its_root, is_node, is_shallow
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance.reading import node_steps
@@ -103,6 +103,8 @@ def pass_through(path: Path) -> Outcome | None:
     root = real(path)
     if is_sealed(root):
         return full_outcome(root, f"it is {sealed_kind(root)}, which is never modified")
+    if awaits_its_root(root):
+        return full_outcome(root, "it has no root group, so it is left as it is")
     if not (is_node(root) and may_hold_images(root)):
         return full_outcome(root, f"{path} is not an OME-Zarr folder", skipped=True)
     return None

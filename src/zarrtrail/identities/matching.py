@@ -34,6 +34,7 @@ class Finding:
     status: NodeStatus
     counterpart: Candidate | None = None
     rivals: tuple[Candidate, ...] = ()  # equally good matches with other sources
+    keeps_values: bool = False  # it has changed, with no counterpart, and its chunks are untouched
 
     @property
     def is_equal(self) -> bool:

@@ -24,7 +24,11 @@ def _listed(store: Hierarchy, group: str, entries: Any) -> list[str]:
     if not isinstance(entries, list):
         raise DataError(f"{store.root / store.attributes_path(group)} is not valid NGFF: a list is missing")
     paths = (child_path(store, group, e.get("path") if isinstance(e, dict) else e) for e in entries)
-    return [path for path in dict.fromkeys(paths) if store.is_node(path)]
+    return [path for path in dict.fromkeys(paths) if store.is_node(path) or _has_plain_folder(store, path)]
+
+
+def _has_plain_folder(store: Hierarchy, path: str) -> bool:
+    return store.tree.has_folder(path) and _is_plain(store, path)
 
 
 def _children(store: Hierarchy, group: str, ngff: Json) -> list[str]:

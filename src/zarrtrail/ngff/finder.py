@@ -80,7 +80,7 @@ def _below(folder: Path, passed_over: tuple[str, ...]) -> Iterator[Path]:
 def nodes_without_a_root(folder: Path) -> list[Path]:
     """The outermost groups and arrays in a folder that is named like a store, and has no metadata."""
     is_bare = folder.is_dir() and not (folder.is_symlink() or is_node(folder) or is_shallow(folder))
-    return list(_below(folder, (".",))) if is_bare and not awaits_its_root(folder) else []
+    return list(_below(folder, (".",))) if is_bare else []
 
 
 def stores_in_one(store: Path) -> list[Path]:

@@ -36,8 +36,11 @@ def _without_these_and_their_ancestors(steps: Sequence[Json], dropped: Collectio
     return kept[::-1]
 
 
-def _annotations(step: RecordedStep, key: str) -> set[str]:
-    return {found.code for found in step.references(key) if is_annotation(found.node)}
+def _labels_written(step: RecordedStep) -> set[str]:
+    """The places and the codes of the labels that a step wrote. A short entry names only its scopes."""
+    written = [found for found in step.references("outputs") if is_annotation(found.node)]
+    in_scope = (f"{store}/{scope}" for store in step.outputs[:1] for scope in step.scopes)
+    return {*in_scope, *(found.place for found in written), *(found.code for found in written)} - {""}
 
 
 def _wrote_a_table(step: RecordedStep) -> bool:
@@ -59,19 +62,21 @@ def standing(steps: Sequence[Json]) -> list[Json]:
     if not any(history.REPLACES in step for step in steps):
         return list(steps)
     dropped = set()
-    labels_in_use: set[str] = set()
+    labels_in_use: dict[str, str] = {}  # the place of each, by its code
     table_makers: list[RecordedStep] = []
     replaced: dict[str, int] = {}  # each run's time, with the number of table makers after its rerun
     for place in reversed(range(len(steps))):
         step = RecordedStep(steps[place])
-        made = _annotations(step, "outputs")
+        made = _labels_written(step)
         later = replaced.get(str(step.raw.get(history.RECORDED)))
         if later is not None:
             is_measured = any(_may_have_measured(maker, step) for maker in table_makers[later:])
             if made.isdisjoint(labels_in_use) and not is_measured:
                 dropped.add(place)
         if place not in dropped:
-            labels_in_use = (labels_in_use | _annotations(step, "inputs")) - made
+            read = (found for found in step.references("inputs") if is_annotation(found.node))
+            labels_in_use |= {found.code: found.place for found in read}
+            labels_in_use = {code: at for code, at in labels_in_use.items() if made.isdisjoint((code, at))}
             table_makers += [step] if _wrote_a_table(step) else []
         for time in step.replaces:
             replaced.setdefault(str(time), len(table_makers))

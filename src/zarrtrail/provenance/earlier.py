@@ -11,6 +11,7 @@ from zarrtrail.files.documents import Json
 from zarrtrail.files.volumes import FileInfo
 from zarrtrail.models.errors import DataError
 from zarrtrail.models.logbook import Leftover
+from zarrtrail.ngff.attributes import ngff_in
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.ngff.parts import first_level, groups_in, tables_in
 from zarrtrail.provenance.history import Histories
@@ -42,6 +43,12 @@ def _files_of_parts(store: Hierarchy, top: str) -> dict[str, _Files]:
         with suppress(DataError):
             found[table] = table_files(store.tree, table)
     return found
+
+
+def _geometry(store: Hierarchy, part: str) -> object:
+    with suppress(DataError, LookupError, TypeError):
+        return ngff_in(store.attributes(part))["multiscales"][0]["datasets"][0]["coordinateTransformations"]
+    return None
 
 
 def _fingerprint(files: _Files) -> str:
@@ -88,7 +95,9 @@ class Earlier:
             fates[path] = _fate(self._files[path], files) if path in self._files else Fate.NEW
             if path in self._leftovers:
                 fates[path] = Fate.NEW if self._leftovers[path].is_new else Fate.REWRITTEN
-        return Writes(self, fates, after)
+        untouched = (path for path, fate in fates.items() if fate is Fate.UNTOUCHED)
+        moved = {path for path in untouched if _geometry(self.store, path) != _geometry(store, path)}
+        return Writes(self, fates, after, moved)
 
     def is_leftover(self, part: str) -> bool:
         return part in self._leftovers
@@ -97,8 +106,11 @@ class Earlier:
 class Writes:
     """What a step did to each image, label and table of a scope, as far as their files show."""
 
-    def __init__(self, earlier: Earlier, fates: dict[str, Fate], files: dict[str, _Files]) -> None:
+    def __init__(
+        self, earlier: Earlier, fates: dict[str, Fate], files: dict[str, _Files], moved: set[str]
+    ) -> None:
         self.earlier = earlier
+        self.moved = moved  # the untouched images and labels whose pixel size or position is another now
         self.fates = fates
         self._files = files
 

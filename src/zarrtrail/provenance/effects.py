@@ -56,7 +56,7 @@ def effect_of(finding: Finding, scenes: Collection[str]) -> str:
     if finding.status == "new":
         return "converted" if ours.iscc in scenes else "new"
     if not finding.counterpart:
-        return "changed-values"
+        return "changed-geometry" if finding.keeps_values else "changed-values"
     theirs = finding.counterpart.node.identity
     if ours.matches(theirs):
         return "rewritten"

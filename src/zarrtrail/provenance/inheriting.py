@@ -16,7 +16,7 @@ from zarrtrail.provenance.embedding import produced_nodes
 from zarrtrail.provenance.entries import Entries
 from zarrtrail.provenance.history import Histories
 from zarrtrail.provenance.pages import joined
-from zarrtrail.provenance.reading import node_steps
+from zarrtrail.provenance.reading import node_steps, with_scopes_joined
 from zarrtrail.provenance.reruns import Rerun
 from zarrtrail.provenance.step_input import StepInput
 
@@ -108,8 +108,8 @@ class Inheritance:
         root = {"path": ".", "uri": self.entries.address}
         untouched = self.writes.earlier.histories.keys() - self.writes.written
         short = []
-        for node in sorted(untouched):
-            for step in self.writes.earlier.steps(node):
+        for steps in with_scopes_joined([self.writes.earlier.steps(node) for node in sorted(untouched)]):
+            for step in steps:
                 if history.is_own(step) and history.scopes_of(step):
                     holder = history.without_lists(history.written_node(step))
                     store = {"uri": history.store_uri(holder)} if "uri" in holder else {}

@@ -15,7 +15,8 @@ from zarrtrail.provenance.software.environment import canonical
 from zarrtrail.provenance.steps import RecordedStep, Reference, Rows, text
 
 _SHOWN = 4
-_WIDTH = 120
+_LONGEST_NAMES = 40
+_LONGEST_VALUE = 600
 _ON_IMAGES = {
     "converted": "converted {} without loss",
     "new": "made {}",
@@ -56,6 +57,11 @@ def _listed(items: Sequence[str], most: int | None = None) -> str:
     if most and len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    """Names sorted as people do, with 2 before 10."""
+    return sorted(names, key=lambda name: (len(name), name))
 
 
 def _images(count: int) -> str:
@@ -105,7 +111,7 @@ def _actions(runs: Sequence[RecordedStep]) -> Iterator[str]:
         "folder": _names(found for found in outputs if found.is_file and found.listed),
         "file": _names(found for found in outputs if found.is_file and not found.listed),
     }
-    if len(" ".join(written["file"])) > _WIDTH // 3:  # such names repeat the wildcards
+    if len(" ".join(written["file"])) > _LONGEST_NAMES:  # such names repeat the wildcards
         folded["file" if len(written["file"]) == 1 else "files"] += len(written.pop("file"))
     things = [_named(noun, names) for noun, names in written.items() if names]
     things += [f"{count:,} {noun}" for noun, count in folded.items()]
@@ -116,7 +122,7 @@ def _actions(runs: Sequence[RecordedStep]) -> Iterator[str]:
 def _value(value: str) -> str:
     """A parameter as a paper can print it."""
     value = posixpath.basename(value.rstrip("/")) if value.startswith("/") else value
-    return value if len(value) <= _WIDTH else _gap("too long to repeat; see the history")
+    return value if len(value) <= _LONGEST_VALUE else _gap("too long to repeat; see the history")
 
 
 def _is_a_path_of(step: RecordedStep, value: object) -> bool:
@@ -140,8 +146,10 @@ def _settings(step: RecordedStep, parameters: Rows) -> Iterator[str]:
         if isinstance(stored, dict) and names.keys() <= stored.keys()
         else names
     )
-    for name, value in flattened(given):
-        if value not in (None, MASK, "", [], {}) and not _is_a_path_of(step, value):
+    values = list(given.values())
+    is_one_mapping = len(values) == 1 and isinstance(values[0], dict)  # its name would only be repeated
+    for name, value in flattened(values[0] if is_one_mapping else given):
+        if value not in (None, MASK, "", ".", [], {}) and not _is_a_path_of(step, value):
             yield f"{name} = {_value(text(value))}"
 
 
@@ -158,7 +166,7 @@ def _wildcards(runs: Sequence[RecordedStep]) -> Rows:
             )
             if not is_a_piece and "/" not in value and value:
                 values[name][value] = None
-    return [(name, _listed(list(found), _SHOWN)) for name, found in values.items()]
+    return [(name, _listed(_in_order(found), _SHOWN)) for name, found in values.items()]
 
 
 class _Paragraph:
@@ -220,7 +228,7 @@ class _Paragraph:
         jobs = len({history.run_of(run.raw) for run in runs})
         said += f", in {jobs:,} jobs." if jobs > 1 else "."
         if self._data_read(runs):
-            said += f" It read {_listed(self._data_read(runs), _SHOWN)}."
+            said += f" It read {_listed(_in_order(self._data_read(runs)), _SHOWN)}."
         pairs = list(_settings(runs[0], parameters))
         if pairs or not step.rule:  # a rule's params are all recorded, so none is missing
             said += f" Parameters: {_listed(pairs) or _gap('parameters, if any')}."

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zarrtrail.files import limits, names
+from zarrtrail.files.urls import is_remote
 from zarrtrail.ngff.discovery import may_hold_images
 from zarrtrail.ngff.finder import awaits_its_root, holds_zarr, is_pool
 from zarrtrail.provenance import references
@@ -17,6 +18,9 @@ _NO_DATA = (*names.BOOKKEEPING, "__pycache__")
 
 
 def is_image_store(path: Path) -> bool:
+    """Whether there is a store of images at a path on the disk."""
+    if is_remote(path):
+        return False
     return may_hold_images(path) if holds_zarr(path) else awaits_its_root(path)
 
 

@@ -92,6 +92,8 @@ class Rerun:
         fate = self._writes.fates.get(finding.node.path)
         if finding.is_equal:
             return finding
+        if finding.node.path in self._writes.moved:
+            return Finding(finding.node, "changed", keeps_values=True)
         if fate is Fate.UNTOUCHED:
             return Finding(
                 finding.node, "inherited" if finding.node.identity.role == "label" else "unchanged"

@@ -11,6 +11,7 @@ from zarrtrail.models.outcome import Problem, Summary
 from zarrtrail.models.sizes import format_saving
 from zarrtrail.ngff.finder import is_linked
 from zarrtrail.provenance.logbook import Logbook
+from zarrtrail.provenance.plain_files import is_image_store
 from zarrtrail.provenance.zipped import history_file
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.snakemake.upgrading import note_unprotected
@@ -26,7 +27,7 @@ def _unnamed(keeper: Keeper, closing: Closing, stores: list[Path]) -> Iterator[P
     """The stores that appeared during this run, though no job named them."""
     project = keeper.project
     unknown = (store for store in stores if project.is_foreign(store) and not project.ledger.written(store))
-    new = list(filter(project.run.is_newer, unknown))
+    new = [store for store in unknown if project.run.is_newer(store) and is_image_store(store)]
     if new and closing.rules_without_stores:
         which = project.workdir.shown(new[0]) + (f" and {len(new) - 1} more" if new[1:] else "")
         yield Problem(

@@ -118,7 +118,8 @@ class Scoping:
                 if root_of(path, self._roots):
                     self._name(self._scopes_at(path), spelled)
                 elif self._is_own_folder(path, spelled):
-                    self._name([scope for scope in self._scopes_at(path) if not self.is_own(scope.root)])
+                    others = (scope for scope in self._scopes_at(path) if not self.is_own(scope.root))
+                    self._name([scope for scope in others if is_image_store(scope.root)])
 
     def _is_own_folder(self, path: Path, spelled: str) -> bool:
         """Whether a folder in the params is this job's alone, and so holds its inputs."""

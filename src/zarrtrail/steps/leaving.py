@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from zarrtrail.files.paths import is_in_any
 from zarrtrail.models.logbook import FailedAttempt
-from zarrtrail.ngff.finder import is_shallow
+from zarrtrail.ngff.finder import is_shallow, nodes_without_a_root
 from zarrtrail.provenance.pages import take_over
+from zarrtrail.provenance.references import lies_in
 from zarrtrail.steps.edited import is_its_work, record_edits
 from zarrtrail.steps.entering import hold_in_use, identify_implied_inputs
 from zarrtrail.steps.job import Output
@@ -21,7 +23,7 @@ from zarrtrail.steps.plain_files import (
     plain_output,
 )
 from zarrtrail.steps.products import Product, finish_product, new_stores
-from zarrtrail.steps.scopes import stores_in
+from zarrtrail.steps.scopes import Scope, stores_in
 from zarrtrail.steps.visit import Visit, Watch
 
 
@@ -57,7 +59,7 @@ def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> N
         with problems.guarded(visit.subject):
             _keep_link_targets_full(visit, output.written, leases)
 
-    edits = defaultdict(list)
+    edits: dict[Path, list[Watch]] = defaultdict(list)
     for watch in changed:
         root = watch.use.scope.root
         with problems.guarded(root):
@@ -65,6 +67,8 @@ def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> N
             if watch.makes_store and not watch.presence.met_writers:
                 if stores_in(root):
                     products.append(Product(root, root, _output_around(visit, root), watch.writes))
+                for part in _below_a_missing_root(watch):
+                    edits[root].append(part)
             elif is_its_work(visit, watch):
                 edits[root].append(watch)
                 if not watch.presence.met_writers and (not watch.writes or watch.writes.written):
@@ -94,6 +98,15 @@ def _changed(visit: Visit, done_for_rule: list[Path]) -> Iterator[Watch]:
         with visit.keeper.problems.guarded(root):
             if (watch.is_listed or is_in_any(root, done_for_rule)) and watch.has_changed():
                 yield watch
+
+
+def _below_a_missing_root(watch: Watch) -> Iterator[Watch]:
+    """The groups that a job has written into a store, if it has left the root to a later job."""
+    root = watch.use.scope.root
+    written = watch.writes.written if watch.writes else set()
+    for node in (path.relative_to(root).as_posix() for path in nodes_without_a_root(root)):
+        if any(lies_in(part, node) for part in written):
+            yield replace(watch, use=replace(watch.use, scope=Scope(root, node)))
 
 
 def _output_around(visit: Visit, store: Path) -> Output | None:

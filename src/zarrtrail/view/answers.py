@@ -34,7 +34,7 @@ _PREFLIGHT = {
 }
 
 
-class Site(Protocol):
+class Serving(Protocol):
     """What a handler needs of its server."""
 
     token: str
@@ -72,7 +72,7 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     timeout = 300
 
-    def __init__(self, site: Site, *arguments: Any) -> None:
+    def __init__(self, site: Serving, *arguments: Any) -> None:
         self._site = site
         self._answered = False
         super().__init__(*arguments)
