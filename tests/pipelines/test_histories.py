@@ -259,7 +259,7 @@ def test_a_job_on_two_labels_before_the_root_and_its_rerun(pipeline):
     pipeline.write(LATE_ROOT, mode=None)
     pipeline.run("--config", "size=111")
     paragraph = zarrtrail.log(pipeline["p"], methods=True)
-    assert 'made the labels "nuclei" and "cells"' in paragraph and '"convert"' in paragraph
+    assert 'made the labels "cells" and "nuclei"' in paragraph and '"convert"' in paragraph
     assert "changed only the geometry of 1 image" in paragraph
     pipeline.run("--config", "size=222")
     paragraph = zarrtrail.log(pipeline["p"], methods=True)

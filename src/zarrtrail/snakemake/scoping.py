@@ -15,7 +15,7 @@ from zarrtrail.files.addresses import is_sealed
 from zarrtrail.files.paths import real, real_up_to_last_name
 from zarrtrail.files.urls import TypedUrl, is_remote
 from zarrtrail.models.errors import InputError
-from zarrtrail.ngff.finder import enclosing_store, is_node
+from zarrtrail.ngff.finder import enclosing_store, is_node, nodes_without_a_root
 from zarrtrail.ngff.parts import annotated
 from zarrtrail.provenance.plain_files import is_image_store, plain_files
 from zarrtrail.provenance.references import is_uri, uri_reference
@@ -97,7 +97,8 @@ class Scoping:
                 differs_by_job = has_wildcards and len(path.relative_to(root).parts) >= len(
                     Path(file.fixed_tail).parts
                 )
-                is_new_or_its_own = not is_node(root) or self._project.ledger.is_maker(self._job, root)
+                is_begun = is_node(root) or bool(nodes_without_a_root(root))
+                is_new_or_its_own = not is_begun or self._project.ledger.is_maker(self._job, root)
                 makes_it = is_new_or_its_own and not differs_by_job
                 scope = Scope(root) if makes_it else scope_of(path, root, will_be_node=file.directory)
                 self._name([scope])
