@@ -9,6 +9,7 @@ dependencies:
   - lazy-loader>=0.4
   - numcodecs>=0.16.2
   - numpy>=2
+  - obstore>=0.8
   - pillow>=10
   - pydantic>=2.11,<3
   - pyyaml>=6

@@ -77,7 +77,7 @@ def test_every_kind_of_action_is_tracked_and_described(any_pipeline):
     assert first["software"] == {"name": "numpy", "version": version("numpy")}
     assert first["started"] < first["ended"] < by_script["started"]
     assert not {"environment", "zarrtrail:slurm_job_id"} & first.keys()
-    assert [read["name"] for read in first["inputs"]] == ["raw.zarr", "step.py"]
+    assert [read["name"] for read in first["inputs"]] == ["raw.zarr", "script"]
     for step in (by_script, by_wrapper):
         assert step["inputs"][-1]["checksum"] == "sha256:" + hashlib.sha256(SCRIPT.encode()).hexdigest()
     assert user_steps(p.restored("e") / "labels/c") == ["by_run"]

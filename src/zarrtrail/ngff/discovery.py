@@ -1,6 +1,6 @@
 """Discovery of the images and labels in an OME-Zarr, NGFF 0.1 to 0.6."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,19 +19,19 @@ from zarrtrail.ngff.multiscales import Node, child_path, read_node
 from zarrtrail.ngff.tree import Tree
 
 
-def _listed(store: Hierarchy, group: str, entries: Any) -> list[str]:
+def _listed(store: Hierarchy, group: str, entries: Any) -> Iterator[str]:
     """The listed children that were really written."""
     if not isinstance(entries, list):
         raise DataError(f"{store.root / store.attributes_path(group)} is not valid NGFF: a list is missing")
     paths = (child_path(store, group, e.get("path") if isinstance(e, dict) else e) for e in entries)
-    return [path for path in dict.fromkeys(paths) if store.is_node(path) or _has_plain_folder(store, path)]
+    return (path for path in dict.fromkeys(paths) if store.is_node(path) or _has_plain_folder(store, path))
 
 
 def _has_plain_folder(store: Hierarchy, path: str) -> bool:
     return store.tree.has_folder(path) and _is_plain(store, path)
 
 
-def _children(store: Hierarchy, group: str, ngff: Json) -> list[str]:
+def _children(store: Hierarchy, group: str, ngff: Json) -> Iterable[str]:
     for kind, key in (("plate", "wells"), ("well", "images")):
         if isinstance(ngff.get(kind), dict):
             return _listed(store, group, ngff[kind].get(key))

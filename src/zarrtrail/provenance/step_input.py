@@ -146,13 +146,17 @@ def common_group(nodes: Sequence[NodeSnapshot]) -> str:
     return posixpath.commonpath([node.path for node in nodes]) or "."
 
 
-def read_input(item: StepInput, *, lazy: bool = False) -> StepInput:
-    """Add its store and tables to an input. Be `lazy` only if the step cannot change its histories."""
+def read_input(item: StepInput, *, lazy: bool = False, tables: Sequence[str] | None = None) -> StepInput:
+    """Add its store to an input, and its tables, which are looked for unless they are given.
+
+    Be `lazy` only if the step cannot change the input's histories.
+    """
     if not (item.store or is_node(item.root) or (is_sealed(item.root) and not item.snapshot.problem)):
         return item
     store = item.store or open_hierarchy(item.root)
-    has_tables = item.snapshot.nodes or is_table(item.top)
-    found = replace(item, store=store, tables=tables_in(store, item.top) if has_tables else ())
+    if tables is None:
+        tables = tables_in(store, item.top) if item.snapshot.nodes or is_table(item.top) else ()
+    found = replace(item, store=store, tables=tables)
     parts = (item.top, *found.tables, *(node.path for node in item.snapshot.nodes))
     # The hierarchy keeps what it has read.
     for node in with_ancestors([item.top] if lazy else parts):

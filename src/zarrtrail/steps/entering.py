@@ -1,6 +1,7 @@
 """The way into a step: every store that the job names is brought into use, and its scopes are snapshotted."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.ngff.finder import is_linked, is_node
 from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.parts import is_table, tables_in
 from zarrtrail.provenance import history
 from zarrtrail.provenance.earlier import Earlier
 from zarrtrail.provenance.step_input import StepInput, read_input
@@ -23,6 +25,7 @@ from zarrtrail.steps.examining import read_hierarchy, snapshot_scope, state_of
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.opening import bring_into_use
 from zarrtrail.steps.roster import ONLY_NAMES, READS, WRITES, Presence
+from zarrtrail.steps.runs import Seen
 from zarrtrail.steps.scopes import Scope
 from zarrtrail.steps.visit import Visit, Watch
 
@@ -146,7 +149,7 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
     is_foreign = not use.writes and project.is_foreign(scope.root)
     # The jobs that read one scope wait for the first of them to hash it.
     with project.workdir.lease("hashing", scope.path, alone=True):
-        state, snapshot, is_listed = _look_at(visit, use, presence, store, is_foreign=is_foreign)
+        state, snapshot, is_listed, tables = _look_at(visit, use, presence, store, is_foreign=is_foreign)
     if snapshot and is_listed and not is_foreign:
         visit.keeper.identifier.remember(snapshot.nodes)
     item = _as_input(use, store, snapshot, lazy=is_foreign or not is_listed)
@@ -171,15 +174,16 @@ class _Look(NamedTuple):
     state: str  # the fingerprint of the scope's files
     snapshot: StoreSnapshot | None
     is_listed: bool  # by this job, and not by an earlier one of its rule
+    tables: Sequence[str] | None = None  # if they are known
 
 
 def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is_foreign: bool) -> _Look:
     """List and identify a scope. Of many jobs that only read it, the first does that for all."""
     scope, run = use.scope, visit.project.run
     known = visit.project.cache.identities(scope)
-    earlier_state = run.seen(scope) if use.is_crowded and known else None
-    if earlier_state:
-        return _Look(earlier_state, known, is_listed=False)
+    seen = run.seen(scope) if use.is_crowded and known else None
+    if seen:
+        return _Look(seen.fingerprint, known, is_listed=False, tables=seen.tables)
 
     state = state_of(scope, store, without_flags=not is_foreign)
     if use.writes and presence.met_writers:
@@ -187,11 +191,14 @@ def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is
         return _Look(state, None, is_listed=True)
     snapshot = _snapshot(visit, store, scope, known)
     if use.is_crowded and not snapshot.problem and not presence.met_writers:
-        run.set_seen(scope, state)
+        tables = tables_in(store, scope.node) if snapshot.nodes or is_table(scope.node) else []
+        run.set_seen(scope, Seen(state, tables))
     return _Look(state, snapshot, is_listed=True)
 
 
-def _as_input(use: Use, store: Hierarchy, snapshot: StoreSnapshot | None, *, lazy: bool) -> StepInput:
+def _as_input(
+    use: Use, store: Hierarchy, snapshot: StoreSnapshot | None, tables: Sequence[str] | None, *, lazy: bool
+) -> StepInput:
     root = use.scope.root
     snapshot = snapshot or StoreSnapshot(path=str(root), name=root.name)
     item = StepInput(
@@ -203,7 +210,7 @@ def _as_input(use: Use, store: Hierarchy, snapshot: StoreSnapshot | None, *, laz
         use.with_surroundings,
         use.is_given,
     )
-    return read_input(item, lazy=lazy)
+    return read_input(item, lazy=lazy, tables=tables)
 
 
 def _snapshot(visit: Visit, store: Hierarchy, scope: Scope, known: StoreSnapshot | None) -> StoreSnapshot:

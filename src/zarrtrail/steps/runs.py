@@ -3,10 +3,13 @@
 A run is one call of the engine. Its folder is removed when it ends.
 """
 
+import json
 import secrets
 import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from zarrtrail.files.documents import serialize
 from zarrtrail.models.evidence import Evidence
@@ -16,6 +19,13 @@ from zarrtrail.steps.job import NamedJob
 from zarrtrail.steps.marks import key, names_in, recall, write_mark
 from zarrtrail.steps.scopes import Scope
 from zarrtrail.steps.workdir import Workdir
+
+
+class Seen(NamedTuple):
+    """What the first job to list a scope has found there."""
+
+    fingerprint: str
+    tables: Sequence[str]
 
 
 class Run:
@@ -107,15 +117,15 @@ class Run:
             return path.stat().st_mtime_ns >= (self.folder / "marks" / key("started")).stat().st_mtime_ns
         return False
 
-    def seen(self, scope: Scope) -> str | None:
-        """The scope's fingerprint, if a job has taken it and none has changed the store since."""
-        with suppress(FileNotFoundError):
-            return (self.folder / "seen" / key(scope.root) / key(scope.node)).read_text() or None
+    def seen(self, scope: Scope) -> Seen | None:
+        """What a job has found in a scope, if none has changed the store since."""
+        with suppress(FileNotFoundError, json.JSONDecodeError):  # not seen, or just being noted
+            return Seen(*json.loads((self.folder / "seen" / key(scope.root) / key(scope.node)).read_bytes()))
         return None
 
-    def set_seen(self, scope: Scope, fingerprint: str) -> None:
+    def set_seen(self, scope: Scope, seen: Seen) -> None:
         with suppress(FileNotFoundError):  # a writer has just cleared the folder
-            write_mark(self.folder / "seen" / key(scope.root) / key(scope.node), fingerprint.encode())
+            write_mark(self.folder / "seen" / key(scope.root) / key(scope.node), json.dumps(seen).encode())
 
 
 class Runs:
