@@ -149,6 +149,27 @@ def write_plate(root: Path, field: Field, count: int) -> Path:
     return root
 
 
+def write_wells(root: Path, count: int, image: Path) -> Path:
+    """A plate of 24 columns. The one field of each well has hard links to the files of `image`."""
+    places = [divmod(number, 24) for number in range(count)]
+    rows = sorted({chr(ord("A") + row) for row, _ in places})
+    plate = {
+        "version": "0.4",
+        "rows": [{"name": row} for row in rows],
+        "columns": [{"name": str(column + 1)} for column in range(24)],
+        "wells": [
+            {"path": _well_path(*well), "rowIndex": well[0], "columnIndex": well[1]} for well in places
+        ],
+    }
+    _write_group(root, {"plate": plate})
+    for row in rows:
+        _write_group(root / row, {})
+    for well in (root / _well_path(*place) for place in places):
+        _write_group(well, {"well": {"version": "0.4", "images": [{"path": "0"}]}})
+        shutil.copytree(image, well / "0", copy_function=os.link)
+    return root
+
+
 def write_result(raw: Path, result: Path, field: Field, images: list[str], labels: int) -> Path:
     """What a segmentation step leaves: a real copy, with new labels on each image."""
     shutil.copytree(raw, result)

@@ -24,6 +24,7 @@ from cases import (
     restore,
     serve,
     speed,
+    viewer,
     wells,
 )
 from harness import HERE, Bench, BenchmarkError, require, run, with_build
@@ -43,6 +44,7 @@ CASES = {
     "restore180": restore.restore180,
     "export": restore.export,
     "serve": serve.serve,
+    "viewer": viewer.viewer,
     "remote": remote.remote,
     "pipeline": pipeline.pipeline,
     "modes": modes.modes,

@@ -17,6 +17,7 @@ ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with 
     "restore": 3,
     "export": 2,
     "serve": 9,
+    "viewer": 7 if shutil.which("chromium") else 0,
     "dedupe": 2,
     "remote": 1,
     "find": 3,

@@ -26,7 +26,7 @@ _CLIENTS = 64
 
 
 @contextmanager
-def _serving(command: Command) -> Iterator[tuple[str, int]]:
+def serving(command: Command) -> Iterator[tuple[str, int]]:
     """The first URL that a server prints, and its process ID."""
     words = list(map(str, command))
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
@@ -85,7 +85,7 @@ def _chunked(bench: Bench) -> Iterator[list[str]]:
 
     rounds = []
     for _ in range(bench.scale(3, 1)):
-        with _serving(static) as (theirs, _), _serving([*ZARRTRAIL, "serve", shallow]) as (ours, _):
+        with serving(static) as (theirs, _), serving([*ZARRTRAIL, "serve", shallow]) as (ours, _):
             rounds.append((_fetch(ours, keys[-1:], 1)[0], timed(theirs), timed(ours), timed(ours)))
     first, plain, *passes = map(statistics.median, zip(*rounds, strict=True))
     yield [
@@ -95,7 +95,7 @@ def _chunked(bench: Bench) -> Iterator[list[str]]:
     yield [f"Its {stored / 1e9:.1f} GB of chunks from `http.server`", *untargeted(seconds(plain))]
     for which, taken in zip(("the first time, when each is checked", "again"), passes, strict=True):
         yield [f"The same from `serve`, {which}: {seconds(taken)}", *at_most(1.5).judge(taken / plain)]
-    with _serving([*ZARRTRAIL, "serve", shallow]) as (ours, pid):
+    with serving([*ZARRTRAIL, "serve", shallow]) as (ours, pid):
         timed(ours, _CLIENTS)
         yield [f"Peak memory with {_CLIENTS} clients", *_peak(pid)]
 
@@ -121,7 +121,7 @@ def _sharded(bench: Bench) -> Iterator[list[str]]:
     full = _blank(bench.folder / "sharded.zarr", side, sharded=True)
     other = _blank(bench.folder / "unsharded.zarr", side, sharded=False)
     for source, how in ((full, "copied"), (other, "encoded anew")):
-        with _serving([*ZARRTRAIL, "serve", _shallow(full, source)]) as (url, pid):
+        with serving([*ZARRTRAIL, "serve", _shallow(full, source)]) as (url, pid):
             what = f"a shard of {2 * side**2 / 1e9:.1f} GB that is {how}"
             yield [f"First range of {what}", *untargeted(seconds(_fetch(url, ["0/c/0/0"], 1, 2**19)[0]))]
             require(_fetch(url, ["0/c/0/0"], 1)[1] == (full / "0/c/0/0").stat().st_size, "all of it arrives")

@@ -182,3 +182,40 @@ def test_the_image_must_be_the_one_that_was_read(tmp_path):
         zarrtrail.export(
             mask_of(image, tmp_path / "f.zarr", 2, dtype="float32"), tmp_path / "x", with_image=True
         )
+
+
+PRIVATE = """
+import os
+configfile: "config.yaml"
+PASSWORD = open("omero.txt").read().strip()
+DONORS = open(os.path.join(workflow.basedir, "scripts", "donors.tsv")).read()
+EXTRA = open(os.path.join("meta", "extra.tsv")).read()
+rule table:
+    input: config["raw"]
+    output: "output/t.txt"
+    log: "output/t.log"
+    shell: "echo 1 > {output}; echo {PASSWORD} > {log}"
+import zarrtrail
+include: zarrtrail.RULES
+"""
+
+
+def test_logs_passwords_and_this_machines_paths_stay_behind(tmp_path):
+    p = Pipeline(tmp_path / "project")
+    files = {"Snakefile": PRIVATE, "config.yaml": f"raw: {p.raw}\n", "omero.txt": "hunter2hunter2\n"}
+    files |= {"scripts/donors.tsv": "a\tlymphoma\n", "meta/extra.tsv": "b\tlymphoma\n"}
+    for path, text in files.items():
+        (p.folder / path).parent.mkdir(exist_ok=True)
+        (p.folder / path).write_text(text)
+    p.run()
+
+    def holding(folder, text):
+        found = (file for file in folder.rglob("*") if file.is_file() and text in file.read_text())
+        return sorted(str(file.relative_to(folder)) for file in found)
+
+    whole = zarrtrail.export(p.folder / "output", tmp_path / "whole")
+    anonymous = zarrtrail.export(p.folder / "output", tmp_path / "anonymous", anonymous=True)
+    assert holding(whole, "lymphoma") == ["code/meta/extra.tsv", "code/scripts/donors.tsv"]
+    assert holding(whole, str(tmp_path)) == holding(anonymous, "lymphoma") == []
+    assert not list(whole.rglob("omero.txt")) and not list(whole.rglob("*.log"))
+    assert (whole / "code/config.yaml").read_text() == "raw: ./data/raw.zarr\n"

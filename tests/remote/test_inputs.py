@@ -132,3 +132,15 @@ def test_a_rules_input_that_is_not_retrieved(site, public, tmp_path):
     p.run(env={"PYTHONPATH": str(tmp_path)})
     assert names(p["a"]) == ["convert", "segment"] and site.chunks_asked_for() == []
     assert "zarrtrail:etag" in zarrtrail.log(p["a"])[-1]["inputs"][0]
+
+
+def test_a_mask_is_not_put_under_a_remote_image_that_was_replaced(site, tmp_path):
+    image, url = write_image(site.folder / "a.zarr", pixels((16, 20))), f"{site.url}/a.zarr"
+    mask = tmp_path / "mask.zarr"
+    with zarrtrail.step("segment", inputs=url, outputs=mask):
+        write_image(mask, pixels((16, 20), "uint8"))
+    zarrtrail.export(mask, tmp_path / "before.zarr", with_image=True, source=site.url)
+    shutil.rmtree(image)
+    write_image(image, pixels((16, 20), seed=3), extra={"name": "another"})
+    with pytest.raises(zarrtrail.RefusedError, match="has changed"):
+        zarrtrail.export(mask, tmp_path / "after.zarr", with_image=True, source=site.url)

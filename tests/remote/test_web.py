@@ -197,3 +197,32 @@ def test_a_url_is_no_destination(site, tmp_path):
 def test_no_store_at_a_url(site):
     assert "is not a Zarr store" in cli("log", f"{site.url}/nothing.zarr", status=2).stderr
     assert not zarrtrail.verify(f"{site.url}/nothing.zarr").ok
+
+
+def test_arrays_that_hold_no_pixels_are_copied_with_their_chunks(site, tmp_path, zarr_format, caplog):
+    store = write_image(site.folder / "a.zarr", zarr_format=zarr_format)
+    tables = group(store, "r+").create_group("tables", attributes={"tables": ["cells"]})
+    table = tables.create_group("cells", attributes={"encoding-type": "anndata"})
+    table.create_group("obsm")
+    names = table.create_group("obs", attributes={"_index": "_index", "column-order": ["one"]})
+    names.create_array("_index", shape=(3,), chunks=(2,), dtype=str)[:] = ["a", "b", "c"]
+    names.create_array("one", shape=(), dtype="int8")[()] = 7
+    copy = zarrtrail.export(f"{site.url}/a.zarr", tmp_path / "copy.zarr")
+    assert list(array(copy / "tables/cells/obs/_index")[:]) == ["a", "b", "c"]
+    assert array(copy / "tables/cells/obs/one")[()] == 7
+    assert "without any members: tables/cells/obsm" in caplog.text
+
+
+def test_a_group_that_names_no_image_is_not_exported_as_an_empty_store(site, tmp_path):
+    zarr.create_group(site.folder / "all.zarr", zarr_format=2)
+    write_image(site.folder / "all.zarr/first")
+    with pytest.raises(zarrtrail.ZarrtrailError, match="names no image"):
+        zarrtrail.export(f"{site.url}/all.zarr", tmp_path / "copy.zarr")
+    assert not (tmp_path / "copy.zarr").exists()
+
+
+def test_a_refused_head_request_is_no_absent_chunk(site):
+    write_image(site.folder / "a.zarr")
+    site.interfere = lambda method, path, *_: 405 if method == "HEAD" and path.endswith(".0") else None
+    with pytest.raises(zarrtrail.ZarrtrailError, match="405"):
+        zarrtrail.identity(f"{site.url}/a.zarr")

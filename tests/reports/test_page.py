@@ -26,6 +26,7 @@ from stores import (
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.outcome import Problem
 from zarrtrail.models.sizes import format_size
+from zarrtrail.reports.subject import Subject
 from zarrtrail.reports.writing import write_reports
 
 NAMES = "tbody td:first-child"
@@ -50,7 +51,7 @@ def test_headline_and_chart_agree_with_the_summary(page, results):
 def test_lineage_runs_from_the_input_and_says_where_pixels_are(page):
     assert page.texts(".card b") == ["raw.zarr", "corrected.zarr", "nuclei.zarr", "cells.zarr"]
     assert page.texts(".graph .step") == ["correct", "segment", "expand"]
-    assert page.texts(".card.shallow span") == ["shallow; pixels are in", "corrected.zarr"] * 2
+    assert page.texts(".card.shallow span") == ["unchanged pixels are in", "corrected.zarr"] * 2
     # Both take their images from the corrected plate, and one takes a label from the other.
     assert len(page.texts("path.pixels")) == 3
 
@@ -179,19 +180,19 @@ def test_a_store_with_only_biomeros_records(browser, raw, result, tmp_path):
     manifest = result / ".biomero-shallow.json"
     manifest.write_text(manifest.read_text().replace('"local"', '"managed"'))
     assert show(browser, result, tmp_path).problems == ()
-    assert "The sources of 1 store were not checked" in browser.text("#headline")
+    assert "The pixels that 1 store left in BIOMERO were not checked" in browser.text("#headline")
     assert browser.texts(".command code")[0].endswith(" --root=managed=PATH")
 
 
 def test_no_stores_and_a_store_that_is_gone(browser, tmp_path):
     page = tmp_path / "report.html"
     failure = Problem(path="rule convert", message="it could not be tracked")
-    write_reports([], tmp_path, Workers(1), page=page, problems=[failure])
+    write_reports(Subject([], tmp_path, [failure]), Workers(1), page=page)
     browser.open(page)
     assert "No store was found" in browser.text("#headline")
     assert browser.text("#problems li") == "rule convert it could not be tracked"
 
-    write_reports([tmp_path / "gone.zarr"], tmp_path, Workers(1), page=page)
+    write_reports(Subject([tmp_path / "gone.zarr"], tmp_path), Workers(1), page=page)
     browser.open(page)
     assert "No such file" in browser.text("#problems li")
 

@@ -5,7 +5,7 @@ import shlex
 import unicodedata
 
 import zarrtrail
-from pages import decoded, show, step
+from pages import decoded, show, step, three_steps
 from stores import add_label, array, contents, copy_of, normalized, pixels, write_image, write_plate
 
 NAMES = "tbody td:first-child"
@@ -69,14 +69,14 @@ def test_filters(page):
         assert len(page.texts(NAMES)) == 3
 
 
-def test_an_accent_matches_in_either_form(browser, tmp_path):
+def test_the_search_ignores_accents(browser, tmp_path):
     forms = [unicodedata.normalize(form, "Müller") for form in ("NFC", "NFD")]
     for number, name in enumerate([*forms, "Muller"]):
         write_image(tmp_path / f"results/{number} {name}.zarr", pixels((4, 4)), levels=1)
     show(browser, tmp_path / "results", tmp_path)
-    for typed in forms:
+    for typed in (*forms, "Muller"):
         browser.enter("#search", typed.upper())
-        assert [name[0] for name in browser.texts(NAMES)] == ["0", "1"]
+        assert [name[0] for name in browser.texts(NAMES)] == ["0", "1", "2"]
 
 
 def test_a_link_a_reload_and_back_show_the_same(page, results):
@@ -132,3 +132,32 @@ def test_copied_commands_do_not_collide(browser, raw, tmp_path, command, monkeyp
         browser.click(f"tbody tr:nth-child({row}) button")
         command(*shlex.split(next(text for text in browser.texts(".command code") if " -o " in text))[1:])
     assert {sample: contents(tmp_path / "full" / sample / "seg.zarr") for sample in "ab"} == expected
+
+
+def test_a_link_to_something_unknown_says_so(browser, results):
+    browser.open(results / "report.html", fragment="#store=gone.zarr")
+    assert "no store gone.zarr" in browser.text("#unknown")
+    browser.open(results / "report.html", fragment="#store=cells.zarr&image=Z/9/0")
+    assert "no image Z/9/0" in browser.text("#unknown")
+    browser.click(".well")
+    assert browser.text("#unknown") == ""
+
+
+def test_the_headers_links_move_the_focus(page):
+    page.click("nav [data-section=lineage]")
+    assert page.evaluate("document.activeElement.id") == "lineage"
+
+
+def test_the_first_screen_has_no_word_of_ours(browser, tmp_path):
+    show(browser, three_steps(tmp_path, pinned=True), tmp_path)
+    first = browser.text("#headline, #steps, #space, #lineage, th")
+    assert not re.search(r"(?i)\b(pins?|pool|sources?|why|before)\b", first)
+    assert re.findall(r"shallow[^(]*\(([^)]*)", first) == ["only what is new is stored"]
+
+
+def test_a_field_without_a_picture_gives_the_command_that_shows_it(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr("zarrtrail.reports.gallery.MOST_THUMBNAILS", 1)
+    plate = write_plate(tmp_path / "my results/plate.zarr")
+    zarrtrail.report(plate, tmp_path / "report.html")
+    browser.open(tmp_path / "report.html", fragment="#store=plate.zarr&image=B/2/1")
+    assert shlex.split(browser.text(".chosen code")) == ["zarrtrail", "serve", str(plate / "B/2/1")]

@@ -8,6 +8,7 @@ import pytest
 import zarrtrail
 from biomero.handoff import ROOT, Site
 from pages import page_text, show
+from pipelines.conftest import Pipeline
 from stores import PROJECT, normalized, pixels, snakemake, write_image, write_plate
 
 IN_PLACE = """
@@ -111,7 +112,9 @@ def test_a_biomero_run(browser, tmp_path, monkeypatch, trusted):
     summary = zarrtrail.report(site.results, page := tmp_path / "report.html", batch=site.batch)
     assert summary.problems == () and len(json.loads(site.batch.read_text())["receipts"]) == 1
     browser.open(page)
-    assert ("The sources of 1 store were not checked" in browser.text("#attention")) == trusted
+    assert (
+        "The pixels that 1 store left in BIOMERO were not checked" in browser.text("#attention")
+    ) == trusted
     assert browser.texts("tbody td")[:4] == ["out.zarr", "no recorded step", "shallow", "unchanged"]
     assert browser.texts(".chosen .name, .chosen .tag") == [
         "nuclei",
@@ -123,7 +126,65 @@ def test_a_biomero_run(browser, tmp_path, monkeypatch, trusted):
     ]
     assert browser.texts(".card b") == [f"{ROOT}:raw.zarr", "out.zarr"]
     if trusted:
-        assert browser.text(".blank") == "No thumbnail: its source cannot be reached."
+        assert browser.text(".blank") == "No thumbnail: its pixels cannot be reached."
         assert browser.texts(".command code")[0].endswith(f" --root={ROOT}=PATH")
     else:
         assert len(browser.texts(".layers img")) == 4
+
+
+def test_a_failed_job_stays_in_the_report_until_it_succeeds(browser, tmp_path):
+    p = Pipeline(tmp_path / "project")
+    p.write(
+        """
+        rule all:
+            input: expand("results/{s}.zarr", s=["good", "torn"])
+        rule segment:
+            input: "data/raw.zarr"
+            output: directory("results/{s}.zarr")
+            log: "logs/{s}.log"
+            shell: "touch {log}; [ {wildcards.s} = good -o -e mended ]; cp -r {input} {output}"
+        """,
+        mode=None,
+    )
+    p.run("--keep-going", fails=True)
+    (problem,) = show(browser, p.folder / "results", tmp_path).problems
+    assert problem.path == "rule segment" and "the job for s=torn failed" in problem.message
+    assert problem.message.endswith(f"Its log is {p.folder}/logs/torn.log")
+    assert "1 job failed s=torn" in browser.text("#steps")
+    assert browser.texts(".card.failed b, .step.failed") == ["segment", "torn.zarr"]
+    (p.folder / "mended").touch()
+    p.run()
+    assert show(browser, p.folder / "results", tmp_path).problems == ()
+
+
+def test_a_field_and_the_export_have_that_fields_own_parameter(browser, tmp_path):
+    p = Pipeline(tmp_path / "project")
+    write_plate(p.folder / "data/plate.zarr", wells=("A/1", "A/2"), fields=1, shape=(16, 20))
+    p.write(
+        """
+        rule all:
+            input: expand("results/p.zarr/A/{w}/0/labels/nuclei", w=[1, 2])
+        rule copy:
+            input: "data/plate.zarr"
+            output: touch("results/copied")
+            params: plate="results/p.zarr"
+            shell: "cp -r {input} {params.plate}"
+        rule segment:
+            input: "results/copied"
+            output: directory("results/p.zarr/A/{w}/0/labels/nuclei")
+            params: size=lambda wildcards: 70 + int(wildcards.w)
+            shell: "python step.py add results/p.zarr/A/{wildcards.w}/0 nuclei"
+        """,
+        mode=None,
+    )
+    p.run()
+    show(browser, p.folder / "results", tmp_path)
+    browser.click(".well[title^='A/2']")
+    assert "size=72" in browser.text(".chosen") and "size=71" not in browser.text(".chosen")
+    browser.enter("#search", "size=72")
+    rows = browser.exported(tmp_path)
+    assert [(row["field"], "size=71" in row["labels"], "size=72" in row["labels"]) for row in rows] == [
+        ("", False, False),
+        ("A/1/0", True, False),
+        ("A/2/0", False, True),
+    ]

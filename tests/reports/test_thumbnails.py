@@ -19,7 +19,7 @@ from zarrtrail.reports.thumbnails import Painter
 def thumbnail(path):
     store = ShallowStore(open_hierarchy(path), Identifier(Workers(1)))
     image, *labels = discover(store.hierarchy)
-    return Painter(320).draw(store, image, labels)
+    return Painter(320).draw(planes.StoredPixels(store), image, labels)
 
 
 def outlined(outline):
@@ -164,7 +164,7 @@ def test_the_plane_is_one_that_the_labels_reach_and_the_others_are_named(tmp_pat
     square(store, (16, 16), "flat")
     drawn = thumbnail(store)
     assert drawn.caption == "plane 4 of 20"
-    assert [box[0] for _, box in reads[:2]] == [(3, 4), (1, 2)]
+    assert [reads[at][1][0] for at in (0, -1)] == [(1, 2), (3, 4)]
     assert [outline.name for outline in drawn.outlines] == ["low", "flat"]
     assert sorted(drawn.remarks) == [
         "far is not drawn: it lies outside the image.",
@@ -222,3 +222,71 @@ def test_unusual_values_and_axes(tmp_path, values, axes):
     store = write_image(tmp_path / "a.zarr", values, axes=axes, levels=1)
     transform(store, [1] * values.ndim)
     assert decoded(thumbnail(store).uri).shape == (160, 320, 3)
+
+
+def noise(shape):
+    return np.random.default_rng(0).poisson(100, shape).astype("uint16")
+
+
+@pytest.mark.parametrize(("start", "end", "seems"), [(0, 65535, "black"), (0, 255, "saturated")])
+def test_a_window_that_hides_the_data_is_replaced(tmp_path, start, end, seems):
+    values = np.tile(np.linspace(300, 900, 320).astype("uint16"), (160, 1))
+    omero = {"channels": [{"label": "DAPI", "window": {"start": start, "end": end}}]}
+    drawn = thumbnail(write_image(tmp_path / "a.zarr", values, extra={"omero": omero}))
+    assert np.allclose(decoded(drawn.uri)[80, [0, 160, 319], 0], [0, 128, 255], atol=6)
+    assert drawn.remarks == [
+        f"DAPI is stretched, as its declared contrast of {start} to {end} would show it {seems}."
+    ]
+
+
+def test_a_few_bright_spots_stand_out_from_noise(tmp_path):
+    values = noise((1280, 1280))
+    values[401, 801] = values[1001, 201] = 4000
+    drawn = thumbnail(write_image(tmp_path / "a.zarr", values, levels=1, chunks=(640, 640)))
+    bright = np.argwhere(decoded(drawn.uri)[..., 0] > 128)
+    assert bright.tolist() == [[100, 200], [250, 50]] and "bright spots" in drawn.remarks[0]
+
+
+def test_a_hot_pixel_does_not_darken_an_image(tmp_path):
+    values = noise((320, 320)) + np.arange(320, dtype="uint16") * 3
+    values[5, 5] = 60_000
+    drawn = thumbnail(write_image(tmp_path / "a.zarr", values, levels=1, chunks=(320, 320)))
+    assert decoded(drawn.uri)[160, 315].min() > 220 and drawn.remarks == []
+
+
+def test_the_plane_with_a_labels_objects_is_shown(tmp_path):
+    store = write_image(tmp_path / "a.zarr", pixels((9, 16, 16)), axes="zyx", levels=1)
+    array(square(store, (9, 16, 16), axes="zyx") / "0", "r+")[:8] = 0
+    drawn = thumbnail(store)
+    assert (drawn.caption, outlined(drawn.outlines[0])) == ("plane 9 of 9", (80, 160, 80, 160))
+
+
+def test_a_label_whose_smaller_levels_are_empty(tmp_path):
+    store = write_image(tmp_path / "a.zarr", pixels((640, 640), "uint8"), chunks=(640, 640))
+    label = add_label(store, shape=(640, 640), chunks=(640, 640))
+    array(label / "0", "r+")[...] = np.pad(np.ones((160, 160)), (160, 320))
+    array(label / "1", "r+")[...] = 0
+    drawn = thumbnail(store)
+    assert outlined(drawn.outlines[0]) == (80, 160, 80, 160) and "full resolution" in drawn.remarks[0]
+    array(label / "0", "r+")[...] = 0
+    assert thumbnail(store).remarks == ["nuclei has no objects in what is shown."]
+
+
+def test_a_change_that_the_picture_may_not_show_is_remarked_on(tmp_path):
+    path = write_image(tmp_path / "a.zarr", pixels((3, 640, 640), "uint8"), axes="zyx", chunks=(1, 640, 640))
+    store = ShallowStore(open_hierarchy(path), Identifier(Workers(1)))
+    drawn = Painter(320).draw(planes.StoredPixels(store), *discover(store.hierarchy), [], is_changed=True)
+    assert drawn.remarks == ["The changed pixels may lie in another plane or the full resolution alone."]
+
+
+def test_a_label_of_a_third_the_size_with_a_scale_of_one(tmp_path):
+    store = transform(write_image(tmp_path / "a.zarr", pixels((96, 96))), [1, 1])
+    transform(square(store, (32, 32)), [1, 1])
+    drawn = thumbnail(store)
+    assert outlined(drawn.outlines[0]) == (80, 160, 80, 160) and "stretched" in drawn.remarks[0]
+
+
+@pytest.mark.parametrize("omero", [None, {"channels": [{"color": "FFFFFF"}] * 5}])
+def test_five_channels_get_five_colours(tmp_path, omero):
+    drawn = thumbnail(write_image(tmp_path / "a.zarr", pixels((5, 16, 16)), extra={"omero": omero}))
+    assert len({colour for _, colour in drawn.channels}) == 5

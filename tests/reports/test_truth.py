@@ -36,7 +36,7 @@ def test_deleted_renamed_and_restored_stores_change_nothing(browser, tmp_path):
     assert summary.bytes_pinned > 100_000
     net = summary.bytes_before - summary.bytes_after - summary.bytes_pinned
     assert browser.text("#saved strong").startswith(format_size(net))
-    assert "work/corrected.zarr, pinned in zarrtrail/sources" in browser.texts("#detail dd")
+    assert "work/corrected.zarr, of which a copy is kept in zarrtrail/sources" in browser.texts("#detail dd")
     browser.click("#changing .link")
     assert browser.text(".chosen > p") == "B/2/1: changed by an earlier step."
     assert browser.text(".chosen summary b") == "correct"
@@ -46,7 +46,8 @@ def test_deleted_renamed_and_restored_stores_change_nothing(browser, tmp_path):
     shutil.rmtree(results / "nuclei.zarr")
     show(browser, results, tmp_path)
     assert browser.text("#changing") == f"{CORRECTED} final.zarr B/2/1"
-    assert browser.texts("tbody td")[:4] == ["final.zarr", "expand", "full", "unchanged"]
+    row = ["final.zarr", "expand after correct, segment", "full", "pixel values changed"]
+    assert browser.texts("tbody td")[:4] == row
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:bioio_ome_tiff")
@@ -135,7 +136,10 @@ def test_a_deleted_pool_is_one_problem_too(tmp_path, command):
     shutil.rmtree(results / "zarrtrail")
     moved = (results / "work").rename(tmp_path / "elsewhere")
     (problem,) = zarrtrail.report(results, page).problems
-    assert "(cells.zarr, nuclei.zarr) are in pins in zarrtrail/sources, which are missing" in problem.message
+    assert (
+        "(cells.zarr, nuclei.zarr) are lost, as the copy of them in zarrtrail/sources is missing"
+        in problem.message
+    )
     command(*shlex.split(problem.message.partition("run: zarrtrail")[2])[:-1], moved)
     assert zarrtrail.report(results, page).problems == ()
 
@@ -156,7 +160,7 @@ def test_a_remote_input_and_its_local_copy_are_one_card(browser, tmp_path):
     shutil.rmtree(fetched.parent)
     show(browser, results, tmp_path)
     assert browser.texts(".card b") == ["raw.zarr", "a.zarr"]
-    assert browser.text(".card.shallow span") == "shallow; pixels are in a pin of raw.zarr"
+    assert browser.text(".card.shallow span") == "unchanged pixels are in a copy of raw.zarr"
 
 
 def test_what_another_mode_would_save(results):
@@ -178,4 +182,60 @@ def test_a_linked_store_counts_as_saved(tmp_path):
     summary = zarrtrail.report(tmp_path / "results", page)
     assert summary.bytes_saved > 50_000
     assert page_text(page, "saved").startswith(f"Space saved {format_size(summary.bytes_saved)}")
-    assert "2 linked stores." in page_text(page, "saved")
+    assert "2 linked stores (equal files are stored once)." in page_text(page, "saved")
+
+
+def test_each_lost_sample_is_a_problem_and_is_offered_no_restore(browser, tmp_path):
+    results = tmp_path / "results"
+    for number in range(7):
+        raw = write_image(tmp_path / f"raw/{number}.zarr", pixels(seed=number))
+        step("segment", raw, results / f"{number}.zarr", add_label)
+    for folder in (tmp_path / "raw", results / "zarrtrail/sources"):
+        shutil.rmtree(folder)
+    problems = show(browser, results, tmp_path).problems
+    assert [problem.path for problem in problems] == [f"{number}.zarr" for number in range(7)]
+    assert f"or else {tmp_path}/raw/3.zarr as it was" in problems[3].message
+    assert set(browser.texts("#stores td:nth-child(3)")) == {"lost"}
+    assert not browser.texts(".tag.shallow, .card.shallow")
+    assert not any("restore" in command for command in browser.texts(".command code"))
+    assert not browser.evaluate("document.querySelector('#problems details').open")
+    browser.call("Page.printToPDF")
+    assert browser.evaluate("document.querySelector('#problems details').open")
+
+
+def test_a_linked_store_whose_partners_are_gone_saves_nothing(browser, tmp_path):
+    raw, results = write_image(tmp_path / "raw.zarr", pixels((2, 160, 200))), tmp_path / "results"
+    first = step("copy", raw, results / "a.zarr", lambda store: None, {"mode": "linked"})
+    step("segment", first, results / "b.zarr", add_label, {"mode": "linked"})
+    assert show(browser, results, tmp_path).bytes_saved > 0
+    assert all("kB with other results" in text for text in browser.texts("#stores td:last-child"))
+    shutil.rmtree(first)
+    zarrtrail.gc(results)
+    assert show(browser, results, tmp_path).bytes_saved <= 0
+    assert "Shares nothing" in browser.text("#stores td:last-child")
+
+
+def test_the_table_has_the_changes_of_a_deleted_intermediate(browser, tmp_path):
+    results = three_steps(tmp_path, pinned=True)
+    shutil.rmtree(results / "work")
+    show(browser, results, tmp_path)
+    assert "1 of 3" in browser.text("#changing strong")
+    browser.enter("#pixels", "any-change")
+    assert browser.texts("#stores td:nth-child(-n+2)") == ["nuclei.zarr", "segment after correct"]
+
+
+def test_a_project_that_moved_with_its_data_still_has_its_inputs(browser, tmp_path):
+    three_steps(tmp_path / "old", pinned=True)
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert not show(browser, tmp_path / "new/results", tmp_path).problems
+    assert browser.texts(".card.absent") == [] and browser.texts(".card.input b") == ["raw.zarr"]
+
+
+def test_every_label_of_a_step_is_listed(browser, tmp_path):
+    names = [f"label{number}" for number in range(12)]
+    raw = write_image(tmp_path / "raw.zarr")
+    step(
+        "segment", raw, tmp_path / "results/a.zarr", lambda store: [add_label(store, name) for name in names]
+    )
+    show(browser, tmp_path / "results", tmp_path)
+    assert sorted(browser.text("#steps").partition("made: ")[2].split(", ")) == sorted(names)

@@ -196,7 +196,7 @@ def test_the_command_prints_urls_and_an_index(shallow, tmp_path):
             process.send_signal(signal.SIGINT)
         rest, errors = process.communicate()
     assert [url.rpartition("/")[2] for url in urls] == ["_b__a.zarr", "a.zarr", "2-a.zarr"]
-    assert all(url in index for url in urls) and "<b>" not in index
+    assert all(url in index for url in urls) and "<b> a" not in index
     assert all("multiscales" in attributes for attributes in found)
     tunnel = f"ssh -L {urlsplit(urls[0]).port}:127.0.0.1:{urlsplit(urls[0]).port} "
     assert tunnel in index and tunnel in errors

@@ -76,7 +76,7 @@ def diff(a: Path, b: Path, as_json: bool, **settings: Any) -> None:
 @options.source
 @options.roots
 def serve(paths: tuple[Path, ...], **settings: Any) -> None:
-    """Show stores to viewers over HTTP, with all their pixels and read-only.
+    """Show the report and every field in a browser, and serve the stores to other viewers.
 
     PATH is a store, full or shallow, a group in one, or a folder of stores. Each store's URL is printed on
     standard output. Only this machine can connect, and only with the random token that the URLs hold.
@@ -88,7 +88,7 @@ def serve(paths: tuple[Path, ...], **settings: Any) -> None:
     with zarrtrail.serve(paths, **settings) as server, suppress(KeyboardInterrupt):
         for url in server.urls:
             say(url)
-        tell(f"the stores are listed at {server.index_url}")
+        tell(f"open the report and the viewer in a browser: {server.index_url}")
         tell(f"to reach them from another computer, run there: {server.ssh_command}")
         tell("press Ctrl-C to stop")
         server.wait()

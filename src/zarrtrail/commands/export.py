@@ -14,6 +14,7 @@ from zarrtrail.files.documents import Json
 from zarrtrail.files.paths import StrPath, real
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError
+from zarrtrail.reports.subject import Subject
 from zarrtrail.view.copies import local_destination
 
 
@@ -26,7 +27,9 @@ def _write_report(workers: Workers, stores: list[Path], results: Path, steps: li
 
     page = results / names.LOGBOOK / "report.html"
     refresh = "zarrtrail report . -o report.html  # in the results folder"
-    write_reports(stores, results, workers, page=page, steps=steps, refresh=refresh, is_portable=True)
+    write_reports(
+        Subject(stores, results, steps=steps), workers, page=page, refresh=refresh, is_portable=True
+    )
 
 
 def export(

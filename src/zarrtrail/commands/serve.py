@@ -1,4 +1,4 @@
-"""`serve`: stores over HTTP, full and read-only."""
+"""`serve`: the report, a viewer and the stores themselves over HTTP, full and read-only."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -8,12 +8,28 @@ from zarrtrail.arguments import as_roots, search_places, stores_at
 from zarrtrail.files import progress
 from zarrtrail.files.addresses import given
 from zarrtrail.files.paths import StrPath, as_list
-from zarrtrail.models.errors import InputError
-from zarrtrail.ngff.nodes import root_and_node
-from zarrtrail.view.served import Served, url_name
+from zarrtrail.models.errors import InputError, ZarrtrailError, describe
+from zarrtrail.ngff.finder import find_stores
+from zarrtrail.ngff.nodes import whole_store_and_node
+from zarrtrail.reports.subject import Subject, subject_of
+from zarrtrail.reports.viewer.site import WebSite
+from zarrtrail.view.served import Catalogue
 from zarrtrail.view.server import Server
 
 logger = logging.getLogger(__name__)
+
+
+def _open(catalogue: Catalogue, path: Path, *, is_named: bool) -> None:
+    """Add a store. One of a folder that cannot be opened must not keep people from seeing the others."""
+    name = catalogue.add(path)
+    try:
+        warnings = catalogue.stores[name].files().warnings
+    except ZarrtrailError as error:
+        if is_named:
+            raise
+        warnings = [describe(error)]
+    for warning in warnings:
+        logger.warning("%s", warning)
 
 
 def serve(
@@ -25,23 +41,24 @@ def serve(
 ) -> Server:
     """Show stores, groups in them or folders of stores over HTTP, to this machine alone.
 
-    It returns at once, and the server runs until it is closed. Its `urls` hold one URL for each store.
+    It returns at once, and the server runs until it is closed. Its `index_url` opens the report and the
+    viewer in a browser, and its `urls` hold one URL for each store, for other viewers.
     The port 0 stands for any free one. Moved sources are looked for by content under `source`.
     """
     if not 0 <= port < 2**16:
         raise InputError(f"the port must be between 0 and 65535, not {port}")
-    search = search_places(source)
-    storage = as_roots(roots)
-    stores = dict[str, Served]()
-    found: list[Path] = []
-    for path in map(given, as_list(paths)):
-        found += stores_at(path) if root_and_node(path)[1] == "." else [path]
-    if not found:
+    catalogue = Catalogue(search_places(source), as_roots(roots))
+    addresses = list(map(given, as_list(paths)))
+    if not addresses:
         raise InputError("name at least one store to serve")
+    whole = [path for path in addresses if whole_store_and_node(path)[1] == "."]
+    found = [store for path in addresses for store in (stores_at(path) if path in whole else [path])]
     with progress.task("Opening the stores", len(found), "stores") as task:
-        for path in dict.fromkeys(found):
-            stores[url_name(path, stores)] = served = Served(path, search, storage)
-            for warning in served.files().warnings:
-                logger.warning("%s", warning)
+        for path in found:
+            _open(catalogue, path, is_named=path in addresses)
             task.done += 1
-    return Server(stores, port)
+
+    def subject() -> Subject:
+        return subject_of(whole, [store for path in whole for store in find_stores(path)])
+
+    return Server(catalogue, WebSite(catalogue, subject).answer, port)

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -79,6 +80,28 @@ class _Layout:
         return "/".join((_ELSEWHERE, *Path(path).parts[1:][-2:]))
 
 
+def _versions(
+    current: dict[str, str], used: Sequence[tuple[str, str]], snakefile: str | None
+) -> dict[str, str]:
+    """The checksum of each file of code, by its path in the export. Earlier versions get a folder apart."""
+    # A script that no job of the last run used may have been edited since it made a result.
+    latest = current | {place: checksum for place, checksum in used if f"code/{place}" != snakefile}
+    versions = {f"code/{place}": checksum for place, checksum in latest.items()}
+    for place, checksum in used:
+        if checksum != latest.get(place):
+            versions[f"{_EARLIER}/{checksum.removeprefix('sha256:')[:12]}/{place}"] = checksum
+    return versions
+
+
+def _copy_of(checksum: str, logbooks: Sequence[Logbook], run: WorkflowRun | None) -> bytes | None:
+    """A file's content. In the config, a path into the project loses this machine's folders."""
+    copies = (logbook.code(checksum) for logbook in logbooks)
+    content = next((copy for copy in copies if copy is not None), None)
+    if content and run and checksum in (run.config, *run.config_files.values()):
+        return re.sub(re.escape(os.fsencode(run.workdir)) + rb"(?![\w.-])", b".", content)
+    return content
+
+
 def project_code(
     steps: Sequence[Json], logbooks: Sequence[Logbook], projects: Sequence[str], *, with_config: bool
 ) -> ProjectCode:
@@ -87,24 +110,18 @@ def project_code(
     run = _run_behind(ran, logbooks)
     layout = _Layout([*projects, *([run.workdir] if run else [])], run)
     code = ProjectCode(run)
-    latest: dict[str, str] = {}
+    current: dict[str, str] = {}
     if run:
         listed = run.code | (run.config_files if with_config else {})
-        latest = {layout.place_of(f"{run.workdir}/{path}"): checksum for path, checksum in listed.items()}
+        current = {layout.place_of(f"{run.workdir}/{path}"): checksum for path, checksum in listed.items()}
         code.snakefile = "code/" + layout.place_of(f"{run.workdir}/{run.snakefile}")
     used = [(layout.place_of(path), checksum) for step in ran for path, checksum in _code_of(step, logbooks)]
-    # A script that no job of the last run used may have been edited since it made a result.
-    latest |= {place: checksum for place, checksum in used if f"code/{place}" != code.snakefile}
-    wanted = {f"code/{place}": checksum for place, checksum in latest.items()}
-    for place, checksum in used:
-        if checksum != latest.get(place):
-            wanted[f"{_EARLIER}/{checksum.removeprefix('sha256:')[:12]}/{place}"] = checksum
+    versions = _versions(current, used, code.snakefile)
     if run and with_config:
-        wanted[CONFIG] = run.config
+        versions[CONFIG] = run.config
 
-    for path, checksum in sorted(wanted.items()):
-        copies = (logbook.code(checksum) for logbook in logbooks)
-        content = next((copy for copy in copies if copy is not None), None)
+    for path, checksum in sorted(versions.items()):
+        content = _copy_of(checksum, logbooks, run)
         if content is None:
             code.lacking.append(path)
         else:

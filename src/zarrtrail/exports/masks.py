@@ -1,15 +1,14 @@
 """A mask that is a store of its own, as a label of the image that it was made from."""
 
-import os
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from zarrtrail.files import names
-from zarrtrail.files.addresses import is_given
 from zarrtrail.files.documents import Json, serialize_readable
 from zarrtrail.files.paths import as_path
-from zarrtrail.files.urls import TypedUrl, is_remote
+from zarrtrail.files.urls import TypedUrl
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, InputError, RefusedError
@@ -19,10 +18,13 @@ from zarrtrail.ngff.finder import find_stores
 from zarrtrail.ngff.hierarchy import Hierarchy, open_hierarchy
 from zarrtrail.ngff.multiscales import read_node
 from zarrtrail.provenance import history
+from zarrtrail.provenance.images_read import images_read, place_when_made, places_now
 from zarrtrail.provenance.reading import node_steps
-from zarrtrail.provenance.references import is_a_label
 from zarrtrail.provenance.steps import RecordedStep, Reference, entries, read_reference, store_name
+from zarrtrail.steps.remote_inputs import etag_of_store
 from zarrtrail.view.subset import Subset
+
+logger = logging.getLogger(__name__)
 
 
 def _require_a_mask(mask: Hierarchy) -> None:
@@ -33,37 +35,26 @@ def _require_a_mask(mask: Hierarchy) -> None:
         raise InputError(f"{mask.root} has values of the type {dtype.name}, and a label has whole numbers")
 
 
-def _images_read(step: RecordedStep) -> list[Reference]:
-    """The stores that a step read, without those that it knew to be labels and without the mask itself."""
-    listed = (entry for entry in entries(step.raw.get("inputs")) if not is_a_label(entry))
-    read = (found for found in map(read_reference, listed) if found.has_pixels and not found.is_file)
-    return list({found.place: found for found in read if found.location not in step.outputs[:1]}.values())
-
-
 def _image_in_history(mask: Hierarchy) -> tuple[Reference, str]:
     """The image that a mask was made from, perhaps by way of other masks, and where the mask then lay."""
     steps = [step for step in map(RecordedStep, node_steps(mask, ".")) if not step.is_check]
-    made_at = next((step.outputs[0] for step in steps if history.is_own(step.raw) and step.outputs), "")
     for step in reversed(steps):
-        images = _images_read(step)
+        images = images_read(step)
         if images[1:] or any(found.images > 1 for found in images):
             raise InputError(f"the step {step.title} read several images, so {mask.root} belongs to no one")
         if images:
-            return images[0], made_at
+            return images[0], place_when_made(steps)
     raise InputError(f"the history of {mask.root} names no image that it was made from")
 
 
-def _places(image: Reference, mask: Path, made_at: str, search: Sequence[Path]) -> Iterator[Path]:
-    """Where the image's store may be now."""
-    if is_remote(image.location):
-        url = TypedUrl(image.location).url
-        yield from [url] if is_given(url) else ()
-    else:
-        if made_at.startswith("/") and image.location.startswith("/"):  # the project may have moved
-            yield Path(os.path.normpath(mask / os.path.relpath(image.location, made_at)))
-        yield Path(image.location)
-    for place in search:
-        yield from find_stores(place)
+def _has_its_etag(image: Reference, mask: Hierarchy) -> bool:
+    """Whether a remote image's metadata is still that which the step saw. No more is known of it."""
+    read = (entry for step in node_steps(mask, ".") for entry in entries(step.get("inputs")))
+    recorded = {entry.get(history.ETAG) for entry in read if read_reference(entry).place == image.place}
+    if recorded - {None} and etag_of_store(TypedUrl(image.place).url) not in recorded:
+        return False
+    logger.warning("the step did not fetch %s, so its pixels are not proved to be the same", image.place)
+    return True
 
 
 def find_image(mask: Hierarchy, search: Sequence[Path], identifier: Identifier) -> tuple[Path, str]:
@@ -71,12 +62,13 @@ def find_image(mask: Hierarchy, search: Sequence[Path], identifier: Identifier) 
     _require_a_mask(mask)
     image, made_at = _image_in_history(mask)
     node = image.node or "."
-    for place in dict.fromkeys(_places(image, mask.root, made_at, search)):
+    searched = (store for place in search for store in find_stores(place))
+    for place in dict.fromkeys([*places_now(image.location, mask.root, made_at), *searched]):
         with suppress(InputError, DataError, OSError):
             store = ShallowStore(open_hierarchy(place), identifier, search)
             found = [each for each in discover(store.hierarchy, node) if each.path == node]
             if not image.code.startswith("ISCC:"):  # a remote image whose pixels the step did not fetch
-                is_the_image = bool(found) and place.as_uri() == image.location
+                is_the_image = bool(found) and place.as_uri() == image.location and _has_its_etag(image, mask)
             else:
                 is_the_image = [each.identity.iscc for each in store.identify(found)] == [image.code]
             if is_the_image:

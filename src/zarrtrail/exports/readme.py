@@ -1,9 +1,11 @@
 """The README of a project's export."""
 
+import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
 
 from zarrtrail.exports.code import CONFIG, ProjectCode
+from zarrtrail.files.urls import is_remote
 from zarrtrail.models.provenance import CODE_ROLES
 from zarrtrail.provenance import history
 from zarrtrail.provenance.steps import RecordedStep
@@ -17,10 +19,11 @@ def _as_text(lines: Sequence[str]) -> str:
     return "\n".join(f"    {part}" for line in (*lines[:_MOST_LISTED], *more) for part in line.splitlines())
 
 
-def _raw_data(steps: Sequence[RecordedStep]) -> list[str]:
+def _raw_data(steps: Sequence[RecordedStep], code: ProjectCode) -> list[str]:
     written = {place for step in steps if not step.works_in_place for place in step.outputs}
     read = (found for step in steps for found in step.references("inputs") if found.name not in CODE_ROLES)
-    return sorted({found.location for found in read} - written)
+    included = {path.removeprefix("code/") for path in code.files}
+    return sorted({found.location for found in read} - written - included)
 
 
 def _software(steps: Sequence[RecordedStep], code: ProjectCode) -> list[str]:
@@ -32,8 +35,9 @@ def _software(steps: Sequence[RecordedStep], code: ProjectCode) -> list[str]:
 
 def _rerun(steps: Sequence[RecordedStep], code: ProjectCode) -> Iterator[str]:
     yield "## Running it again"
-    yield "Copy the folder `code/`, and put the raw data into the copy. The steps read it at these paths."
-    yield _as_text(_raw_data(steps) or ["(none)"])
+    raw_data = _raw_data(steps, code)
+    yield "Copy the folder `code/`, and put the raw data into the copy. The histories name it as follows."
+    yield _as_text(raw_data or ["(none)"])
     yield "They used this software. Install it, together with zarrtrail."
     yield _as_text(_software(steps, code))
     if code.has_files_from_elsewhere:
@@ -51,7 +55,9 @@ def _rerun(steps: Sequence[RecordedStep], code: ProjectCode) -> Iterator[str]:
         yield "The steps ran these commands, in this order."
         yield _as_text([step.command for step in steps if step.command])
     yield "This says whether the new results are the same as those here, and else why they may differ."
-    yield _as_text(["zarrtrail diff results PATH/TO/THE/NEW/results"])
+    archives = sorted({posixpath.dirname(place) for place in raw_data if is_remote(place)})
+    sources = [word for archive in archives for word in ("--source", archive)]
+    yield _as_text([shlex.join(["zarrtrail", "diff", "results", "PATH/TO/THE/NEW/results", *sources])])
 
 
 def readme(steps: Sequence[RecordedStep], code: ProjectCode) -> bytes:

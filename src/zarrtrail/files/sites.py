@@ -67,7 +67,9 @@ def _cause(error: Exception) -> str:
 def _requesting(url: Url) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
+    except FileNotFoundError as error:
+        if "405 Method Not Allowed" in str(error):  # the library takes that for an absent file
+            raise RequestError(f"{url} cannot be read: the server refuses HEAD requests (405)") from None
         raise FileNotFoundError(2, "No such file on the server", str(url)) from None
     except Exception as error:  # the library has many kinds, and none may pass for an absent file
         kind = NoRangesError if "range request not supported" in str(error).lower() else RequestError

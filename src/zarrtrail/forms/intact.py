@@ -10,6 +10,7 @@ from zarrtrail.models.errors import DataError
 from zarrtrail.models.sizes import format_size
 from zarrtrail.ngff.hierarchy import Hierarchy
 from zarrtrail.ngff.multiscales import Node
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance.reading import node_steps
 from zarrtrail.provenance.statements import Statements
 from zarrtrail.provenance.steps import RecordedStep
@@ -67,10 +68,15 @@ def _differences(
 
 def _inspect_count(store: Hierarchy) -> Inspection:
     outcome = own_outcome(store.root) if store.root.is_dir() else None
-    if not (outcome and outcome.chunk_files):
-        return Inspection([], checked=False)
-    gone = outcome.chunk_files - chunk_files(store.tree)
-    lost = (
-        f"{store.root} has lost {gone:,} of its {outcome.chunk_files:,} chunk files, which read as background"
-    )
-    return Inspection([lost] if gone > 0 else [], checked=True)
+    lost = lost_files(store.tree)
+    return Inspection([lost] if lost else [], checked=bool(outcome and outcome.chunk_files))
+
+
+def lost_files(tree: Tree) -> str | None:
+    """The problem of a store that has fewer chunk files than its outcome has counted."""
+    outcome = own_outcome(tree.root) if tree.root.is_dir() else None
+    counted = outcome.chunk_files if outcome else None
+    gone = counted - chunk_files(tree) if counted else 0
+    if gone > 0:
+        return f"{tree.root} has lost {gone:,} of its {counted:,} chunk files, which read as background"
+    return None

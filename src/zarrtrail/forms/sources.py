@@ -216,12 +216,17 @@ class Locator:
         """The first candidate that passes `accept`, which is `holds` by default."""
         self._store.require_in_place(dropped.path)
         place = dropped.source
+        origin = self._origin_of_pin(dropped)
         problem = f"its source {as_path(place.named) / place.path} is missing"
+        if origin:
+            problem = f"the copy of its pixels in {place.store} is missing"
         try:
             for source in self.candidates(dropped):
                 if (accept or self.holds)(source):
                     return source
                 problem = f"its source {source.array.folder} has changed"
+                if origin and is_pool(source.way[-1]):
+                    problem = f"the copy of its pixels in {source.way[-1]} has changed"
         except NotAskedError:
             problem = f"its pixels are at {place.store}, which is contacted only if you name it"
             hint = f"give --source {as_path(place.store).as_uri()}"
@@ -230,9 +235,18 @@ class Locator:
             problem = f"its source cannot be read: {describe(error)}"
         if place.root and place.root not in self._roots:
             hint = f"give --root {place.root}=PATH"
+        elif origin:
+            hint = f"bring back {origin} as it was, or give the path of an intact copy as --source"
         else:
             hint = "if an intact copy exists, give its path as --source, which relink remembers"
         raise SourceError(f"{self._store.root / dropped.path}: {problem}; {hint}")
+
+    def _origin_of_pin(self, dropped: DroppedArray) -> str | None:
+        """The store that first held the pixels of a pin. People know that store, and not the pin."""
+        assert self._store.sidecar
+        plan = self._store.sidecar.plan
+        origin = plan.by_array[dropped.path].origin
+        return relocator(plan, self._store.root)(origin).named if origin and dropped.is_pinned else None
 
 
 def _array_at(folder: Path) -> StoredArray | None:

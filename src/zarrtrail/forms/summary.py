@@ -16,7 +16,7 @@ from zarrtrail.models.outcome import SAVING_MODES, Mode, Outcome, Problem, Summa
 from zarrtrail.models.shallow import PoolNote
 from zarrtrail.ngff.finder import is_linked, is_pool
 from zarrtrail.pool.pins import Pool
-from zarrtrail.pool.space import bytes_held
+from zarrtrail.pool.space import bytes_held, bytes_reflinked
 
 
 def pins_of(outcomes: Iterable[Outcome]) -> set[Path]:
@@ -40,6 +40,17 @@ def with_links_counted(outcomes: Iterable[Outcome]) -> list[Outcome]:
             seen.update(status.st_ino for status in files)
             outcome = outcome.model_copy(update={"bytes_linked": saved})
         counted.append(outcome)
+    return counted
+
+
+def with_sharing_counted(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """As `with_links_counted`, and with no more blocks counted as shared than still are."""
+    counted = with_links_counted(outcomes)
+    for number, outcome in enumerate(counted):
+        root = Path(outcome.path)
+        if outcome.bytes_linked and not is_linked(root):
+            shared = min(outcome.bytes_linked, bytes_reflinked(root))
+            counted[number] = outcome.model_copy(update={"bytes_linked": shared})
     return counted
 
 

@@ -212,3 +212,15 @@ def with_unlisted_labels(store: Hierarchy, scope: str = ".") -> list[Node]:
     """All images and labels that have a history. Only those that `discover` finds are ever dropped."""
     nodes = discover(store, scope)
     return [*nodes, *unlisted_labels(store, nodes)]
+
+
+def field_paths(store: Hierarchy, scope: str = ".") -> list[str]:
+    """The paths of the images and lone labels in a scope. A plate's fields are not opened for that."""
+    ngff = ngff_in(store.attributes(scope))
+    if isinstance(ngff.get("well"), dict):
+        return list(_children(store, scope, ngff))
+    if isinstance(ngff.get("plate"), dict):
+        return [path for well in _children(store, scope, ngff) for path in field_paths(store, well)]
+    nodes = discover(store, scope)
+    paths = {node.path for node in nodes}
+    return [node.path for node in nodes if node.image not in paths]

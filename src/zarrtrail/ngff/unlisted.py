@@ -4,8 +4,9 @@ import itertools
 import math
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from zarrtrail.files import limits, names
@@ -18,7 +19,7 @@ from zarrtrail.models.base import stays_inside
 from zarrtrail.models.errors import DataError, UnsupportedError
 from zarrtrail.ngff.attributes import attributes_in
 from zarrtrail.ngff.children import named_children, named_files
-from zarrtrail.ngff.layout import Layout, read_layout
+from zarrtrail.ngff.chunk_keys import ChunkKeys, chunk_keys
 
 _V2_DOCUMENTS = (".zgroup", ".zattrs", ".zarray")
 _IN_A_ROOT = (
@@ -36,42 +37,48 @@ def _stat(tree: FileTree, path: str) -> FileInfo | None:
 class _Chunks:
     """The chunks of one array. The server is asked about all of them once any folder must be listed."""
 
-    def __init__(self, tree: FileTree, array: str, layout: Layout) -> None:
+    def __init__(self, tree: FileTree, array: str, keys: ChunkKeys | None) -> None:
         self._tree = tree
         self._array = array
-        self.layout = layout
-        self._found: dict[str, dict[str, FileInfo]] | None = None
+        self._keys = keys
 
     def _key(self, path: str) -> str:
         return path if self._array == "." else path[len(self._array) + 1 :]
 
     def one(self, path: str) -> FileInfo | None:
-        return _stat(self._tree, path) if self.layout.reads(self._key(path)) else None
+        return _stat(self._tree, path) if self._keys and self._keys.has(self._key(path)) else None
 
-    def in_folder(self, folder: str) -> dict[str, FileInfo]:
-        if self._found is None:
-            if math.prod(self.layout.grid) > limits.CHUNKS_TO_ASK_FOR:
-                raise UnsupportedError(
-                    f"{self._tree.locate(self._array)} has more than the limit of "
-                    f"{limits.CHUNKS_TO_ASK_FOR:,} chunks for a server that lists no folders"
-                )
-            positions = itertools.product(*map(range, self.layout.grid))
-            paths = [join(self._array, self.layout.key(position)) for position in positions]
-            found: dict[str, dict[str, FileInfo]] = defaultdict(dict)
-            for path, info in zip(paths, ask_all(self.one, paths), strict=True):
+    @cached_property
+    def by_folder(self) -> dict[str, dict[str, FileInfo]]:
+        where = self._tree.locate(self._array)
+        if not self._keys:
+            raise UnsupportedError(
+                f"{where} does not say what its chunks are called, and its server lists none"
+            )
+        if math.prod(self._keys.grid) > limits.CHUNKS_TO_ASK_FOR:
+            raise UnsupportedError(
+                f"{where} has more than the limit of {limits.CHUNKS_TO_ASK_FOR:,} chunks for a server that "
+                "lists no folders"
+            )
+        paths = [join(self._array, key) for key in self._keys.all()]
+        found: dict[str, dict[str, FileInfo]] = defaultdict(dict)
+        for path, info in zip(paths, ask_all(self.one, paths), strict=True):
+            if info:
                 parent, name = split(path)
-                found[parent] |= {name: info} if info else {}
-            self._found = found
-        return self._found.get(folder, {})
+                found[parent][name] = info
+        return found
 
     def folders_in(self, folder: str) -> set[str]:
         """The folders that the chunks' keys have in one folder. Some may hold no chunk."""
-        first = self.layout.key((0,) * len(self.layout.grid)).split("/")
+        if not self._keys:
+            return set()
+        grid = self._keys.grid
+        first = self._keys.key((0,) * len(grid)).split("/")
         depth = 0 if folder == self._array else self._key(folder).count("/") + 1
         if depth >= len(first) - 1:
             return set()
-        dimension = depth - (len(first) - len(self.layout.grid))
-        return {first[0]} if dimension < 0 else set(map(str, range(self.layout.grid[dimension])))
+        dimension = depth - (len(first) - len(grid))
+        return {first[0]} if dimension < 0 else set(map(str, range(grid[dimension])))
 
 
 class _FilesOfAnArray(Files):
@@ -85,18 +92,16 @@ class _FilesOfAnArray(Files):
 
     def _list(self) -> None:
         if not self._is_listed:
-            self.entries = self.entries | self._chunks.in_folder(self._folder)
+            self.entries = self.entries | self._chunks.by_folder.get(self._folder, {})
             self._is_listed = True
 
     def __contains__(self, name: object) -> bool:
-        info = (
-            None
-            if self._is_listed or name in self.entries
-            else self._chunks.one(join(self._folder, str(name)))
-        )
-        if info:
-            self.entries[str(name)] = info
-        return name in self.entries
+        if self._is_listed or name in self.entries:
+            return name in self.entries
+        asked = self._chunks.one(join(self._folder, str(name)))
+        if asked:
+            self.entries[str(name)] = asked
+        return bool(asked)
 
     def __getitem__(self, name: str) -> FileInfo:
         if name not in self:
@@ -120,9 +125,8 @@ class Listings:
         self._documents = documents
         self._asked: set[str] = set()
         self._formats: tuple[str, ...] = (names.V3, *_V2_DOCUMENTS)
-        self._named: dict[str, set[str]] = defaultdict(
-            set
-        )  # the children of folders, as groups above name them
+        # The children of folders, as the groups above name them.
+        self._named: dict[str, set[str]] = defaultdict(set)
         self._arrays: dict[str, _Chunks] = {}  # by each folder in them
 
     def _fetch(self, path: str) -> None:
@@ -147,13 +151,14 @@ class Listings:
             return parse(self._documents.get(path, b"{}"), path)
         return {}
 
-    def _layout(self, node: str) -> Layout | None:
+    def _chunks_of(self, node: str) -> _Chunks | None:
+        """The chunks of the array at a path. None if there is no array."""
         path = join(node, names.V3)
         if self._document(path).get("node_type") != "array":
             path = join(node, ".zarray")
-        with suppress(DataError):  # its chunks cannot be named, and whatever needs them says why
-            return read_layout(self._documents[path], path) if path in self._documents else None
-        return None
+        return (
+            _Chunks(self._tree, node, chunk_keys(self._document(path))) if path in self._documents else None
+        )
 
     def _name(self, group: str, children: Iterable[Any]) -> None:
         for child in (posixpath.normpath(child) for child in children if isinstance(child, str)):
@@ -175,28 +180,34 @@ class Listings:
         self._arrays |= {join(path, name): chunks for name in found.folders}
         return found
 
-    def _in_group(self, path: str) -> Folder:
-        found = Folder.empty()
-        found.files.entries.update(self._metadata(path))
-        document = join(path, names.V3 if names.V3 in found.files else ".zattrs")
-        attributes = attributes_in(document, self._document(document))
-        is_root = path == "." and bool(found.files)
-        others = [*named_files(path, attributes), *(_IN_A_ROOT if is_root else ())]
-        for name, info in zip(
-            others, ask_all(lambda name: _stat(self._tree, join(path, name)), others), strict=True
-        ):
-            found.files.entries |= {name: info} if info else {}
-        for name in filter(found.files.__contains__, names.CONSOLIDATED):
-            self._fetch(name)
-            self._name(path, (split(key)[0] for key in _keys_in(self._document(name))))
-        self._name(path, _keys_in(self._document(document).get("consolidated_metadata")))
-        if found.files:
-            self._name(path, named_children(path, attributes, lambda: self._numbered_series(path)))
+    def _other_files(self, path: str, wanted: list[str]) -> dict[str, FileInfo]:
+        found = ask_all(lambda name: _stat(self._tree, join(path, name)), wanted)
+        return {name: info for name, info in zip(wanted, found, strict=True) if info}
+
+    def _name_children(self, path: str, files: Container[str], document: Json, attributes: Json) -> None:
+        for name in names.CONSOLIDATED:
+            if name in files:
+                self._fetch(name)
+                self._name(path, (split(key)[0] for key in _keys_in(self._document(name))))
+        self._name(path, _keys_in(document.get("consolidated_metadata")))
+        self._name(path, named_children(path, attributes, lambda: self._numbered_series(path)))
+
+    def _children_present(self, path: str) -> set[str]:
         children = [join(path, name) for name in self._named[path]]
         self._fetch_nodes(children)
-        found.folders.update(
-            split(child)[1] for child in children if self._metadata(child) or self._named[child]
-        )
+        return {split(child)[1] for child in children if self._metadata(child) or self._named[child]}
+
+    def _in_group(self, path: str) -> Folder:
+        found = Folder.empty()
+        metadata = self._metadata(path)
+        if metadata:
+            where = join(path, names.V3 if names.V3 in metadata else ".zattrs")
+            document = self._document(where)
+            attributes = attributes_in(where, document)
+            others = [*named_files(path, attributes), *(_IN_A_ROOT if path == "." else ())]
+            found.files.entries.update(metadata | self._other_files(path, others))
+            self._name_children(path, found.files, document, attributes)
+        found.folders.update(self._children_present(path))
         return found
 
     def of(self, path: str) -> Folder:
@@ -207,8 +218,7 @@ class Listings:
                 self._formats = (names.V3,) if has_v3 else _V2_DOCUMENTS
         elif not self._tree.has_folder(path):
             return Folder.empty()
-        layout = None if path in self._arrays else self._layout(path)
-        chunks = _Chunks(self._tree, path, layout) if layout else self._arrays.get(path)
+        chunks = self._arrays.get(path) or self._chunks_of(path)
         return self._in_array(path, chunks) if chunks else self._in_group(path)
 
 

@@ -40,6 +40,15 @@ def bytes_held(pins: Iterable[Path]) -> int:
     return held
 
 
+def bytes_reflinked(folder: Path) -> int:
+    """The size of the chunks below a folder that share their blocks with other files."""
+    shared = 0
+    for file in chunk_files_in(folder):
+        with suppress(OSError):
+            shared += file.size if reflinks.is_reflinked(file.path) else 0
+    return shared
+
+
 def wholly_linked(pins: Iterable[Path]) -> set[Path]:
     """The pins whose every chunk is also a file of a store. They take no space."""
     files = {pin: list(chunk_files_in(pin)) for pin in pins}

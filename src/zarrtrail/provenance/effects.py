@@ -11,6 +11,7 @@ from zarrtrail.models.snapshot import NodeSnapshot
 
 _PATHS = 4
 _LABEL_NAMES = 8
+OTHER_LABELS = "(others)"  # stands for those past the first few
 
 
 class Effects(NamedTuple):
@@ -85,7 +86,7 @@ def count_effects(effects: Iterable[tuple[NodeSnapshot, str]]) -> Effects:
         if node.identity.role == "label":
             name = split(node.path)[1]
             named = labels[effect]
-            named[name if name in named or len(named) < _LABEL_NAMES else "(others)"] += 1
+            named[name if name in named or len(named) < _LABEL_NAMES else OTHER_LABELS] += 1
             continue
         images[effect] += 1
         if effect != "unchanged" and images[effect] <= _PATHS:

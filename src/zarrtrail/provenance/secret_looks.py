@@ -47,7 +47,7 @@ _NAMED_IN_CODE = (
 )
 _BARE_IN_TEXT = re.compile(
     r"(?<=://)(?:[^/\s:@]*:(?P<password>[^/\s]+)|(?P<key>[^/\s:@]{20,}))(?=@)"
-    r"|[?&](?:(?:x-amz-|x-goog-)?signature=|(?:sig|key)=(?=[^&\s]{16}))(?P<signature>[^&\s\"']+)"
+    r"|[?&](?:(?:x-amz-|x-goog-)?signature=|sig=(?=[^&\s]{8})|key=(?=[^&\s]{16}))(?P<signature>[^&\s\"']+)"
     r"|(?:://hooks\.[\w.-]+/services|/api/webhooks|\.webhook\.office\.com)/(?P<webhook>[\w/@.-]+)"
     r"|\b(?:authorization: *(?:bearer|basic|token) +|x-api-key: *|bearer +(?=\S{16}))(?P<header>[\w.~+/=-]+)"
     r"|\bcurl\b[^|;]{0,500}?\s(?:-u|--user)[ =][^\s:]+:(?P<login>[^\s;&|]+)"

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from zarrtrail.files.documents import Json
 
-_MOST_CHANNELS = 6
-_DISTINCT = ("#e040e0", "#30d930", "#3c8cff")
+_MOST_SHOWN = 6
+_MOST_LISTED = 500
+_DISTINCT = ("#e040e0", "#30d930", "#3c8cff", "#ff9a1f", "#1fe0e0", "#e8e030")
 _RGB = ("#ff0000", "#00ff00", "#0000ff")
 
 
@@ -16,6 +17,8 @@ class Channel(NamedTuple):
     name: str
     colour: str
     window: tuple[float, float] | None  # the values shown as black and as the full colour; None to stretch
+    is_shown: bool = True  # unless the user chooses others
+    has_spots: bool = False  # a small picture keeps its brightest values, so that they do not vanish
 
 
 def _object(value: Any) -> Json:
@@ -29,20 +32,36 @@ def _window(entry: Json) -> tuple[float, float] | None:
     return (end, start) if entry.get("inverted") is True else (start, end)
 
 
-def shown_channels(ngff: Json, count: int, *, eight_bit: bool) -> list[Channel]:
-    """The active channels. Metadata that does not describe exactly `count` channels is not used."""
+def _declared_colour(entry: Json) -> str | None:
+    given = re.fullmatch(r"#?([0-9a-f]{6})(?:[0-9a-f]{2})?", str(entry.get("color")).lower())
+    return f"#{given[1]}" if given else None
+
+
+def channels_of(ngff: Json, count: int, *, eight_bit: bool) -> list[Channel]:
+    """An image's channels. Metadata that does not describe exactly `count` channels is not used."""
     listed = _object(ngff.get("omero")).get("channels")
     described = isinstance(listed, list) and len(listed) == count
-    entries = [_object(entry) for entry in listed or ()] if described else [{}] * min(count, len(_DISTINCT))
+    entries = list(map(_object, listed or ())) if described else [{}] * min(count, _MOST_LISTED)
     active = [number for number, entry in enumerate(entries) if entry.get("active") is not False] or [0]
-    colours = ("#ffffff",) if len(active) == 1 else _RGB if eight_bit and count == 3 else _DISTINCT
-    found = []
-    for turn, number in enumerate(active[:_MOST_CHANNELS]):
-        entry = entries[number]
-        given = re.fullmatch(r"#?([0-9a-f]{6})(?:[0-9a-f]{2})?", str(entry.get("color")).lower())
-        colour = f"#{given[1]}" if given else colours[turn % len(colours)]
-        found.append(Channel(number, str(entry.get("label") or f"channel {number}"), colour, _window(entry)))
-    return found
+    shown = active[:_MOST_SHOWN]
+
+    declared = list(map(_declared_colour, entries))
+    if shown[1:] and len({declared[number] for number in shown}) == 1:  # converters often write white for all
+        declared = [None] * len(entries)
+    defaults: tuple[str, ...] = _RGB if eight_bit and count == 3 else _DISTINCT
+    if len(shown) == 1:
+        defaults = ("#ffffff", *_DISTINCT)
+    turns = [*shown, *(number for number in range(len(entries)) if number not in shown)]
+    return [
+        Channel(
+            number,
+            str(entry.get("label") or f"channel {number}"),
+            declared[number] or defaults[turns.index(number) % len(defaults)],
+            _window(entry),
+            is_shown=number in shown,
+        )
+        for number, entry in enumerate(entries)
+    ]
 
 
 def default_index(ngff: Json, letter: str, size: int) -> int:

@@ -14,11 +14,11 @@ from zarrtrail.forms.outcomes import shown
 from zarrtrail.forms.store import Need
 from zarrtrail.provenance.methods import methods
 from zarrtrail.provenance.steps import RecordedStep, Rows
+from zarrtrail.reports.canvas import label_name
 from zarrtrail.reports.effects import WORDS, Jobs, fold
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.gallery import Gallery
 from zarrtrail.reports.images import ShownNode
-from zarrtrail.reports.thumbnails import label_name
 
 T = TypeVar("T")
 
@@ -99,15 +99,18 @@ class _Packer:
         if key not in self._steps:
             lists = zip(("details", "parameters", "inputs"), map(self._rows, jobs.rows), strict=True)
             heading = self._share([self._clip(text) for text in key[0].kind])
-            self._steps[key] = self._share({"heading": heading, "jobs": len(key), **dict(lists)})
+            self._steps[key] = self._share(
+                {"heading": heading, "jobs": len(key), "varies": jobs.differ_in_parameters, **dict(lists)}
+            )
         return self._steps[key]
 
     def _source(self, need: Need) -> tuple[str, str]:
         where = shown((need.pinned and need.origin) or need.source, self._folder)
         if need.pinned:
-            where += f", pinned in {shown(need.source, self._folder)}"
+            where += f", of which a copy is kept in {shown(need.source, self._folder)}"
         elif need.unprotected:
-            where += ", which no pin protects"
+            where += ", of which no copy is kept"
+        where += " (lost)" if need.missing else ""
         return "Pixels are in" if need.role == "image" else "Labels are in", where
 
     def _labels(self, parts: list[ShownNode]) -> list[tuple[str, str, list[int], int]]:
@@ -159,6 +162,7 @@ class _Packer:
             "quoted": shlex.quote(os.path.join(".", name) if is_relative else str(facts.root)),
             "relative": is_relative,
             "copy": facts.form == "shallow" and shlex.quote(f"./full/{name.lstrip('/')}"),
+            "lost": facts.is_lost,
             "roots": "".join(f" {shlex.quote(f'--root={root}=PATH')}" for root in roots),
             "count": len(facts.images),
             "problems": [self._share(clip(problem, 1000)) for problem in self._first(problems)],

@@ -8,18 +8,22 @@ from dataclasses import dataclass, field
 from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.vertices import Vertex, trace
+from zarrtrail.steps.job_notes import FailedJob
 
 CARD_WIDTH, CARD_HEIGHT, STEP_WIDTH = 176, 62, 92
 _COLUMN, _ROW, _MARGIN = CARD_WIDTH + STEP_WIDTH + 44, CARD_HEIGHT + 34, 4
 _MOST_ROWS = 8
+_PLURALS = {"file": "files", "failed": "results"}
 _LINES = {
     "full": ("full", "holds its own pixels"),
-    "linked": ("linked", "shares files with its source"),
-    "shallow": ("shallow", "source unknown"),
+    "linked": ("linked", "opens in any tool"),
+    "shallow": ("holds only what is new", ""),
     "skipped": ("skipped", ""),
     "input": ("input", "read by the pipeline"),
     "absent": ("input", "no longer at its path"),
     "file": ("file", ""),
+    "lost": ("its pixels are lost", ""),
+    "failed": ("its job failed", "not made"),
 }
 
 
@@ -77,17 +81,17 @@ def _label(card: Card, names: dict[Vertex, str], troubled: set[int]) -> None:
     card.steps = steps if len(steps) <= 2 else [f"{len(steps)} steps"]
     card.changed = {title for vertex in card.members for title, changed in vertex.steps.items() if changed}
     card.changed |= set(card.steps) if card.changed and len(steps) > 2 else set()
-    plural = "stores" if first.store is not None else "files" if first.kind == "file" else "inputs"
+    plural = "stores" if first.store is not None else _PLURALS.get(first.kind, "inputs")
     card.title = names[first] if count == 1 else f"{count:,} {plural}"
     card.style = first.kind
     card.lines = _LINES[first.kind]
     if steps and first.kind in ("input", "absent"):
         card.lines = ("intermediate", card.lines[1])
     sources = list({source: None for vertex in card.members for source in vertex.sources})
-    if sources:
-        where = names[sources[0]] if len(sources) == 1 else f"{len(sources):,} sources"
-        pinned = "a pin of " if all(source.only_pinned for source in sources) else ""
-        card.lines = ("shallow; pixels are in", pinned + where)
+    if sources and first.kind != "lost":
+        where = names[sources[0]] if len(sources) == 1 else f"{len(sources):,} stores"
+        pinned = "a copy of " if all(source.only_pinned for source in sources) else ""
+        card.lines = ("unchanged pixels are in", pinned + where)
     affected = sum(vertex.store in troubled for vertex in card.members)
     if affected:
         card.style += " troubled"
@@ -125,8 +129,10 @@ def _align_first_column(cards: list[Card], card_of: dict[Vertex, Card]) -> None:
         free = card.y + _ROW
 
 
-def draw_lineage(lineage: Lineage, stores: Sequence[StoreFacts], troubled: set[int]) -> Drawing:
-    vertices = trace(lineage, stores)
+def draw_lineage(
+    lineage: Lineage, stores: Sequence[StoreFacts], troubled: set[int], failures: Sequence[FailedJob]
+) -> Drawing:
+    vertices = trace(lineage, stores, failures)
     columns = defaultdict(list)
     for vertex in vertices:
         columns[vertex.depth].append(vertex)

@@ -50,6 +50,10 @@ class Jobs:
 
     runs: list[RecordedStep] = field(default_factory=list)
 
+    @property
+    def differ_in_parameters(self) -> bool:
+        return any(run.parameters != self.runs[0].parameters for run in self.runs[1:])
+
     @cached_property
     def rows(self) -> tuple[Rows, Rows, Rows]:
         """Details, parameters and inputs."""

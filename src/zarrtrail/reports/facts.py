@@ -1,6 +1,6 @@
 """What the report finds out about each store. Nothing is hashed or changed, and no store makes it fail."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,17 +14,19 @@ from zarrtrail.files.paths import real
 from zarrtrail.files.urls import is_remote
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.outcomes import has_own_sidecars, standing_outcome
+from zarrtrail.forms.sources import Search
 from zarrtrail.forms.store import Need, ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Outcome
+from zarrtrail.models.snapshot import Roots
 from zarrtrail.ngff.discovery import with_unlisted_labels
 from zarrtrail.ngff.finder import awaits_its_root, holds_zarr, is_linked, is_shallow, is_store
 from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.ngff.parts import tables_in
 from zarrtrail.provenance.ancestry import standing
 from zarrtrail.provenance.history import written_node
-from zarrtrail.provenance.lineage import Lineage
+from zarrtrail.provenance.lineage import Dataset, Lineage
 from zarrtrail.provenance.reading import node_steps, store_steps
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports import images
@@ -44,6 +46,7 @@ class StoreFacts:
     runs: list[RecordedStep] = field(default_factory=list)  # its history, without our checks
     history: list[Jobs] = field(default_factory=list)  # the same, with the jobs for each well as one
     makers: list[RecordedStep] = field(default_factory=list)  # the steps that wrote it, not its inputs
+    carried: list[RecordedStep] = field(default_factory=list)  # those of ancestors that the report lacks
     needs: list[Need] = field(default_factory=list)
     parts: list[images.ShownNode] = field(default_factory=list)
     plate: images.Plate | None = None
@@ -68,15 +71,21 @@ class StoreFacts:
 
     @cached_property
     def effects(self) -> list[str]:
-        """What its own steps did to its images."""
-        recorded = [effect for step in self.makers if step.effects for effect in step.effects.images]
+        """What its own steps did to its images, and the steps before them whose stores are not listed."""
+        steps = (*self.carried, *self.makers)
+        recorded = [effect for step in steps if step.effects for effect in step.effects.images]
         was_fetched = not any(is_remote(place) for step in self.makers for place in step.inputs)
         return notable(recorded or (self.compared.values() if was_fetched else ()))
 
     @property
     def can_be_protected(self) -> bool:
         """Whether it is unprotected, and has not lost a source already."""
-        return bool(self.outcome.unprotected) and not any(need.missing for need in self.needs)
+        return bool(self.outcome.unprotected) and not self.is_lost
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether pixels that it has dropped are nowhere to be found."""
+        return any(need.missing for need in self.needs)
 
     @property
     def roots(self) -> list[str]:
@@ -85,6 +94,8 @@ class StoreFacts:
 
     @property
     def form(self) -> str:
+        if self.is_lost:
+            return "lost"
         if self.outcome.result == "kept-full":
             return "linked" if is_linked(self.root) else "full"
         return "shallow" if self.outcome.result == "normalized" else "skipped"
@@ -115,13 +126,15 @@ def _outcome(store: Path, opened: ShallowStore | None) -> Outcome:
 
 
 class _Reader:
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, search: Sequence[Path], roots: Roots | None) -> None:
         self._workers = workers
+        self._search = Search(search)
+        self._roots = roots
         # Results share most of their history. Only the store that a step wrote has it with a `path`.
         self._runs: dict[tuple[str, bool], RecordedStep] = {}
 
     def _open(self, path: Path) -> ShallowStore:
-        return ShallowStore(open_hierarchy(path), Identifier(self._workers))
+        return ShallowStore(open_hierarchy(path), Identifier(self._workers), self._search, self._roots)
 
     def read(self, path: Path) -> StoreFacts:
         opened = None
@@ -183,11 +196,27 @@ def _copied_from(facts: StoreFacts) -> str | None:
     return None
 
 
+def _unlisted_ancestors(dataset: Dataset, listed: Container[str]) -> set[Dataset]:
+    """What a dataset was made from, back to the stores that have a row of their own."""
+    found = set()
+    pending = list(dataset.parents)
+    while pending:
+        parent = pending.pop()
+        if parent not in found and parent.location not in listed:
+            found.add(parent)
+            pending += parent.parents
+    return found
+
+
 def gather(
-    paths: Sequence[Path], loose: Sequence[RecordedStep], workers: Workers
+    paths: Sequence[Path],
+    loose: Sequence[RecordedStep],
+    workers: Workers,
+    search: Sequence[Path] = (),
+    roots: Roots | None = None,
 ) -> tuple[list[StoreFacts], Lineage]:
     """The facts of each store, and their lineage. `loose` are the steps that no store holds."""
-    reader = _Reader(workers)
+    reader = _Reader(workers, search, roots)
     stores = []
     with progress.task("Reading for the report", len(paths), "stores") as task:
         for path in paths:
@@ -200,8 +229,13 @@ def gather(
             histories.setdefault(original, facts.runs)
         histories[str(facts.root)] = () if original else facts.runs
     lineage = Lineage(histories, loose)
+    listed = {str(facts.root) for facts in stores}
     for facts in stores:
-        written = {step.execution for step in lineage.datasets[str(facts.root)].steps}
+        dataset = lineage.datasets[str(facts.root)]
+        written = {step.execution for step in dataset.steps}
         facts.makers = [step for step in facts.runs if step.execution in written]
+        earlier = {step.execution for parent in _unlisted_ancestors(dataset, listed) for step in parent.steps}
+        earlier -= written
+        facts.carried = [step for step in facts.runs if step.execution in earlier]
         images.judge(facts.parts, set(facts.makers), facts.outcome.nodes)
     return stores, lineage

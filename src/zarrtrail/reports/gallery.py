@@ -14,7 +14,9 @@ from zarrtrail.models.errors import UnsupportedError, describe
 from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.images import ShownNode, by_interest
-from zarrtrail.reports.thumbnails import Painter, Thumbnail
+from zarrtrail.reports.planes import StoredPixels
+from zarrtrail.reports.thumbnails import Painter, Thumbnail, why_not_drawn
+from zarrtrail.view.losses import LostChunkError
 
 MOST_THUMBNAILS = 240
 _MOST_LARGE = 48
@@ -59,7 +61,7 @@ def draw_gallery(stores: Sequence[StoreFacts], workers: Workers) -> Gallery:
     gallery = Gallery()
     queue = _queue(stores)
     painter = Painter(320 if len(queue) <= _MOST_LARGE else 160)
-    opened = dict[StoreFacts, ShallowStore]()
+    opened = dict[StoreFacts, StoredPixels]()
     chosen = queue[:MOST_THUMBNAILS]
     last = {facts: part for facts, part, _ in chosen}
     for facts, part, wanted in chosen:
@@ -67,13 +69,13 @@ def draw_gallery(stores: Sequence[StoreFacts], workers: Workers) -> Gallery:
             found: int | str
             try:
                 if facts not in opened:
-                    opened[facts] = ShallowStore(open_hierarchy(facts.root), Identifier(workers))
+                    store = ShallowStore(open_hierarchy(facts.root), Identifier(workers))
+                    opened[facts] = StoredPixels(store, is_damaged=bool(facts.problems))
                 labels = [label.node for label in part.labels]
-                found = gallery.add(painter.draw(opened[facts], part.node, labels))
-            except SourceError:
-                found = "its source cannot be reached"
-            except UnsupportedError as error:
-                found = str(error)
+                is_changed = part.state in ("changed", "earlier")
+                found = gallery.add(painter.draw(opened[facts], part.node, labels, is_changed=is_changed))
+            except (SourceError, LostChunkError, UnsupportedError) as error:
+                found = why_not_drawn(error)
             except Exception as error:  # even a fault of ours in one image must not cost the page
                 found = "it cannot be read"
                 facts.problems = facts.problems or [describe(error).removeprefix(f"{facts.root}/")]

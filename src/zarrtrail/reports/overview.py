@@ -2,15 +2,26 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from zarrtrail.provenance.effects import OTHER_LABELS
 from zarrtrail.provenance.steps import RecordedStep
+from zarrtrail.reports.canvas import label_name
 from zarrtrail.reports.effects import CHANGES, OTHER_PIXELS, Jobs, fold, notable
 from zarrtrail.reports.facts import StoreFacts
 
 _MOST_BARS = 24
+
+
+def _every_label(names: Collection[str], step: RecordedStep, facts: StoreFacts) -> list[str]:
+    """The labels of a step. Its entry names only the first few, and the labels themselves know the rest."""
+    if OTHER_LABELS not in names:
+        return list(names)
+    labels = (part for part in facts.parts if part.node.role == "label")
+    own = [label_name(part.node) for part in labels if any(maker is step for maker, _ in part.steps)]
+    return [*(name for name in names if name != OTHER_LABELS), *(own or [OTHER_LABELS])]
 
 
 @dataclass(eq=False)
@@ -47,7 +58,7 @@ class Work:
                         "rewritten": "made",
                         "removed": "removed",
                     }.get(effect, "changed")
-                    self.labels.setdefault(verb, {}).update(dict.fromkeys(names))
+                    self.labels.setdefault(verb, {}).update(dict.fromkeys(_every_label(names, step, facts)))
         elif facts.makers == [step] and facts.compared:  # the step lists no effects
             self.images.update(facts.compared.values())
             for path, status in facts.compared.items():

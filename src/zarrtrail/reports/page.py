@@ -2,8 +2,8 @@
 
 import base64
 import hashlib
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -22,9 +22,21 @@ from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.reports import details, drawing, effects, overview, sources
 from zarrtrail.reports.facts import StoreFacts
 from zarrtrail.reports.gallery import Gallery
+from zarrtrail.reports.sharing import sharing
+from zarrtrail.steps.job_notes import FailedJob
 
-_MOST_STEPS = 60
+_MOST_DETAILED_STEPS = 200
 _SCRIPTS = ("common.js", "address.js", "images.js", "details.js", "table.js", "graph.js")
+
+
+class Links(NamedTuple):
+    """What the page of `serve` knows of its server."""
+
+    names: Sequence[str]  # of the report's stores in its URLs
+    served: Mapping[str, str]  # the path of each store or group that is served, by its name
+    base: str
+    tunnel: str
+    opens_viewer: bool  # only parts of stores are served, and those have no report
 
 
 class PageFacts(NamedTuple):
@@ -36,9 +48,11 @@ class PageFacts(NamedTuple):
     problems: Sequence[list[str]]
     lineage: Lineage
     loose: Sequence[RecordedStep]
+    failures: Sequence[FailedJob]
     gallery: Gallery
-    refresh: str
-    is_portable: bool
+    refresh: str = ""
+    is_portable: bool = False
+    links: Links | None = None  # if the page is served, and not saved
 
 
 def _asset(name: str) -> str:
@@ -74,6 +88,13 @@ def templates() -> Environment:
     return environment
 
 
+def _by_rule(failures: Sequence[FailedJob]) -> dict[str, list[FailedJob]]:
+    found = defaultdict(list)
+    for job in failures:
+        found[job.rule].append(job)
+    return dict(found)
+
+
 def render_page(run: PageFacts) -> str:
     """The page's HTML."""
     summary = run.summary
@@ -84,7 +105,7 @@ def render_page(run: PageFacts) -> str:
         range(len(stores)), key=lambda number: run.lineage.datasets[str(stores[number].root)].depth
     )
     work = overview.work_done(stores, order, run.loose)
-    listed = [step.jobs for step in work[:_MOST_STEPS]]
+    listed = [step.jobs for step in work[:_MOST_DETAILED_STEPS]]
     script = "\n".join(map(_asset, _SCRIPTS))
     return (
         templates()
@@ -103,9 +124,11 @@ def render_page(run: PageFacts) -> str:
             unprotected=sources.by_source(stores, lambda need: need.unprotected and not need.missing),
             mode_for_stable_data=mode_for_stable_data(summary),
             work=work,
+            failed=_by_rule(run.failures),
+            sharing=sharing(stores, run.folder),
             listed=len(listed),
             bars=overview.bars([stores[number] for number in order]),
-            graph=drawing.draw_lineage(run.lineage, stores, troubled),
+            graph=drawing.draw_lineage(run.lineage, stores, troubled, run.failures),
             wording=effects,
             geometry=drawing,
             details=details.pack(

@@ -19,7 +19,7 @@ _INVALID = (LookupError, TypeError, ValueError, ArithmeticError)
 class Placement(NamedTuple):
     # For each of T, Z, Y and X that both have: the part of the image under the label.
     spans: dict[str, Extent]
-    assumed: bool  # the label gives no pixel size, and is taken to cover the image as a pyramid level does
+    assumed: bool  # the label gives no pixel size, and is taken to cover the image
 
 
 class _Axis(NamedTuple):
@@ -77,13 +77,14 @@ def _span(label: _Axis, image: _Axis) -> Extent:
     return (0, 1) if max(abs(start), abs(end - 1)) < 0.9 * pixel else (start, end)
 
 
-def _as_a_level(label: dict[str, _Axis], image: dict[str, _Axis]) -> dict[str, Extent] | None:
-    """The spans of a label that has the image's height and width, halved any number of times."""
+def _stretched(label: dict[str, _Axis], image: dict[str, _Axis]) -> dict[str, Extent] | None:
+    """The spans of a label that has the image's height and width, both shrunk by one factor."""
     shared = [letter for letter in "tzyx" if letter in label and letter in image]
-    for level in range(12):
-        halved = {letter for letter in shared if abs(label[letter].size - image[letter].size / 2**level) < 1}
-        if {"y", "x"} <= halved:
-            return {a: (0, 1 if a in halved - {"t"} else label[a].size / image[a].size) for a in shared}
+    ratio = max(image[letter].size for letter in "yx") / max(label[letter].size for letter in "yx")
+    for factor in (max(1, round(ratio)), ratio):
+        shrunk = {letter for letter in shared if abs(label[letter].size - image[letter].size / factor) < 1}
+        if {"y", "x"} <= shrunk:
+            return {a: (0, 1 if a in shrunk - {"t"} else label[a].size / image[a].size) for a in shared}
     return None
 
 
@@ -97,16 +98,16 @@ def pixel_aspect(store: Hierarchy, image: Node) -> float:
     return 1
 
 
-def place(store: Hierarchy, label: Node, image: Node) -> Placement:
+def place(label_store: Hierarchy, label: Node, image_store: Hierarchy, image: Node) -> Placement:
     """Where a label lies on its image. Raises UnsupportedError, with the reason, if that cannot be told."""
     if not {"y", "x"} <= label.axes.position.keys():
         raise UnsupportedError("it has no Y and X axes")
     try:
-        ours = _axes(store, label)
-        theirs = _axes(store, image)
+        ours = _axes(label_store, label)
+        theirs = _axes(image_store, image)
         # Unless it is told a pixel size, ome-zarr writes a scale of 1, whatever the label was computed from.
         gives_no_size = all(axis.scale == 1 and axis.shift == 0 for axis in ours.values())
-        spans = _as_a_level(ours, theirs) if gives_no_size else None
+        spans = _stretched(ours, theirs) if gives_no_size else None
         if spans:
             width = theirs["x"].size
             return Placement(spans, assumed=ours["x"].size not in (width, width * theirs["x"].scale))

@@ -1,12 +1,17 @@
 """What the lineage drawing shows of each dataset: its kind, its steps, and where its pixels are."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from zarrtrail.provenance.images_read import place_when_made, places_now
 from zarrtrail.provenance.lineage import Dataset, Lineage
 from zarrtrail.reports.effects import OTHER_PIXELS
 from zarrtrail.reports.facts import StoreFacts
+from zarrtrail.steps.job_notes import FailedJob
+
+_MOST_MOVES = 4
 
 
 @dataclass(eq=False)
@@ -14,7 +19,7 @@ class Vertex:
     """A store of the report, or something outside it: an input, an intermediate or a file."""
 
     location: str
-    kind: str  # a store's form, or else input, absent or file
+    kind: str  # a store's form, or else input, absent, file or failed
     depth: int = 0
     store: int | None = None
     steps: dict[str, bool] = field(default_factory=dict)  # each title, and whether that step changed pixels
@@ -24,19 +29,41 @@ class Vertex:
     only_pinned: bool = False  # results take its pixels from a pin, as it is gone or remote
 
 
-def _vertex(dataset: Dataset) -> Vertex:
+def _moves(stores: Sequence[StoreFacts]) -> list[tuple[Path, str]]:
+    """Where some stores that have moved are now, and where they were made."""
+    places = ((facts.root, place_when_made(facts.makers)) for facts in stores)
+    by_folder = {root.parent: (root, made_at) for root, made_at in places if made_at and made_at != str(root)}
+    return list(by_folder.values())[:_MOST_MOVES]
+
+
+def _place_now(location: str, moves: Sequence[tuple[Path, str]]) -> str | None:
+    """Where something that a history names is now, if that is anywhere."""
+    if not os.path.isabs(location):
+        return location
+    moved = (str(place) for root, made_at in moves for place in places_now(location, root, made_at))
+    # Unlike Path.exists, this also answers for a name that is too long or may not be looked at.
+    return next(filter(os.path.exists, [*moved, location]), None)
+
+
+def _vertex(dataset: Dataset, moves: Sequence[tuple[Path, str]]) -> Vertex:
+    place = _place_now(dataset.location, moves)
     written = (output for step in dataset.steps[:1] for output in step.references("outputs"))
-    if any(output.location == dataset.location and not output.has_pixels for output in written):
-        kind = "file"
-    else:  # unlike Path.exists, this also answers for a name that is too long or may not be looked at
-        kind = (
-            "absent" if os.path.isabs(dataset.location) and not os.path.exists(dataset.location) else "input"
-        )
-    vertex = Vertex(dataset.location, kind, dataset.depth)
+    is_file = any(output.location == dataset.location and not output.has_pixels for output in written)
+    kind = "file" if is_file else "input" if place else "absent"
+    vertex = Vertex(place or dataset.location, kind, dataset.depth)
     for step in dataset.steps:
         changed = step.effects is not None and not step.effects.images.keys().isdisjoint(OTHER_PIXELS)
         vertex.steps[step.title] = vertex.steps.get(step.title) or (changed and kind != "file")
     return vertex
+
+
+def _failed(job: FailedJob, at: Mapping[str, Vertex]) -> Vertex:
+    """The result that a failed job would have made, after those of its inputs that are drawn."""
+    around = (str(place) for path in map(Path, job.inputs) for place in (path, *path.parents))
+    parents = list(dict.fromkeys(at[place] for place in around if place in at))
+    depth = max((parent.depth + 1 for parent in parents), default=0)
+    location = job.outputs[0] if job.outputs else job.rule
+    return Vertex(location, "failed", depth, steps={job.rule: False}, parents=parents)
 
 
 def _namesake(vertex: Vertex, location: str) -> Vertex | None:
@@ -47,15 +74,18 @@ def _namesake(vertex: Vertex, location: str) -> Vertex | None:
     return vertex if is_alike and vertex.store is None else None
 
 
-def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
+def trace(lineage: Lineage, stores: Sequence[StoreFacts], failures: Sequence[FailedJob]) -> list[Vertex]:
     """A vertex for each dataset in the lineage, and for each source or input that no history names."""
-    at = {location: _vertex(dataset) for location, dataset in lineage.datasets.items()}
+    moves = _moves(stores)
+    at = {location: _vertex(dataset, moves) for location, dataset in lineage.datasets.items()}
+    moved_to = {vertex.location: vertex for vertex in at.values()}
     for location, dataset in lineage.datasets.items():
         at[location].parents = [at[parent.location] for parent in dataset.parents]
 
     def find(location: str) -> Vertex:
         dataset = lineage.find(location) or Dataset(location)
-        return at.get(dataset.location) or at.setdefault(dataset.location, _vertex(dataset))
+        known = at.get(dataset.location) or moved_to.get(location)
+        return known or at.setdefault(dataset.location, _vertex(dataset, moves))
 
     for number, facts in enumerate(stores):
         vertex = at[str(facts.root)]
@@ -76,4 +106,4 @@ def trace(lineage: Lineage, stores: Sequence[StoreFacts]) -> list[Vertex]:
             source = remote or find(origin)
             source.only_pinned |= need.pinned and not need.missing and bool(remote or source.kind == "absent")
             (vertex.sources if need.role == "image" else vertex.label_sources).append(source)
-    return list(at.values())
+    return [*at.values(), *(_failed(job, moved_to) for job in failures)]

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,51 +10,39 @@ from zarrtrail.biomero.projection import OWN_IMAGE
 from zarrtrail.biomero.reports import batch_report
 from zarrtrail.files import names
 from zarrtrail.files.access import Permissions, Readers, readers_of
-from zarrtrail.files.documents import Json, write_model
+from zarrtrail.files.documents import write_model
 from zarrtrail.files.durable import write_atomic
 from zarrtrail.files.paths import real
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.outcomes import shown
 from zarrtrail.forms.protecting import unprotected_message
-from zarrtrail.forms.summary import summarize, with_links_counted
+from zarrtrail.forms.summary import summarize, with_sharing_counted
 from zarrtrail.models.outcome import Problem, Summary
+from zarrtrail.models.snapshot import Roots
+from zarrtrail.provenance.lineage import Lineage
 from zarrtrail.provenance.steps import RecordedStep
-from zarrtrail.reports.facts import gather
-from zarrtrail.reports.gallery import draw_gallery, without_pictures
-from zarrtrail.reports.page import PageFacts, render_page
+from zarrtrail.reports.facts import StoreFacts, gather
+from zarrtrail.reports.gallery import Gallery, draw_gallery, without_pictures
+from zarrtrail.reports.page import Links, PageFacts, render_page
 from zarrtrail.reports.sources import missing_sources
+from zarrtrail.reports.subject import Subject
 
 
-def write_reports(
-    stores: Sequence[Path],
-    folder: Path,
-    workers: Workers,
-    *,
-    page: Path,
-    summary: Path | None = None,
-    batch: Path | None = None,
-    image: str | None = None,
-    problems: Iterable[Problem] = (),
-    steps: Iterable[Json] = (),
-    home: Path | None = None,
-    refresh: str | None = None,
-    reads_pixels: bool = True,
-    is_portable: bool = False,
-) -> Summary:
-    """Write the reports. Their paths are relative to `folder`, and those in receipts to the batch report.
-
-    `steps` are those that wrote no store, `home` holds the pipeline's own files if `folder` does not, and
-    `refresh` is the command that writes the page again. Without `reads_pixels`, the page has no pictures.
-    A page that `is_portable` names the stores only by their paths from `folder`.
-    """
-    loose = [RecordedStep(step) for step in steps]
-    facts, lineage = gather(stores, loose, workers)
-    for store, outcome in zip(facts, with_links_counted(store.outcome for store in facts), strict=True):
+def _read(
+    subject: Subject, workers: Workers, search: Sequence[Path] = (), roots: Roots | None = None
+) -> tuple[list[StoreFacts], Lineage]:
+    facts, lineage = gather(subject.stores, list(map(RecordedStep, subject.steps)), workers, search, roots)
+    for store, outcome in zip(facts, with_sharing_counted(store.outcome for store in facts), strict=True):
         store.outcome = outcome
-    gallery = draw_gallery(facts, workers) if reads_pixels else without_pictures(facts)
+    return facts, lineage
+
+
+def _page_facts(subject: Subject, facts: list[StoreFacts], lineage: Lineage, gallery: Gallery) -> PageFacts:
+    folder = subject.folder
     missing = missing_sources(facts, folder)
     found = [
-        *problems,
+        *(job.as_problem() for job in subject.failures),
+        *subject.problems,
         *(Problem(path=needing[0].outcome.path, message=message) for message, needing in missing.items()),
         *(Problem(path=store.outcome.path, message=text) for store in facts for text in store.problems),
         *(
@@ -64,28 +52,59 @@ def write_reports(
         ),
     ]
     totals = summarize([store.outcome for store in facts], folder, found)
-    if batch:
-        above = real(batch.parent)
-        examined = [
-            s for s, known in zip(stores, facts, strict=True) if known.for_batch and above in s.parents
-        ]
-        write_model(batch, batch_report(above, examined, image or OWN_IMAGE))
-    if summary:
-        write_model(summary, totals)
     messages = defaultdict(list)
     for problem in totals.problems:
         for path in [store.outcome.path for store in missing.get(problem.message, ())] or [problem.path]:
             messages[shown(path, folder)].append(problem.message)
     by_store = [messages[outcome.path] for outcome in totals.artifacts]
-    places = dict.fromkeys(str(place) for place in (folder, home or folder) if place.is_dir())
+    loose = list(map(RecordedStep, subject.steps))
+    return PageFacts(totals, folder, facts, by_store, lineage, loose, subject.failures, gallery)
+
+
+def served_facts(
+    subject: Subject, workers: Workers, links: Links, search: Sequence[Path], roots: Roots
+) -> PageFacts:
+    """What the page of `serve` tells. It asks the server for each picture that it needs."""
+    facts, lineage = _read(subject, workers, search, roots)
+    return _page_facts(subject, facts, lineage, Gallery())._replace(links=links)
+
+
+def write_reports(
+    subject: Subject,
+    workers: Workers,
+    *,
+    page: Path,
+    summary: Path | None = None,
+    batch: Path | None = None,
+    image: str | None = None,
+    home: Path | None = None,
+    refresh: str | None = None,
+    reads_pixels: bool = True,
+    is_portable: bool = False,
+) -> Summary:
+    """Write the reports. The paths in receipts are relative to the batch report.
+
+    `home` holds the pipeline's own files if the subject's folder does not, and `refresh` is the command that
+    writes the page again. Without `reads_pixels`, the page has no pictures. A page that `is_portable` names
+    the stores only by their paths from the subject's folder.
+    """
+    facts, lineage = _read(subject, workers)
+    gallery = draw_gallery(facts, workers) if reads_pixels else without_pictures(facts)
+    told = _page_facts(subject, facts, lineage, gallery)
+    if batch:
+        above = real(batch.parent)
+        listed = zip(subject.stores, facts, strict=True)
+        examined = [store for store, known in listed if known.for_batch and above in store.parents]
+        write_model(batch, batch_report(above, examined, image or OWN_IMAGE))
+    if summary:
+        write_model(summary, told.summary)
+    places = dict.fromkeys(str(place) for place in (subject.folder, home) if place and place.is_dir())
     refresh = refresh or shlex.join(["zarrtrail", "report", *places, "-o", str(real(page))])
-    text = render_page(
-        PageFacts(totals, folder, facts, by_store, lineage, loose, gallery, refresh, is_portable)
-    )
+    text = render_page(told._replace(refresh=refresh, is_portable=is_portable))
     page.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(page, text.encode(errors="backslashreplace"))
     _close_to_other_readers(real(page), [store.root for store in facts])
-    return totals
+    return told.summary
 
 
 def _close_to_other_readers(page: Path, stores: Sequence[Path]) -> None:

@@ -13,12 +13,13 @@ from zarrtrail.ngff.finder import is_linked
 from zarrtrail.provenance.logbook import Logbook
 from zarrtrail.provenance.plain_files import is_image_store
 from zarrtrail.provenance.zipped import history_file
+from zarrtrail.reports.subject import Subject
 from zarrtrail.reports.writing import write_reports
 from zarrtrail.snakemake.upgrading import note_unprotected
 from zarrtrail.snakemake.workspace import Workspace
 from zarrtrail.steps.briefing import Closing
 from zarrtrail.steps.ending import end_run
-from zarrtrail.steps.job_notes import RULE, as_noted, job_notes, read_jobs
+from zarrtrail.steps.job_notes import RULE, as_noted, failed_jobs, job_notes, read_jobs
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.runs import Run
 
@@ -77,16 +78,14 @@ def _report(
     reads_pixels: bool = True,
 ) -> Summary:
     steps, noted = read_jobs(workspace.ledger.home)
+    problems = [*closing.problems, *keeper.problems, *noted]
     totals = write_reports(
-        stores,
-        workspace.results,
+        Subject(stores, workspace.results, problems, steps, failed_jobs(workspace.ledger.home)),
         keeper.workers,
         page=files["page"],
         summary=files["summary"],
         batch=files.get("batch"),
         image=workspace.settings.image,
-        problems=[*closing.problems, *keeper.problems, *noted],
-        steps=steps,
         home=workspace.ledger.home,
         reads_pixels=reads_pixels,
     )

@@ -1,6 +1,7 @@
 """zarrtrail's part in the main process of a run: it briefs the jobs, and sees which were not tracked."""
 
 import logging
+import os
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from zarrtrail.files.paths import is_in_any
 from zarrtrail.files.workers import Workers
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.models.outcome import Problem
+from zarrtrail.provenance.secrets import mask_text
 from zarrtrail.snakemake.before_dag import restore_for_planning, stores_to_restore
 from zarrtrail.snakemake.briefings import CLOSING_JOB, Dag, as_texts
 from zarrtrail.snakemake.facts import JobFacts, WorkflowFacts
@@ -20,16 +22,16 @@ from zarrtrail.snakemake.private.versions import SnakemakeJob, unrecognised
 from zarrtrail.snakemake.upgrading import protect_dependents, survey_once, warn_of_unprotected
 from zarrtrail.snakemake.workspace import Workspace
 from zarrtrail.steps.briefing import Briefing, Closing
-from zarrtrail.steps.job_notes import RULE
+from zarrtrail.steps.job_notes import RULE, FailedJob
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.problems import Problems
 from zarrtrail.steps.runs import Run
 
 logger = logging.getLogger(__name__)
 
+_NOTED_INPUTS = 8  # of a failed job, to place it in the lineage
 _LATE = "it comes after the include, so it is not tracked. Move the include to the end of the Snakefile"
 _CACHED = "its output came from Snakemake's cache, so it is not tracked. Run it without --cache to track it"
-_FAILED = "a job failed or was stopped, so results are missing. Snakemake's log says why"
 _UNSHARED = (
     "the jobs share no file system for {}, so this report shows only what lies on its own node. Results "
     "elsewhere, the steps of plain files and the problems of other jobs may be missing from it. Each store "
@@ -204,15 +206,32 @@ class Conductor:
             self._run.brief(CLOSING_JOB, Briefing())
             self._run.set_closing(self._closing(self._reported))
 
+    def _note_failures(self, jobs: list[JobFacts]) -> None:
+        """Note the failures for all reports until the jobs run again. A killed job can note nothing."""
+        problems = Problems()
+        for job in jobs:
+            failure = FailedJob(
+                rule=job.rule,
+                sample=mask_text(", ".join(f"{name}={value}" for name, value in job.wildcards.items())),
+                logs=tuple(log for log in job.logs if os.path.exists(log)) or self._hooks.log_files,
+                inputs=tuple(file.path for file in job.inputs[:_NOTED_INPUTS]),
+                outputs=tuple(file.path for file in job.outputs),
+            )
+            with problems.guarded(job.rule):
+                self._workspace.ledger.set_failed(job, failure)
+        for problem in problems:
+            logger.warning("rule %s: %s", problem.path, problem.message)
+
     def end(self, success: bool) -> None:
         from zarrtrail.snakemake.closing import report_failure  # slow to import, and seldom needed here
 
         untracked = [*self._reported, *self._untracked(self._run)] if self._run else []
         for problem in (problem for problem in untracked if problem not in self._reported):
             logger.warning("%s: %s", problem.path, problem.message)
-        failed = [job.rule.name for job in self._hooks.unfinished() if job in self._jobs]
+        failed = [self._jobs[job] for job in self._hooks.unfinished() if job in self._jobs]
+        self._note_failures(failed)
         if self._run and failed and self._will_report:
-            closing = self._closing([*untracked, *_problems(failed, _FAILED)])
+            closing = self._closing(untracked)
             is_login_node = not self._hooks.jobs_are_local()
             report_failure(self._workspace, self._keeper(), closing, is_login_node=is_login_node)
         self._workspace.runs.end(jobs_are_left=self._hooks.submits_at_once())

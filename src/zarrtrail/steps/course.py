@@ -8,6 +8,7 @@ from zarrtrail.provenance import history
 from zarrtrail.steps import entering, leaving
 from zarrtrail.steps.job import Job
 from zarrtrail.steps.keeper import Keeper
+from zarrtrail.steps.plain_files import note_logs
 from zarrtrail.steps.problems import Problems
 from zarrtrail.steps.project import Project
 from zarrtrail.steps.visit import Visit
@@ -37,6 +38,8 @@ def carrying_out(job: Job, project: Project, stage: Stage = nullcontext) -> Iter
         # 3. Note its code, and the files, identities and histories of its inputs.
         visit.describe_step()
         entering.watch_scopes(visit)
+        with problems.guarded(visit.subject):
+            note_logs(project.logbook, job)
 
         # 4. Run the user's step.
         try:

@@ -102,14 +102,14 @@ def identify_implied_inputs(visit: Visit) -> None:
         use = Use(Scope(item.root))
         store = read_hierarchy(item.root)
         snapshot = _snapshot(visit, store, use.scope, visit.project.cache.identities(use.scope))
-        visit.inputs[visit.inputs.index(item)] = _as_input(use, store, snapshot, lazy=True)
+        visit.inputs[visit.inputs.index(item)] = _as_input(use, store, snapshot, None, lazy=True)
 
 
 def _implied_inputs(visit: Visit) -> list[StepInput]:
     """The stores that only a glob or a flag points to. Their histories count, but they are not identified."""
     job = visit.job
     stores = sorted({*job.globbed_stores, *job.awaited_stores})
-    items = [_as_input(Use(Scope(store)), read_hierarchy(store), None, lazy=True) for store in stores]
+    items = [_as_input(Use(Scope(store)), read_hierarchy(store), None, None, lazy=True) for store in stores]
     # A flag stands for what its maker wrote, and not for what that job read.
     steps = (
         step for item in items for step in map(RecordedStep, item.steps(".")) if history.is_own(step.raw)
@@ -152,7 +152,7 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
         state, snapshot, is_listed, tables = _look_at(visit, use, presence, store, is_foreign=is_foreign)
     if snapshot and is_listed and not is_foreign:
         visit.keeper.identifier.remember(snapshot.nodes)
-    item = _as_input(use, store, snapshot, lazy=is_foreign or not is_listed)
+    item = _as_input(use, store, snapshot, tables, lazy=is_foreign or not is_listed)
     item = replace(item, etag=visit.etags.get(use.uri)) if use.uri else item
     visit.inputs.append(item)
     may_get_the_step = snapshot is not None and is_listed and not is_foreign and not is_sealed(scope.root)

@@ -1,9 +1,9 @@
 """The notes in the ledger that the report reads too: those on jobs, and on the stores that they wrote."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from zarrtrail.files.documents import Json, read_json, read_model
 from zarrtrail.files.names import LOGBOOK
@@ -31,11 +31,33 @@ class Written(Model):
     stays_private: str | None = None  # why it must keep files of its own
 
 
+class FailedJob(Model):
+    """A job whose last run failed or was stopped."""
+
+    rule: str
+    sample: str = ""  # its wildcards
+    logs: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+    def with_paths(self, convert: Callable[[str], str]) -> Self:
+        paths = {"logs": self.logs, "inputs": self.inputs, "outputs": self.outputs}
+        return self.model_copy(update={key: tuple(map(convert, found)) for key, found in paths.items()})
+
+    def as_problem(self) -> Problem:
+        which = f"the job for {self.sample}" if self.sample else "its job"
+        log = f"Its log is {' and '.join(self.logs)}" if self.logs else "Snakemake's log says why"
+        return Problem(
+            path=RULE + self.rule, message=f"{which} failed or was stopped, so results are missing. {log}"
+        )
+
+
 class JobNote(Model):
     """The last run of one job. Paths are relative to the results folder."""
 
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
     outputs: tuple[str, ...]
+    failure: FailedJob | None = None
     step: dict[str, Any] | None = None  # in release 0.2.0, that of a job that read stores and wrote none
     problems: tuple[Problem, ...] = ()
 
@@ -68,6 +90,25 @@ def _steps_of_plain_results(logbook: Logbook) -> list[Json]:
     pages = map(logbook.page, dict.fromkeys(note.page for note in logbook.notes() if note.page))
     steps = (page.step for page in pages if page and page.step and not page.is_in_a_store)
     return sorted(steps, key=time_of)
+
+
+def _is_made_up_for(file: Path, note: JobNote, results: Path) -> bool:
+    """Whether all outputs of a failed job have appeared since, as they do if someone makes them by hand."""
+    with suppress(OSError):
+        times = [(results / output).stat().st_ctime_ns for output in note.outputs]
+        return bool(times) and min(times) > file.stat().st_mtime_ns
+    return False
+
+
+def failed_jobs(results: Path) -> list[FailedJob]:
+    """The jobs that have failed and not succeeded since, with absolute paths."""
+    failures = (
+        note.failure
+        for file, note in job_notes(results)
+        if note.failure and not _is_made_up_for(file, note, results)
+    )
+    found = (job.with_paths(lambda path: str(real(results / path))) for job in failures)
+    return sorted(found, key=lambda job: (job.rule, job.sample))
 
 
 def read_jobs(results: Path) -> tuple[list[Json], list[Problem]]:

@@ -18,7 +18,6 @@ from zarrtrail.steps.plain_files import (
     PlainOutput,
     changed_inputs,
     expect_no_outputs,
-    note_logs,
     note_result,
     plain_output,
 )
@@ -149,7 +148,6 @@ def _write_logbook(visit: Visit, results: list[PlainOutput]) -> None:
     writer.complete_logbook()
     for result in results:
         note_result(logbook, result, pages[result.output.continues], writer.recorded)
-    note_logs(logbook, visit.job, writer.recorded)
     for watch in visit.watches:
         if watch.use.writes:
             logbook.set_failed_attempt(visit.attempts_in(watch.use.scope), None)

@@ -18,7 +18,7 @@ from zarrtrail.models.provenance import DataReference
 from zarrtrail.models.shallow import HeldPlan
 from zarrtrail.older import format1
 from zarrtrail.steps.job import NamedJob
-from zarrtrail.steps.job_notes import LEDGER, RULE, JobNote, Written, read_written, written_stores
+from zarrtrail.steps.job_notes import LEDGER, RULE, FailedJob, JobNote, Written, read_written, written_stores
 from zarrtrail.steps.marks import keep_note, key, recall
 from zarrtrail.steps.symlinks import linked_stores
 from zarrtrail.steps.workdir import Workdir
@@ -151,6 +151,14 @@ class Ledger:
             write_model(file, JobNote(outputs=tuple(map(self._relative, outputs)), problems=placed))
         else:
             file.unlink(missing_ok=True)
+
+    def set_failed(self, job: NamedJob, failure: FailedJob) -> None:
+        """Note a job's failure, beside the problems that it has noted itself. Its next run replaces both."""
+        file = self.folder / "jobs" / job.key
+        placed = failure.with_paths(self._relative)
+        earlier = recall(JobNote, file)
+        problems = earlier.problems if earlier else ()
+        write_model(file, JobNote(outputs=placed.outputs, failure=placed, problems=problems))
 
     def keep_config(self, data: bytes) -> DataReference:
         """One copy of a config that is too large for each step to hold."""

@@ -9,6 +9,7 @@ from zarrtrail.files.volumes import FileInfo
 from zarrtrail.models.logbook import FileNote
 from zarrtrail.models.provenance import DataReference
 from zarrtrail.ngff.finder import enclosing_store, is_node
+from zarrtrail.provenance import history
 from zarrtrail.provenance.logbook import Logbook
 from zarrtrail.provenance.pages import take_over
 from zarrtrail.provenance.plain_files import is_image_store, plain_files, size_of
@@ -82,12 +83,11 @@ def note_result(own: Logbook, result: PlainOutput, page: str, recorded: str) -> 
     logbook.set_note(note)
 
 
-def note_logs(logbook: Logbook, job: Job, recorded: str) -> None:
-    """Mark the logs that lie among the results. They differ from run to run, so `diff` passes them over."""
+def note_logs(logbook: Logbook, job: Job) -> None:
+    """Mark a job's logs, so that `diff` and `export` pass them over, also if the job fails."""
     outputs = {output.final for output in job.outputs}
-    for log in job.logs:
-        if log.is_relative_to(logbook.folder.parent) and log not in outputs:
-            logbook.set_note(FileNote(path=logbook.relative(log), recorded=recorded))
+    for log in set(job.logs) - outputs:
+        logbook.set_note(FileNote(path=logbook.relative(log), recorded=history.now().isoformat()))
 
 
 def expect_no_outputs(job: Job, logbook: Logbook) -> None:

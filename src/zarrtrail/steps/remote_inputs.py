@@ -15,7 +15,7 @@ from zarrtrail.identities.matching import Finding
 from zarrtrail.models.errors import DataError, ZarrtrailError, describe
 from zarrtrail.models.outcome import DROPPING_MODES
 from zarrtrail.models.provenance import DataReference
-from zarrtrail.models.snapshot import StoreSnapshot
+from zarrtrail.models.snapshot import NodeSnapshot, StoreSnapshot
 from zarrtrail.ngff.hierarchy import open_hierarchy
 from zarrtrail.ngff.nodes import root_and_node
 from zarrtrail.provenance import history
@@ -54,6 +54,10 @@ def _root_document(url: Path) -> Path | None:
     return None
 
 
+def etag_of_store(url: Path) -> str | None:
+    return _etag(_root_document(url) or url)
+
+
 def _needs_pixels(job: Job, project: Project) -> bool:
     wishes = (project.engine.wish(output.final, job.rule) for output in job.outputs)
     return any(wish.mode in DROPPING_MODES for wish in wishes)
@@ -82,7 +86,8 @@ def _look_at(remote: RemoteInput, found: RemoteInputs, job: Job, project: Projec
     document = _root_document(url)
     etag = _etag(document or url)
     if remote.has_local_copy:
-        found.etags.update({str(uri_reference(remote.typed).uri).rstrip("/"): etag} if etag else {})
+        if etag:
+            found.etags[str(uri_reference(remote.typed).uri).rstrip("/")] = etag
     elif document:
         found.stores.append(_as_input(url, etag, job, project, workers))
     elif remote.is_declared:
@@ -97,7 +102,8 @@ def read_remote_inputs(job: Job, project: Project, workers: Workers) -> RemoteIn
             _look_at(remote, found, job, project, workers)
         except (ZarrtrailError, OSError) as error:
             logger.warning("%s. It is recorded by its address alone.", describe(error))
-            found.others.extend([] if remote.has_local_copy else [uri_reference(remote.typed)])
+            if not remote.has_local_copy:
+                found.others.append(uri_reference(remote.typed))
     return found
 
 
@@ -113,6 +119,10 @@ def possible_copies(inputs: Sequence[StepInput], findings: Sequence[Finding]) ->
             item.store and item.store.is_node(item.top if node == "." else names.join(item.top, node))
         )
 
-    for node in (finding.node for finding in findings if unread and finding.status == "new"):
-        if not (node.image and all(has(item, node.image) and not has(item, node.path) for item in unread)):
-            yield node.path
+    def is_surely_a_new_label(node: NodeSnapshot) -> bool:
+        image = node.image
+        return image is not None and all(has(item, image) and not has(item, node.path) for item in unread)
+
+    if unread:
+        new = (finding.node for finding in findings if finding.status == "new")
+        yield from (node.path for node in new if not is_surely_a_new_label(node))

@@ -8,17 +8,17 @@ import re
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, Protocol
-from urllib.parse import quote, unquote
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import parse_qsl, quote, unquote
 
 from zarrtrail.files import limits, names
 from zarrtrail.models.base import stays_inside
 from zarrtrail.models.errors import describe
 from zarrtrail.view.dropped import FullFile
-from zarrtrail.view.served import Served
+from zarrtrail.view.served import Catalogue
 
 _PIECE = limits.MIB
-_HTML = "text/html; charset=utf-8"
+HTML = "text/html; charset=utf-8"
 _ALWAYS = {
     "Cache-Control": "no-cache",
     "Referrer-Policy": "no-referrer",  # the address holds the token
@@ -34,19 +34,40 @@ _PREFLIGHT = {
 }
 
 
+class PageRequest(NamedTuple):
+    """A request for something other than a store's files."""
+
+    path: str  # after the token
+    query: dict[str, str]
+    base: str  # the server's URL with its token, as the client spells it
+    tunnel: str  # the command that makes it reachable from another computer
+
+
+class Reply(NamedTuple):
+    kind: str  # a media type
+    body: bytes
+
+
+Pages = Callable[[PageRequest], Reply | None]
+
+
 class Serving(Protocol):
     """What a handler needs of its server."""
 
     token: str
-    stores: dict[str, Served]
+    catalogue: Catalogue
+    tunnel: str
 
-    def index_page(self, host: str | None) -> str: ...
+    def url(self, host: str | None) -> str: ...
+
+    @property
+    def pages(self) -> Pages: ...
 
     @property
     def warn_once(self) -> Callable[[str], object]: ...
 
 
-def page(title: str, body: str) -> str:
+def _listing_page(title: str, body: str) -> str:
     head = f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{html.escape(title)}</title>'
     return f"{head}\n<h1>{html.escape(title)}</h1>\n{body}\n</html>\n"
 
@@ -85,12 +106,14 @@ class Handler(BaseHTTPRequestHandler):
         self._cors = {}
         if "Content-Length" in self.headers or "Transfer-Encoding" in self.headers:
             self.close_connection = True  # its body is never read
-        token, _, rest = self.path.partition("?")[0].removeprefix("/").partition("/")
+        token, slash, rest = self.path.partition("?")[0].removeprefix("/").partition("/")
         if not hmac.compare_digest(token.encode(), self._site.token.encode()):
             return self._text(
                 HTTPStatus.FORBIDDEN, "Use a URL that zarrtrail serve printed at its last start."
             )
         self._cors = _CORS
+        if not slash:  # the pages' links are relative to the token's folder
+            return self._send(HTTPStatus.MOVED_PERMANENTLY, {"Location": f"/{token}/"})
         try:
             self._answer(unquote(rest, errors="surrogateescape").removesuffix("/"))
         except Exception as error:  # whatever it is, the client must not take it for a missing chunk
@@ -109,14 +132,21 @@ class Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.OK, _PREFLIGHT | _ALLOWED)
         elif self.command not in ("GET", "HEAD"):
             self._send(HTTPStatus.METHOD_NOT_ALLOWED, _ALLOWED)
-        elif not path:
-            self._text(HTTPStatus.OK, self._site.index_page(self.headers["Host"]), _HTML)
-        elif not stays_inside(path):
+        elif path and not stays_inside(path):
             self._text(HTTPStatus.BAD_REQUEST, "This path leads out of the stores.")
-        elif name not in self._site.stores:
-            self._text(HTTPStatus.NOT_FOUND, "There is no such store.")
+        elif store := self._site.catalogue.stores.get(name):
+            self._file_or_folder(path, store.find(os.path.normpath(inner.lstrip("/"))))
         else:
-            self._file_or_folder(path, self._site.stores[name].find(os.path.normpath(inner.lstrip("/"))))
+            self._page(path)
+
+    def _page(self, path: str) -> None:
+        site = self._site
+        query = parse_qsl(self.path.partition("?")[2], keep_blank_values=True, errors="surrogateescape")
+        reply = site.pages(PageRequest(path, dict(query), site.url(self.headers["Host"]), site.tunnel))
+        if reply:
+            self._reply(HTTPStatus.OK, reply)
+        else:
+            self._text(HTTPStatus.NOT_FOUND, "There is no such store.")
 
     def _file_or_folder(self, path: str, found: FullFile | list[str] | None) -> None:
         if found is None:
@@ -126,7 +156,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             folder = f"/{self._site.token}/{path}/"
             links = (f'<li><a href="{quote(os.fsencode(folder + e))}">{html.escape(e)}</a>\n' for e in found)
-            self._text(HTTPStatus.OK, page(path, f"<ul>\n{''.join(links)}</ul>"), _HTML)
+            self._text(HTTPStatus.OK, _listing_page(path, f"<ul>\n{''.join(links)}</ul>"), HTML)
 
     def _file(self, file: FullFile, is_json: bool) -> None:
         tag = f'"{hashlib.blake2b(ascii(file.version).encode(), digest_size=16).hexdigest()}"'
@@ -160,10 +190,12 @@ class Handler(BaseHTTPRequestHandler):
         return {tag.strip() for line in self.headers.get_all(header, ()) for tag in line.split(",")}
 
     def _text(self, status: HTTPStatus, text: str, kind: str = "text/plain; charset=utf-8") -> None:
-        body = text.encode(errors="backslashreplace")
-        self._send(status, {"Content-Type": kind}, len(body))
+        self._reply(status, Reply(kind, text.encode(errors="backslashreplace")))
+
+    def _reply(self, status: HTTPStatus, reply: Reply) -> None:
+        self._send(status, {"Content-Type": reply.kind}, len(reply.body))
         if self.command != "HEAD":
-            self.wfile.write(body)
+            self.wfile.write(reply.body)
 
     def _send(self, status: HTTPStatus, headers: Mapping[str, str], length: int | None = 0) -> None:
         self._answered = True

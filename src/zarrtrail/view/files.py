@@ -15,6 +15,7 @@ from zarrtrail.files.paths import real
 from zarrtrail.files.volumes import BLOCK, FileInfo
 from zarrtrail.files.workers import Workers
 from zarrtrail.forms.metadata import restored_documents
+from zarrtrail.forms.sources import SourceError
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, RefusedError
@@ -22,6 +23,7 @@ from zarrtrail.models.snapshot import Roots
 from zarrtrail.ngff.attributes import attributes_in, is_shallow_image
 from zarrtrail.ngff.layout import in_standard_spelling
 from zarrtrail.view.dropped import Checked, DroppedChunks, FileLocks, FullFile
+from zarrtrail.view.losses import Losses
 from zarrtrail.view.transcoding import RecentShards
 
 
@@ -48,12 +50,24 @@ class FullFiles:
         self._shards = RecentShards()
         self._turns = FileLocks()
         self._dropped: dict[str, DroppedChunks] = {}
+        self._losses = Losses(self.store)
         self._strays = set(self.store.sidecar.strays if self.store.sidecar else ())
 
     def _check(self, array: str, failures: int) -> Checked:
-        """Find an array's source. It is read now, unless its chunks can be checked one by one."""
-        if failures:  # the old one remembers what it has listed
-            self._shallow = ShallowStore(self.store, self._identifier, self._search, self._roots)
+        """Find an array's source. After a failure it is looked for anew, as it may have come back."""
+        if failures:
+            self._forget_listings()
+        try:
+            return self._find_source(array, failures)
+        except SourceError:
+            self._forget_listings()
+            raise
+
+    def _forget_listings(self) -> None:
+        self._shallow = ShallowStore(self.store, self._identifier, tuple(self._search), self._roots)
+
+    def _find_source(self, array: str, failures: int) -> Checked:
+        """The source is read now, unless its chunks can be checked one by one."""
         shallow = self._shallow
         dropped = self.store.dropped[array]
         if failures < 2 and dropped.source_digest and self.store.tree.has_file(names.CHUNKS):
@@ -114,7 +128,7 @@ class FullFiles:
         try:
             info = volume.stat(where)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            self._refuse_if_lost(path)
+            self._refuse_if_array_is_gone(path)
             return None
 
         def read(part: slice) -> bytes:
@@ -124,6 +138,12 @@ class FullFiles:
             return data
 
         return FullFile(info.size, info[:3], read)
+
+    def require_background(self, path: str) -> None:
+        """Raise if a file that `open` has not found may be a chunk that the store has lost."""
+        array = None if _is_hidden(path) else self._array_around(split(path)[0])
+        if array:
+            self._losses.refuse_if_lost(array, os.path.relpath(path, array))
 
     @cached_property
     def _restored_documents(self) -> dict[str, bytes]:
@@ -211,7 +231,7 @@ class FullFiles:
             serialize(document) if node in self.store.hidden or document != stored else self.store.read(path)
         )
 
-    def _refuse_if_lost(self, path: str) -> None:
+    def _refuse_if_array_is_gone(self, path: str) -> None:
         """Refuse a missing chunk whose array is gone, because a reader would take it for fill."""
         tree = self.store.tree
         if not names.CHUNK.fullmatch(split(path)[1]) or self.is_folder(path):

@@ -1,7 +1,6 @@
 """The server that `serve` starts."""
 
 import errno
-import html
 import logging
 import re
 import secrets
@@ -14,8 +13,8 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
 from zarrtrail.models.errors import InputError
-from zarrtrail.view.answers import Handler, page
-from zarrtrail.view.served import Served
+from zarrtrail.view.answers import Handler, Pages
+from zarrtrail.view.served import Catalogue
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +25,10 @@ class _Listener(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, stores: dict[str, Served], port: int) -> None:
+    def __init__(self, catalogue: Catalogue, pages: Pages, port: int) -> None:
         self.token = secrets.token_hex(16)
-        self.stores = stores
+        self.catalogue = catalogue
+        self.pages = pages
         self.warn_once = lru_cache(maxsize=256)(partial(logger.warning, "%s"))
         self.connections: set[socket.socket] = set()
         super().__init__((_LOOPBACK, port), partial(Handler, self))
@@ -39,18 +39,6 @@ class _Listener(ThreadingTCPServer):
         """The index's URL, with the host as the client spells it, because a tunnel may have another port."""
         local = host and re.fullmatch(r"(localhost|127\.0\.0\.1):[0-9]+", host)
         return f"http://{host if local else f'{_LOOPBACK}:{self.port}'}/{self.token}/"
-
-    def index_page(self, host: str | None) -> str:
-        rows = "".join(
-            f'<dt>{html.escape(str(store.path))}<dd><a href="{name}/">{self.url(host)}{name}</a>\n'
-            for name, store in self.stores.items()
-        )
-        return page(
-            "Stores served by zarrtrail",
-            "<p>Copy a URL into a viewer, such as napari. Anyone with it can read the store.\n"
-            f"<dl>\n{rows}</dl>\n<p>If zarrtrail runs on a cluster, first run this on your own computer:\n"
-            f"<pre>{html.escape(self.tunnel)}</pre>",
-        )
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self.connections.add(request)
@@ -68,15 +56,15 @@ class _Listener(ThreadingTCPServer):
 class Server:
     """A running server. It stops at `close`, at the end of a `with` block, or when Python ends."""
 
-    def __init__(self, stores: dict[str, Served], port: int) -> None:
+    def __init__(self, catalogue: Catalogue, pages: Pages, port: int) -> None:
         try:
-            self._listener = _Listener(stores, port)
+            self._listener = _Listener(catalogue, pages, port)
         except OSError as error:
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):
                 raise
             raise InputError(f"port {port} is taken or reserved; choose another, or give none") from None
         self.index_url: str = self._listener.url()
-        self.urls: tuple[str, ...] = tuple(self.index_url + name for name in stores)
+        self.urls: tuple[str, ...] = tuple(self.index_url + name for name in catalogue.stores)
         self.ssh_command: str = self._listener.tunnel
         self._thread = threading.Thread(target=self._listener.serve_forever, args=[0.1], daemon=True)
         self._thread.start()

@@ -73,14 +73,31 @@ class Subset:
         subset._gather()
         return subset
 
+    def _tell_of_unlisted_groups(self) -> None:
+        """Name the groups whose members a server without listings hides. A copy of nothing is refused."""
+        tree = self.store.tree
+        nodes = sorted(
+            {names.split(path)[0] for path in self.paths if names.split(path)[1] in names.METADATA}
+        )
+        if not any(map(self.store.is_array, nodes)):
+            raise RefusedError(
+                f"the server lists no folders, and the metadata of {tree.root} names no image. Give the URL "
+                "of each image in it"
+            )
+        groups = [node for node in nodes if not (self.store.is_array(node) or tree.folder(node).folders)]
+        bare = [group for group in groups if set(tree.folder(group).files) <= set(names.METADATA)]
+        hidden = f", and these groups are copied without any members: {', '.join(bare[:12])}" if bare else ""
+        logger.warning(
+            "the server lists no folders, so only the files that the metadata names are copied%s%s",
+            *(hidden, f" and {len(bare) - 12:,} more" if bare[12:] else ""),
+        )
+
     def _gather(self) -> None:
         """List the files, and take the other nodes off the lists of plates, wells and labels."""
         self._take_parameters_of_scenes()
         self.paths = dict.fromkeys(self._walk("."))
         if not self.store.tree.volume.lists_folders:
-            logger.warning(
-                "the server lists no folders, so only the files that the metadata names are copied"
-            )
+            self._tell_of_unlisted_groups()
         without_outcome = read_own_entry(self.store.tree)._replace(outcome=None)
         for name, data in without_outcome.files().items():
             self.add(name, data)

@@ -23,5 +23,14 @@ function go(changes, replace = false) {
 
 addEventListener("hashchange", showState);
 for (const button of document.querySelectorAll("[data-section]")) {
-  button.onclick = () => byId(button.dataset.section).scrollIntoView();
+  button.onclick = () => moveTo(byId(button.dataset.section));
 }
+
+// The keyboard goes on from the place that the page has moved to.
+function moveTo(section) {
+  section.tabIndex = -1;
+  section.focus({ preventScroll: true });
+  section.scrollIntoView();
+}
+
+addEventListener("beforeprint", () => document.querySelector("#problems details")?.setAttribute("open", ""));

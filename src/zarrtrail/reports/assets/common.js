@@ -2,7 +2,8 @@
 
 const byId = (id) => document.getElementById(id);
 const { stores, steps, shared } = JSON.parse(byId("details-data").textContent);
-const { thumbnails, layers } = JSON.parse(byId("pictures-data").textContent);
+// `served` has the name of each store on the server, and is null in a saved page.
+const { thumbnails, layers, served } = JSON.parse(byId("pictures-data").textContent);
 const rows = [...document.querySelectorAll("#stores tbody tr")];
 const storeOf = (row) => stores[row.dataset.store];
 const nameOf = (row) => row.cells[0].textContent;
@@ -14,6 +15,8 @@ function element(tag, className, ...children) {
   return made;
 }
 
+// Text as one word of a shell's command.
+const shellWord = (text) => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const lookUp = (numbers) => numbers.map((number) => shared[number]);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 

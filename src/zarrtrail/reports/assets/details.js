@@ -2,14 +2,16 @@
 
 let shownRow = null;
 let showImage = null;
+const unknown = Object.assign(element("p", "unknown-link"), { id: "unknown", role: "alert" });
 
-function commands({ quoted, relative, roots, copy, history }) {
+function commands({ quoted, relative, roots, copy, lost, history }) {
   const found = [
-    copy && !roots && ["Look at it in any viewer, without restoring it", `serve ${quoted}`],
+    !lost && !roots && ["Look at every field in a browser or another viewer", `serve ${quoted}`],
+    lost && ["Once its pixels are back, check them", `verify --deep ${quoted}`],
     copy && ["Restore it in place", `restore ${quoted}${roots}`],
     copy && ["Or write a full copy", `restore ${quoted}${roots} -o ${copy}`],
-    copy && ["Check every pixel of its source", `verify --deep ${quoted}${roots}`],
-    history.length && !roots && ["Check that it has the pixels that its steps recorded", `verify --recorded ${quoted}`],
+    copy && ["Check every pixel, wherever it is kept", `verify --deep ${quoted}${roots}`],
+    history.length && !roots && !lost && ["Check that it has the pixels that its steps recorded", `verify --recorded ${quoted}`],
     history.length && ["Print its whole history", `log ${quoted}`],
   ].filter(Boolean);
   const heading = element("h3", "", relative ? "Commands, to run in the results folder" : "Commands");
@@ -48,10 +50,11 @@ function showStore(row) {
   const [, , result, , , , reason] = row.cells;
   shownRow?.classList.remove("current");
   (shownRow = row).classList.add("current");
-  const [visual, show] = imageView(store);
-  const facts = definitions([["Why", reason.textContent], ...lookUp(store.sources)]);
+  const [visual, show] = imageView(store, served?.[row.dataset.store]);
+  const facts = definitions([["Space", reason.textContent], ...lookUp(store.sources)]);
   showImage = show;
   byId("detail").replaceChildren(
+    unknown,
     element("h2", "", element("span", "", nameOf(row)), result.firstChild.cloneNode(true)),
     ...lookUp(store.problems).map((problem) => element("p", "problem", problem)),
     ...lookUp(store.notes).map((note) => element("p", "hint", note)),
@@ -66,8 +69,12 @@ views.push((before) => {
   const named = rows.find((row) => nameOf(row) === state.get("store"));
   const row = named ?? rowAt(byId("detail").dataset.first);
   if (row !== shownRow) showStore(row);
-  showImage(state.get("image"));
-  if (named && !before) byId("detail").scrollIntoView();
+  const hasImage = showImage(state.get("image"));
+  unknown.textContent = "";
+  if (state.has("store") && !named) unknown.textContent = `This report has no store ${state.get("store")}. This is another one.`;
+  else if (state.has("image") && !hasImage) unknown.textContent = `This report lists no image ${state.get("image")} in this store. This is another one.`;
+  unknown.hidden = !unknown.textContent;
+  if (state.has("store") && !before) byId("detail").scrollIntoView();
 });
 
 document.addEventListener("click", ({ target }) => {
@@ -75,8 +82,7 @@ document.addEventListener("click", ({ target }) => {
   // Dragging over a row selects its text, and must not move the page.
   if (!chosen || (!target.closest("button") && !getSelection().isCollapsed)) return;
   go({ store: nameOf(rowAt(chosen.dataset.store)), image: chosen.dataset.image });
-  byId("detail").focus({ preventScroll: true });
-  byId("detail").scrollIntoView();
+  moveTo(byId("detail"));
 });
 
 document.querySelectorAll("#steps details").forEach((item, at) => {

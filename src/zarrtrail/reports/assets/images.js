@@ -18,10 +18,9 @@ const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowR
 
 const foremost = (images) => images.reduce((best, image) => (image.rank < best.rank ? image : best));
 
-function figure(picture) {
-  if (typeof picture !== "number") return element("p", "blank", `No thumbnail: ${picture ?? "their number is capped"}.`);
-  const [base, caption, channels, outlines, remarks] = thumbnails[picture];
-  const layer = (number, alt) => Object.assign(element("img"), { src: layers[number], alt });
+function figure([base, caption, channels, outlines, remarks]) {
+  // A saved page holds each layer once, and refers to it by number.
+  const layer = (source, alt) => Object.assign(element("img"), { src: layers[source] ?? source, alt });
   const stack = element("div", "layers", layer(base, caption || "The image"));
   const switches = outlines.map(([name, colour, number]) => {
     const outline = stack.appendChild(layer(number, `Outlines of ${name}`));
@@ -32,6 +31,25 @@ function figure(picture) {
   const key = element("p", "legend", channels.map(([name, colour]) => swatch("", name, colour)), switches);
   const lines = [caption, ...remarks].filter(Boolean).map((text) => element("p", "hint", text));
   return element("figure", "", stack, element("figcaption", "", key, lines));
+}
+
+function savedPicture(store, { path, picture }) {
+  if (typeof picture === "number") return figure(thumbnails[picture]);
+  const blank = element("p", "blank", `No thumbnail: ${picture ?? "their number is capped"}.`);
+  const command = `zarrtrail serve ${store.quoted}${path === "." ? "" : `/${shellWord(path)}`}`;
+  return [blank, !store.lost && copyable("To look at this field, run", element("code", "", command))];
+}
+
+function servedPicture(name, { path, kind }) {
+  const where = new URLSearchParams({ store: name, image: path });
+  const link = Object.assign(element("a", "open", "Open in the viewer"), { href: `viewer/viewer.html#${where}` });
+  const holder = element("div", "", element("p", "blank", "Drawing…"));
+  const failed = (cause) => element("p", "blank", `No thumbnail: ${cause}`);
+  fetch(`viewer/thumbnail?${where}${["changed", "earlier"].includes(kind) ? "&changed" : ""}`)
+    .then(async (answer) => (answer.ok ? figure(await answer.json()) : failed(await answer.text())))
+    .catch(() => failed("the server does not answer."))
+    .then((shown) => holder.replaceChildren(shown));
+  return [element("p", "", link), holder];
 }
 
 function imageFacts({ path, kind, changes, labels }) {
@@ -74,20 +92,21 @@ function plateMap([rowNames, columnNames], wells) {
     buttons.set(name, button);
     place(button, row, column);
   }
-  const partly = grid.classList.toggle("partly", !!grid.querySelector(".well:not(.pictured)"));
+  const partly = grid.classList.toggle("partly", !served && !!grid.querySelector(".well:not(.pictured)"));
   const key = RANKS.filter((kind) => grid.querySelector(`.${kind}`)).map((kind) => swatch(kind, STATES[kind]));
   const legend = element("p", "legend", key, partly && element("span", "", "• has a thumbnail"));
   return [buttons, [element("h3", "", counted(wells.size, "well")), element("div", "scroll", grid), legend]];
 }
 
 // Returns the element, and a function that shows the image with a given path, or else the foremost.
-function imageView(store) {
+// That function tells whether the store has the path. `servedAs` is the store's name on the server, if any.
+function imageView(store, servedAs) {
   const images = shared[store.images].map(([path, number]) => {
     const [kind, changes, labels] = shared[number];
     const picture = new Map(store.pictures).get(path);
     return { path, kind, changes, labels, picture, rank: RANKS.indexOf(kind) + (typeof picture === "number" ? 0 : 0.5) };
   });
-  if (!images.length) return [null, () => {}];
+  if (!images.length) return [null, () => false];
   const wellOf = ({ path }) => (store.plate === null ? "" : path.split("/").slice(0, 2).join("/"));
   const wells = new Map(images.map((image) => [wellOf(image), []]));
   images.forEach((image) => wells.get(wellOf(image)).push(image));
@@ -106,8 +125,10 @@ function imageView(store) {
     } else if (well !== shownWell) fields.replaceChildren();
     shownWell = well;
     fields.querySelectorAll("button").forEach((button, at) => button.classList.toggle("current", wells.get(well)[at] === image));
-    const parts = [image.kind !== "removed" && figure(image.picture), image.path !== "." && imageFacts(image)];
+    const picture = () => (servedAs ? servedPicture(servedAs, image) : savedPicture(store, image));
+    const parts = [image.kind !== "removed" && picture(), image.path !== "." && imageFacts(image)];
     chosen.replaceChildren(...parts.flat().filter(Boolean));
+    return image.path === path;
   }
   return [element("div", "visual", map, fields, chosen), show];
 }

@@ -4,14 +4,24 @@ const ROWS_AT_ONCE = 100;
 const FILTERS = ["search", "state", "pixels", "label", "software"]; // each is a control's id, and a key of the URL
 const collator = new Intl.Collator("en", { numeric: true });
 const headers = [...document.querySelectorAll("#stores th")];
-const folded = (text) => text.normalize("NFC").toLowerCase();
+const folded = (text) => text.normalize("NFD").replace(/\p{Mark}/gu, "").toLowerCase();
 const table = { matching: rows, limit: ROWS_AT_ONCE };
+
+// The steps that made or changed one image of a store, and its labels.
+const stepsOfImage = ([, changes, labels]) => [...changes.map(([, step]) => step), ...labels.flatMap(([, , made]) => made)];
+const imagesOf = (store) => shared[store.images].map(([path, number]) => [path, shared[number]]);
+
+// Where jobs differ, only each image's own steps have the values.
+function everyParameter(store) {
+  const numbers = new Set([...store.history, ...imagesOf(store).flatMap(([, image]) => stepsOfImage(image))]);
+  return new Set([...numbers].flatMap(parametersOf));
+}
 
 const traits = new Map(
   rows.map((row) => {
     const store = storeOf(row);
     const [label, software] = [store.labelNames, store.software].map((number) => shared[number].map((name) => name.normalize("NFC")));
-    const texts = [...[...row.cells].map((cell) => cell.textContent), ...lookUp(store.problems), ...label, ...software];
+    const texts = [...[...row.cells].map((cell) => cell.textContent), ...lookUp(store.problems), ...label, ...software, ...everyParameter(store)];
     return [row, { text: folded(texts.join("\n")), state: [...row.classList], pixels: row.dataset.pixels.split(" "), label, software }];
   }),
 );
@@ -72,28 +82,51 @@ function exportedLabel([name, , made]) {
 
 function exported(row) {
   const { maker, labels, problems } = storeOf(row);
-  const [name, step, result, pixels, before, after, reason] = row.cells;
+  const [name, step, result, pixels, before, onDisk] = row.cells;
   const [, software = "", version = ""] = maker === null ? [] : headingOf(maker);
   return {
     store: name.textContent,
-    step: step.textContent,
+    step: step.firstChild.textContent,
     result: result.textContent,
     decision: row.dataset.decision,
     pixels: [...pixels.children].map((tag) => tag.textContent).join("; "),
     bytes_before: before.dataset.bytes,
-    bytes_after: after.dataset.bytes,
-    reason: reason.textContent,
+    bytes_after: row.dataset.after,
+    reason: row.dataset.reason,
     problems: lookUp(problems).join("; "),
     software,
     version,
     parameters: maker === null ? "" : parametersOf(maker).join("; "),
     slurm_job: new Map(maker === null ? [] : lookUp(shared[maker].details)).get("Slurm job") ?? "",
     labels: shared[labels].map(exportedLabel).join("; "),
+    bytes_on_disk: onDisk.dataset.bytes,
+    field: "",
   };
 }
 
+// A store's line, followed by one for each field if its jobs differ in a parameter.
+function exportedLines(row) {
+  const [store, whole] = [storeOf(row), exported(row)];
+  const made = [...store.history, ...shared[store.labels].flatMap(([, , steps]) => steps)];
+  if (!made.some((step) => shared[step].varies)) return [whole];
+  const blank = Object.fromEntries(Object.keys(whole).map((key) => [key, ""]));
+  const fields = imagesOf(store).map(([field, image]) => {
+    const own = [...new Set(stepsOfImage(image))];
+    return {
+      ...blank,
+      store: whole.store,
+      step: own.map((step) => headingOf(step)[0]).join(" + "),
+      pixels: STATES[image[0]],
+      parameters: own.flatMap(parametersOf).join("; "),
+      labels: image[2].map(exportedLabel).join("; "),
+      field,
+    };
+  });
+  return [whole, ...fields];
+}
+
 function exportTable() {
-  const lines = [Object.keys(exported(rows[0])), ...table.matching.map((row) => Object.values(exported(row)))];
+  const lines = [Object.keys(exported(rows[0])), ...table.matching.flatMap(exportedLines).map(Object.values)];
   const text = lines.map((cells) => `${cells.map(tsvCell).join("\t")}\n`).join("");
   const href = URL.createObjectURL(new Blob([text], { type: "text/tab-separated-values" }));
   Object.assign(element("a"), { href, download: "zarrtrail-stores.tsv" }).click();

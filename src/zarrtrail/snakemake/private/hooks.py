@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
+from zarrtrail.snakemake.facts import texts_in
 from zarrtrail.snakemake.private.jobs import handler_facts
 from zarrtrail.snakemake.private.last_rule import follow_other_jobs, share_outputs
 from zarrtrail.snakemake.private.versions import (
@@ -39,6 +40,7 @@ class Hooks:
 
     def __init__(self, workflow: Workflow, listener: Listener) -> None:
         self._workflow = workflow
+        self.log_files: tuple[str, ...] = ()  # Snakemake's own, once the run has ended
         self._listener = listener
         self._running: dict[int, SnakemakeJob] = {}
         self._last: Rule | None = None
@@ -81,6 +83,7 @@ class Hooks:
     def _parsed(self) -> None:
         def then_ended(handler: Callable[[Any], None], success: bool) -> Callable[[Any], None]:
             def handle(log: Any) -> None:
+                self.log_files = tuple(texts_in(log))  # one path in Snakemake 8, and a list in 9
                 handler(log)
                 if self._running and self._workflow.is_main_process:
                     self._listener.ended(success)
