@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 
 _AXIS_TYPES = {"c": "channel", "z": "space", "y": "space", "x": "space"}
-_COLUMNS, _FIELDS_IN_A_WELL, _MOST_LABELS = 48, 9, 4
+_COLUMNS, _FIELDS_IN_A_WELL, _MOST_LABELS = 48, 9, 6
 
 
 @dataclass(frozen=True)
@@ -216,13 +217,17 @@ class Tiled:
             os.link(first, file)
         return root
 
-    def instance_code(self) -> str:
-        """From the pattern, not from the files."""
+    def bands(self) -> Iterator[bytes]:
+        """IMAGEWALK's bytes, from the pattern and not from the files."""
         planes = _exposure(self.chunk).reshape(-1, *self.chunk[-2:]).astype(">u2")
         depth, height, width = (1, *self.shape)[-3:]
-        hasher = iscc_lib.InstanceHasher()
         for z in range(depth):
             band = np.tile(planes[z % len(planes)], self.grid(self.chunk)[-1])[:, :width]
             for y in range(0, height, len(band)):
-                hasher.update(band[: height - y].tobytes())
+                yield band[: height - y].tobytes()
+
+    def instance_code(self) -> str:
+        hasher = iscc_lib.InstanceHasher()
+        for band in self.bands():
+            hasher.update(band)
         return hasher.finalize(bits=256)["iscc"]

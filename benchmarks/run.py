@@ -14,6 +14,7 @@ from pathlib import Path
 
 import zarrtrail
 from cases import (
+    cost,
     file_operations,
     growth,
     histories,
@@ -31,6 +32,10 @@ from harness import HERE, Bench, BenchmarkError, require, run, with_build
 from tables import seconds, table
 
 CASES = {
+    "six-steps": cost.six_steps,
+    "one-volume": cost.one_volume,
+    "idle-step": cost.idle_step,
+    "small-jobs": cost.small_jobs,
     "large": speed.large,
     "small": speed.small,
     "floor180": speed.floor180,

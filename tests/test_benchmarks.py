@@ -10,6 +10,10 @@ import pytest
 from stores import PROJECT
 
 ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with other sizes
+    "six-steps": 3 if shutil.which("restic") else 0,
+    "one-volume": 1,
+    "idle-step": 1,
+    "small-jobs": 1,
     "large": 2,
     "growth": 8,
     "memory": 5,

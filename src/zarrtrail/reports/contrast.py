@@ -7,7 +7,6 @@ from zarrtrail.reports.channels import Channel
 
 _SAMPLES = 20_000
 _NEARLY_BLACK = 0.06
-_NEARLY_FULL = 0.97
 
 
 def _is_noise(values: Pixels, low: float, high: float) -> bool:
@@ -29,7 +28,7 @@ def _misfit(window: tuple[float, float], ranked: Pixels, brightest: float) -> st
     start, end = sorted(window)
     if brightest < start + _NEARLY_BLACK * (end - start):
         return "blank" if window[0] > window[1] else "black"
-    return "saturated" if ranked[len(ranked) // 10] > start + _NEARLY_FULL * (end - start) else None
+    return "saturated" if ranked[len(ranked) * 2 // 3] > end else None
 
 
 def fitted(channel: Channel, plane: Pixels) -> tuple[Channel, str | None]:

@@ -36,7 +36,7 @@ function figure([base, caption, channels, outlines, remarks]) {
 function savedPicture(store, { path, picture }) {
   if (typeof picture === "number") return figure(thumbnails[picture]);
   const blank = element("p", "blank", `No thumbnail: ${picture ?? "their number is capped"}.`);
-  const command = `zarrtrail serve ${store.quoted}${path === "." ? "" : `/${shellWord(path)}`}`;
+  const command = `zarrtrail serve ${store.quoted}${path === "." ? "" : `/${shellWord(path)}`}${store.roots}`;
   return [blank, !store.lost && copyable("To look at this field, run", element("code", "", command))];
 }
 
