@@ -305,7 +305,7 @@ def test_a_damaged_pin_is_refused(raw, result, damage):
         chunk.chmod(0o755)
     damage(pins_in(result.parent)[0])
     assert not zarrtrail.verify(result, deep=True).ok
-    with pytest.raises(zarrtrail.RefusedError, match="bring back .*raw.zarr"):
+    with pytest.raises(zarrtrail.RefusedError, match=r"or else .*raw.zarr"):
         zarrtrail.restore(result)
 
 

@@ -168,6 +168,7 @@ def test_the_plane_is_one_that_the_labels_reach_and_the_others_are_named(tmp_pat
     assert [outline.name for outline in drawn.outlines] == ["low", "flat"]
     assert sorted(drawn.remarks) == [
         "far is not drawn: it lies outside the image.",
+        "flat belongs to no one plane, so it is drawn on each.",
         "high is not drawn: it does not reach this plane.",
         "odd is not drawn: its coordinate transformations, or its image's, are not valid.",
         "turned is not drawn: a transformation of the type rotation cannot be applied.",

@@ -192,7 +192,9 @@ def test_each_lost_sample_is_a_problem_and_is_offered_no_restore(browser, tmp_pa
         step("segment", raw, results / f"{number}.zarr", add_label)
     for folder in (tmp_path / "raw", results / "zarrtrail/sources"):
         shutil.rmtree(folder)
-    problems = show(browser, results, tmp_path).problems
+    summary = show(browser, results, tmp_path)
+    problems = summary.problems
+    assert summary.bytes_saved == 0
     assert [problem.path for problem in problems] == [f"{number}.zarr" for number in range(7)]
     assert f"or else {tmp_path}/raw/3.zarr as it was" in problems[3].message
     assert set(browser.texts("#stores td:nth-child(3)")) == {"lost"}

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import numpy as np
 import pytest
+import zarr
 from PIL import Image
 
 import zarrtrail
@@ -172,12 +173,10 @@ def test_a_changed_image_stands_beside_its_input(viewer, tmp_path):
         assert viewer.at(CORNERS, (64, 80), pane=0) == GREYS
         assert viewer.at(CORNERS, (64, 80), pane=1) == [GREYS[-1], *GREYS[1:]]
         viewer.browser.wait_for("document.body.innerText.includes('It has the pixels that the step read')")
-    array(raw / "0", "r+")[0, 0] = 5
-    with zarrtrail.serve(result) as server:
+        array(raw / "0", "r+")[0, 0] = 5
         viewer.open(server)
-        viewer.browser.wait_for("document.body.innerText.includes('It has changed since the step read it')")
-    shutil.rmtree(raw)
-    with zarrtrail.serve(result) as server:
+        viewer.browser.wait_for("document.querySelector('#trouble').innerText.includes('has changed')")
+        shutil.rmtree(raw)
         viewer.open(server)
         assert f"made it from {raw}, which cannot be opened" in viewer.browser.text("#remarks")
 
@@ -216,7 +215,7 @@ def test_lost_pixels_name_the_store_to_bring_back(viewer, segmented, tmp_path, c
     with zarrtrail.serve(segmented) as server:
         viewer.open(server)
         assert viewer.is_marked()
-        assert f"bring back {raw}" in viewer.trouble and f"bring back {raw}" in caplog.text
+        assert f"or else {raw} as it was" in viewer.trouble and f"or else {raw} as it was" in caplog.text
         (tmp_path / "away.zarr").rename(raw)
         viewer.click("#again")
         assert (viewer.trouble, viewer.at(CORNERS, (64, 80))) == ("", GREYS)
@@ -280,3 +279,30 @@ def test_pixels_that_are_not_square_are_stretched(viewer, tmp_path):
     with zarrtrail.serve(store) as server:
         viewer.open(server)
         assert viewer.at(CORNERS, (64, 80)) == GREYS
+
+
+def test_a_crop_and_its_input_show_the_same_place(viewer, tmp_path):
+    raw, crop = write_image(tmp_path / "raw.zarr", quarters(), levels=1), tmp_path / "crop.zarr"
+    with zarrtrail.step("crop", inputs=raw, outputs=crop):
+        write_image(crop, quarters()[32:, :40], levels=1)
+        shift = {"type": "translation", "translation": [16, 0]}
+        edit_ngff(
+            crop,
+            lambda ngff: ngff["multiscales"][0]["datasets"][0]["coordinateTransformations"].append(shift),
+        )
+    with zarrtrail.serve(crop) as server:
+        viewer.open(server, contrast0="0,1000")
+        assert viewer.at([(2, 2), (29, 37)], (32, 40), pane=0) == [GREYS[2]] * 2
+
+
+@pytest.mark.parametrize("folder", ["labels/nuclei", "labels/nuclei/0"])
+def test_a_lost_folder_is_named_and_shown_again_once_it_is_back(viewer, segmented, tmp_path, folder):
+    (segmented / folder).rename(tmp_path / "away")
+    with zarrtrail.serve(segmented) as server:
+        viewer.open(server)
+        assert f"{folder} is missing" in viewer.trouble and f"Bring back {segmented}" in viewer.trouble
+        assert viewer.at(CORNERS[:1], (64, 80)) == GREYS[:1]
+        (tmp_path / "away").rename(segmented / folder)
+        assert zarr.open_array(f"{server.urls[0]}/labels/nuclei/0", mode="r")[15, 25] == 1
+        viewer.click("#again")
+        assert (viewer.trouble, viewer.outlined((64, 80))) == ("", [10, 30, 20, 50])

@@ -11,6 +11,7 @@ import click
 from zarrtrail._version import __version__
 from zarrtrail.cli import checking, housekeeping, inspecting, pipeline, reporting, running, steps
 from zarrtrail.cli.progress import showing_progress
+from zarrtrail.files import collector
 from zarrtrail.models.errors import DataError, InputError, ZarrtrailError, describe
 
 
@@ -56,8 +57,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    # A plate's metadata is a million small objects without cycles. Scanning them took a third of the time.
-    gc.set_threshold(500_000)
+    gc.set_threshold(collector.SELDOM)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("zarrtrail: %(message)s"))
     logger = logging.getLogger("zarrtrail")

@@ -236,7 +236,7 @@ class Locator:
         if place.root and place.root not in self._roots:
             hint = f"give --root {place.root}=PATH"
         elif origin:
-            hint = f"bring back {origin} as it was, or give the path of an intact copy as --source"
+            hint = f"bring back that folder, or else {origin} as it was; an intact copy will do as --source"
         else:
             hint = "if an intact copy exists, give its path as --source, which relink remembers"
         raise SourceError(f"{self._store.root / dropped.path}: {problem}; {hint}")

@@ -1,10 +1,14 @@
 """The ISCC codes of an array."""
 
+from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
 import iscc_lib
 
+from zarrtrail.files.limits import MIB
 from zarrtrail.files.workers import Workers
 from zarrtrail.identities.walk import stream
 from zarrtrail.models.identity import PixelIdentity
@@ -13,6 +17,8 @@ from zarrtrail.ngff.layout import Layout, Shape
 from zarrtrail.ngff.multiscales import Node
 
 BITS = 256
+_WORTH_A_THREAD = 32 * MIB
+_BLOCKS_AHEAD = 8
 _REVISION = "zarrtrail-imagewalk/1"
 
 
@@ -29,12 +35,31 @@ def iscc_bio_version() -> str:
     return version("iscc-bio")
 
 
+def _hash_side_by_side(
+    blocks: Iterable[bytes], data_hasher: iscc_lib.DataHasher, instance_hasher: iscc_lib.InstanceHasher
+) -> None:
+    """Give the Data-Code a thread that does nothing else, as it is the slowest part and cannot be split."""
+    with ThreadPoolExecutor(1, "zarrtrail") as thread:
+        waiting = deque[Future[None]]()
+        for block in blocks:
+            waiting.append(thread.submit(data_hasher.update, block))
+            instance_hasher.update(block)
+            if len(waiting) > _BLOCKS_AHEAD:
+                waiting.popleft().result()
+        for update in waiting:
+            update.result()
+
+
 def compute_codes(array: StoredArray, walk: Shape, workers: Workers) -> Codes:
     data_hasher = iscc_lib.DataHasher()
     instance_hasher = iscc_lib.InstanceHasher()
-    for block in stream(array, walk, workers):
-        data_hasher.update(block)
-        instance_hasher.update(block)
+    blocks = stream(array, walk, workers)
+    if workers.can_share and array.layout.nbytes > _WORTH_A_THREAD:
+        _hash_side_by_side(blocks, data_hasher, instance_hasher)
+    else:
+        for block in blocks:
+            data_hasher.update(block)
+            instance_hasher.update(block)
     data = data_hasher.finalize(bits=BITS)["iscc"]
     instance = instance_hasher.finalize(bits=BITS)["iscc"]
     return Codes(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)

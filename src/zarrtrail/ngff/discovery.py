@@ -217,6 +217,8 @@ def with_unlisted_labels(store: Hierarchy, scope: str = ".") -> list[Node]:
 def field_paths(store: Hierarchy, scope: str = ".") -> list[str]:
     """The paths of the images and lone labels in a scope. A plate's fields are not opened for that."""
     ngff = ngff_in(store.attributes(scope))
+    if "multiscales" in ngff:
+        return [scope]
     if isinstance(ngff.get("well"), dict):
         return list(_children(store, scope, ngff))
     if isinstance(ngff.get("plate"), dict):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,10 @@ POSITIONS = {"z": "plane", "t": "time point"}
 Size = tuple[int, int]  # rows and columns
 
 
-def label_name(label: Node) -> str:
+def label_name(label: Node, store: Path) -> str:
+    """A label's name. A mask that is a store of its own has that store's."""
+    if label.path == ".":
+        return store_name(store.name)
     return f"/{label.path}".rpartition("/labels/")[2].lstrip("/")
 
 
@@ -85,7 +89,8 @@ def _brightness(patch: Patch, channel: Channel, view: View, size: Size, samples:
     """A channel's brightness from 0 to 1. Each pixel is the mean of `samples` by `samples` values."""
     assert channel.window
     low, high = channel.window
-    samples = 1 if channel.has_spots else samples
+    if channel.has_spots or patch.values.shape[0] <= size[0]:  # there is nothing to average
+        samples = 1
     values = patch.sample(view, (size[0] * samples, size[1] * samples), brightest=channel.has_spots)
     with np.errstate(all="ignore"):
         scaled = np.fmin(np.fmax((values.real.astype("float32") - low) / (high - low), 0), 1)
@@ -108,7 +113,11 @@ def _position(letter: str, size: int, preferred: int, placed: Sequence[Placement
     """The preferred plane or time point, unless a label reaches more of the others."""
     spans = [placement.spans[letter] for placement in placed if letter in placement.spans]
     middles = [min(size - 1, int((max(0, start) + min(1, end)) / 2 * size)) for start, end in spans]
-    return max([preferred, *middles], key=lambda at: sum(a <= (at + 0.5) / size < b for a, b in spans))
+
+    def labels_reaching(index: int) -> int:
+        return sum(start <= (index + 0.5) / size < end for start, end in spans)
+
+    return max([preferred, *middles], key=labels_reaching)
 
 
 class Overview(NamedTuple):
@@ -156,13 +165,18 @@ class Canvas:
         }
 
     def _place(self, pixels: PixelSource, label: Node) -> None:
-        name = store_name(pixels.hierarchy.root.name) if label.path == "." else label_name(label)
+        name = label_name(label, pixels.hierarchy.root)
         try:
             placement = place(pixels.hierarchy, label, self.pixels.hierarchy, self.image)
         except UnsupportedError as error:
             self.remarks.append(f"{name} is not drawn: {error}.")
             return
         self.overlays.append(Overlay(name, pixels, label, placement))
+        lacking = [
+            word for a, word in POSITIONS.items() if self.size.get(a, 1) > 1 and a not in placement.spans
+        ]
+        if lacking:
+            self.remarks.append(f"{name} belongs to no one {' or '.join(lacking)}, so it is drawn on each.")
         if placement.assumed:
             self.remarks.append(f"{name} gives no pixel size, so it is stretched over the image.")
 
@@ -196,12 +210,13 @@ class Canvas:
             found.remarks.extend(filter(None, [remark]))
         return found
 
-    def seek_objects(self, view: View, size: Size) -> bool:
+    def turn_to_objects(self, view: View, size: Size) -> bool:
         """For labels that show no objects, turn to the level or plane that has some. True if there is one."""
         empty = []
         for overlay in self.overlays:
             with suppress(ZarrtrailError, OSError):  # drawing it will tell why
-                empty += [] if overlay.has_objects(view, size) else [overlay]
+                if not overlay.has_objects(view, size):
+                    empty.append(overlay)
         found = [overlay for overlay in empty if self._turn_to_finest_level(overlay, view, size)]
         if found or len(empty) < len(self.overlays):
             return bool(found)

@@ -113,17 +113,19 @@ class _Packer:
         where += " (lost)" if need.missing else ""
         return "Pixels are in" if need.role == "image" else "Labels are in", where
 
-    def _labels(self, parts: list[ShownNode]) -> list[tuple[str, str, list[int], int]]:
+    def _labels(self, parts: list[ShownNode], store: Path) -> list[tuple[str, str, list[int], int]]:
         """Each label's name, state, steps and count. Those that the same rules made are listed once."""
         groups = defaultdict(list)
         for part in parts:
             if part.node.role == "label":
-                groups[label_name(part.node), part.state, *(step.kind for step, _ in part.steps)].append(part)
+                groups[
+                    label_name(part.node, store), part.state, *(step.kind for step, _ in part.steps)
+                ].append(part)
         found = []
         for alike in self._first(list(groups.values())):
             steps = dict.fromkeys(step for part in alike for step, _ in part.steps)
             made = [self.step(jobs) for jobs in self._first(fold(steps))]
-            found.append((self._clip(label_name(alike[0].node)), alike[0].state, made, len(alike)))
+            found.append((self._clip(label_name(alike[0].node, store)), alike[0].state, made, len(alike)))
         return found
 
     def _images(self, facts: StoreFacts) -> list[tuple[str, int]]:
@@ -134,7 +136,9 @@ class _Packer:
                 steps = self._first(part.steps) if part.node.role == "image" else []
                 changes = [(WORDS.get(effect, effect), self.step(Jobs([step]))) for step, effect in steps]
                 state = part.state if part.node.role == "image" else "label"
-                found.append((part.node.path, self._share([state, changes, self._labels(part.labels)])))
+                found.append(
+                    (part.node.path, self._share([state, changes, self._labels(part.labels, facts.root)]))
+                )
         present = {part.node.path for part in facts.parts}
         for step in facts.makers if self._limits.maps else ():
             for path in step.effects.paths.get("removed", ()) if step.effects else ():
@@ -157,7 +161,7 @@ class _Packer:
         is_relative = self._is_portable or facts.outcome.path != str(facts.root)
         name = shown(facts.outcome.path, self._folder)
         last = (jobs for jobs in reversed(facts.history) if facts.makers and facts.makers[-1] in jobs.runs)
-        labels = {label_name(part.node) for part in facts.parts if part.node.role == "label"}
+        labels = {label_name(part.node, facts.root) for part in facts.parts if part.node.role == "label"}
         entry = {
             "quoted": shlex.quote(os.path.join(".", name) if is_relative else str(facts.root)),
             "relative": is_relative,
@@ -168,7 +172,7 @@ class _Packer:
             "problems": [self._share(clip(problem, 1000)) for problem in self._first(problems)],
             "notes": list(map(self._share, notes)),
             "sources": self._rows(list(dict.fromkeys(map(self._source, facts.needs)))),
-            "labels": self._share(self._labels(facts.parts)),
+            "labels": self._share(self._labels(facts.parts, facts.root)),
             "labelNames": self._share(sorted(map(self._clip, labels))),
             "software": self._share(sorted({self._clip(step.software) for step in facts.runs} - {""})),
             "images": self._share(self._images(facts)),

@@ -13,6 +13,12 @@ from zarrtrail.reports.effects import CHANGES, OTHER_PIXELS, Jobs, fold, notable
 from zarrtrail.reports.facts import StoreFacts
 
 _MOST_BARS = 24
+_VERBS = {"new": "made", "converted": "made", "rewritten": "made", "removed": "removed"}
+
+
+def _made_a_lone_mask(step: RecordedStep) -> bool:
+    """Whether a step wrote a new store with no image. Its mask is new, also if it was made from another."""
+    return bool(step.effects and not step.effects.images and not step.works_in_place)
 
 
 def _every_label(names: Collection[str], step: RecordedStep, facts: StoreFacts) -> list[str]:
@@ -20,7 +26,9 @@ def _every_label(names: Collection[str], step: RecordedStep, facts: StoreFacts) 
     if OTHER_LABELS not in names:
         return list(names)
     labels = (part for part in facts.parts if part.node.role == "label")
-    own = [label_name(part.node) for part in labels if any(maker is step for maker, _ in part.steps)]
+    own = [
+        label_name(part.node, facts.root) for part in labels if any(maker is step for maker, _ in part.steps)
+    ]
     return [*(name for name in names if name != OTHER_LABELS), *(own or [OTHER_LABELS])]
 
 
@@ -52,12 +60,7 @@ class Work:
             paths |= step.effects.paths
             for effect, names in step.effects.labels.items():
                 if effect != "unchanged":
-                    verb = {
-                        "new": "made",
-                        "converted": "made",
-                        "rewritten": "made",
-                        "removed": "removed",
-                    }.get(effect, "changed")
+                    verb = "made" if _made_a_lone_mask(step) else _VERBS.get(effect, "changed")
                     self.labels.setdefault(verb, {}).update(dict.fromkeys(_every_label(names, step, facts)))
         elif facts.makers == [step] and facts.compared:  # the step lists no effects
             self.images.update(facts.compared.values())

@@ -98,7 +98,7 @@ class Painter:
         size = canvas.size_within(self._edge)
         overview = canvas.overview(channels, self._edge)
         drawn, remarks, has_empty = self._outlines(canvas, overview.view, size)
-        if has_empty and canvas.seek_objects(overview.view, size):
+        if has_empty and canvas.turn_to_objects(overview.view, size):
             overview = canvas.overview(channels, self._edge)
             drawn, remarks, _ = self._outlines(canvas, overview.view, size)
         picture = self._picture(canvas, overview, channels, size)

@@ -26,7 +26,7 @@ class Vertex:
     parents: list["Vertex"] = field(default_factory=list)
     sources: list["Vertex"] = field(default_factory=list)  # of its images
     label_sources: list["Vertex"] = field(default_factory=list)
-    only_pinned: bool = False  # results take its pixels from a pin, as it is gone or remote
+    only_pinned: bool = False  # results take its pixels from a pin, as it is none of them
 
 
 def _moves(stores: Sequence[StoreFacts]) -> list[tuple[Path, str]]:
@@ -104,6 +104,6 @@ def trace(lineage: Lineage, stores: Sequence[StoreFacts], failures: Sequence[Fai
             # Histories name a remote input, and pins the engine's local copy of it.
             remote = _namesake(vertex, origin) if need.pinned and not lineage.find(origin) else None
             source = remote or find(origin)
-            source.only_pinned |= need.pinned and not need.missing and bool(remote or source.kind == "absent")
+            source.only_pinned |= need.pinned and not need.missing and source.store is None
             (vertex.sources if need.role == "image" else vertex.label_sources).append(source)
     return [*at.values(), *(_failed(job, moved_to) for job in failures)]

@@ -33,7 +33,10 @@ def _read(
 ) -> tuple[list[StoreFacts], Lineage]:
     facts, lineage = gather(subject.stores, list(map(RecordedStep, subject.steps)), workers, search, roots)
     for store, outcome in zip(facts, with_sharing_counted(store.outcome for store in facts), strict=True):
-        store.outcome = outcome
+        # Pixels that are lost are not saved.
+        store.outcome = (
+            outcome.model_copy(update={"bytes_before": outcome.bytes_after}) if store.is_lost else outcome
+        )
     return facts, lineage
 
 

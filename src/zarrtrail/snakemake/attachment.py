@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from zarrtrail._paths import ASSETS
 from zarrtrail.files import progress
+from zarrtrail.files.collector import collecting_as_usual, collecting_seldom
 from zarrtrail.files.paths import real
 from zarrtrail.models.errors import InputError, ZarrtrailError, describe
 from zarrtrail.provenance.secrets import learn_secrets
@@ -168,7 +169,7 @@ class Attachment:
         execution = partial(execution_of, job, arguments, self._snakefiles[snakefile_of(job.rule)])
         call = Call(
             facts=facts_of(job),
-            action=action,
+            action=collecting_as_usual()(action),
             execution=execution if name in self._tracked else None,
             threads=arguments["threads"],
             memory=memory_of(arguments["resources"]),
@@ -177,7 +178,7 @@ class Attachment:
             folder=real(arguments.get("shadow_dir") or "."),
             will_repeat=will_repeat(job, arguments),
         )
-        with progress.as_lines(lambda line: inform(f"rule {name}: {line}")):
+        with progress.as_lines(lambda line: inform(f"rule {name}: {line}")), collecting_seldom():
             run_tracked(call, self._workspace, stop=lambda error: stop(describe(error)))
 
     def finish(self, output: Any, log: str, threads: int, resources: Any) -> None:
@@ -186,6 +187,6 @@ class Attachment:
         from zarrtrail.snakemake.conductor import close
 
         files = {name: Path(path) for name, path in output.items()}
-        with progress.as_lines(inform):
+        with progress.as_lines(inform), collecting_seldom():
             workers = Workers(max(1, threads), memory_of(resources))
             close(self._workspace, files, Path(log), workers, unshared_files(self._workflow))

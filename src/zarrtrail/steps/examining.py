@@ -7,6 +7,7 @@ from pathlib import Path
 from zarrtrail.files import names
 from zarrtrail.files.addresses import is_sealed, sealed_version
 from zarrtrail.files.digests import fingerprint
+from zarrtrail.files.volumes import FileInfo
 from zarrtrail.forms.store import ShallowStore
 from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import DataError, ZarrtrailError
@@ -47,7 +48,7 @@ def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: boo
     if is_sealed(scope.root):
         return sealed_version(scope.root)
     return fingerprint(
-        (path, info._replace(inode=0, ctime=0))
+        (path, FileInfo(info.size, info.mtime, inode=0, ctime=0))
         for path, info in (store.tree if store else Tree(scope.root)).files(scope.node)
         if (info.size or not without_flags) and not names.split(path)[1].startswith(names.BOOKKEEPING)
     )

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from zarrtrail.files import limits, names
 from zarrtrail.models.base import stays_inside
-from zarrtrail.models.errors import describe
+from zarrtrail.models.errors import InputError, describe
 from zarrtrail.view.dropped import FullFile
 from zarrtrail.view.served import Catalogue
 
@@ -142,11 +142,13 @@ class Handler(BaseHTTPRequestHandler):
     def _page(self, path: str) -> None:
         site = self._site
         query = parse_qsl(self.path.partition("?")[2], keep_blank_values=True, errors="surrogateescape")
-        reply = site.pages(PageRequest(path, dict(query), site.url(self.headers["Host"]), site.tunnel))
-        if reply:
-            self._reply(HTTPStatus.OK, reply)
-        else:
-            self._text(HTTPStatus.NOT_FOUND, "There is no such store.")
+        try:
+            reply = site.pages(PageRequest(path, dict(query), site.url(self.headers["Host"]), site.tunnel))
+        except InputError as error:
+            return self._text(HTTPStatus.BAD_REQUEST, describe(error))
+        if not reply:
+            return self._text(HTTPStatus.NOT_FOUND, "There is no such store.")
+        return self._reply(HTTPStatus.OK, reply)
 
     def _file_or_folder(self, path: str, found: FullFile | list[str] | None) -> None:
         if found is None:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from zarrtrail.files.names import join
@@ -35,6 +36,27 @@ class _Census(NamedTuple):
         return chunk in self.present or may_be_mended
 
 
+class _Counted(NamedTuple):
+    """The bytes of chunks that a step left in an image or label."""
+
+    size: int
+    step: str
+
+    def loss(self, node: Path, size_now: int) -> str | None:
+        if size_now >= self.size:
+            return None
+        lost = format_size(self.size - size_now)
+        return f"{node} has lost {lost} of the chunks that the step {self.step} left there"
+
+
+def _counted_by_a_step(store: Hierarchy, node: str) -> _Counted | None:
+    statements = Statements(store, [node])
+    statement, tally = statements.last(node), statements.tally(node)
+    if not (statement and tally) or has_inputs_history(store) or statements.silent_since(statement, node):
+        return None
+    return _Counted(tally.size, statement.step.title)
+
+
 class Losses:
     """The losses of one store. Any thread may ask."""
 
@@ -44,7 +66,7 @@ class Losses:
         self._listing = threading.Lock()
 
     def refuse_if_lost(self, array: str, key: str) -> None:
-        """Raise unless a missing chunk is background. Where a node has lost some, any may be one of them."""
+        """Raise if a missing chunk's image or label has lost data. The history does not say which chunks."""
         store = self._store
         node = node_above(store, array)
         if node is None or array in store.dropped or not store.layout(array).reads(key):
@@ -58,21 +80,14 @@ class Losses:
 
     def _count(self, node: str) -> _Census:
         store = self._store
-        statements = Statements(store, [node])
-        statement = statements.last(node)
-        tally = None if has_inputs_history(store) else statements.tally(node)
-        if not (tally or (store.root.is_dir() and own_outcome(store.root))):
+        counted = _counted_by_a_step(store, node)
+        if not (counted or (store.root.is_dir() and own_outcome(store.root))):
             return _Census(frozenset(), None, time.monotonic())
 
         tree = Tree(store.root)  # the store's own tree remembers its listings
         paths = read_node(store, node).arrays
         arrays = {path: list_array(tree, path) for path in paths if path not in store.dropped}
         size = sum(arrays[path].size if path in arrays else store.dropped[path].size for path in paths)
-        loss = None if tally else lost_files(tree)
-        if tally and statement and size < tally.size and not statements.silent_since(statement, node):
-            loss = (
-                f"{store.root / node} has lost {format_size(tally.size - size)} of the chunks that the step "
-                f"{statement.step.title} left there"
-            )
+        loss = counted.loss(store.root / node, size) if counted else lost_files(tree)
         present = frozenset(join(path, key) for path, array in arrays.items() for key in array.chunks)
         return _Census(present, loss, time.monotonic())

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from zarrtrail.files.names import join
+from zarrtrail.files.names import NODE_FILES, join, split
 from zarrtrail.files.paths import real, real_up_to_last_name
 from zarrtrail.files.urls import is_remote
 from zarrtrail.files.volumes import FileInfo
@@ -39,10 +39,22 @@ class Served:
                 self._opened = state, files
             return self._opened[1]
 
+    def forget(self) -> None:
+        """Have the store opened anew at its next use. A view remembers what it has found missing."""
+        with self._opening:
+            self._opened = None
+
     def find(self, path: str) -> FullFile | list[str] | None:
         """A file, or the entries of a folder, by its path from `top`. Folders end in a slash."""
-        files = self.files()
         inner = self.top if path == "." else join(self.top, path)
+        found = self._find(inner)
+        if found is None and split(inner)[1] in NODE_FILES and os.path.isfile(self.root / inner):
+            self.forget()  # its folder has come back
+            return self._find(inner)
+        return found
+
+    def _find(self, inner: str) -> FullFile | list[str] | None:
+        files = self.files()
         _refuse_way_out(files, inner)
         if not files.is_folder(inner):
             return files.consolidated_copy(inner) or served_file(files, inner)

@@ -44,13 +44,14 @@ class FieldView:
         self._fitted = cache(self._fit)
         with suppress(UnsupportedError):  # its tiles will say so
             overview = canvas.overview(canvas.channels[:1], _SURVEYED_EDGE)
-            canvas.seek_objects(overview.view, canvas.size_within(_SURVEYED_EDGE))
+            canvas.turn_to_objects(overview.view, canvas.size_within(_SURVEYED_EDGE))
 
     def _fit(self, number: int) -> tuple[Channel, list[str]]:
         channel = self.canvas.channels[number]
         plane = self.canvas.overview([channel], _SURVEYED_EDGE).plane
         fitted = self.canvas.fitted(self.canvas.pixels.array(plane), plane, [channel])
-        return fitted.layers[0][1], fitted.remarks
+        ((_, suited),) = fitted.layers
+        return suited, fitted.remarks
 
     def _channel(self, channel: Channel, is_shown: bool) -> Json:
         remarks: list[str] = []

@@ -82,11 +82,18 @@ def input_of(store: Hierarchy, node: Node, catalogue: Catalogue) -> InputImage |
     if not read:
         if step.outputs and step.outputs[0] in step.inputs:
             raise InputError(f"The step {step.title} changed it in place, so its earlier pixels are gone.")
+        if images_read(step):
+            raise InputError(f"The step {step.title} read several images, and none has this one's path.")
         return None
     made_at = place_when_made(steps) or place_when_made(list(map(RecordedStep, node_steps(store, "."))))
     found = _open(list(places_now(read.location, store.root, made_at)), read.node or ".", catalogue)
+    if not found and read.images > 1:
+        raise InputError(f"The step {step.title} was given all of {read.location}, and not this one's image.")
     if not found:
-        raise InputError(f"The step {step.title} made it from {read.place}, which cannot be opened now.")
+        raise InputError(
+            f"The step {step.title} made it from {read.place}, which cannot be opened now. "
+            "It may have been a temporary result."
+        )
     code = read.code if read.code.startswith("ISCC:") else ""
     return InputImage(*found, step.title, code, is_inherited=not is_own(step.raw))
 

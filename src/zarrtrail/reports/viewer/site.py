@@ -44,12 +44,23 @@ class WebSite:
             return self._report(request)
         if folder != "viewer":
             return None
+        if name == "stores":  # each load of the viewer, and each retry, starts with this
+            self._look_again()
         return _asset(name) if name in _ASSETS else self._viewer.answer(name, request.query)
+
+    def _look_again(self) -> Subject:
+        """Serve the stores that have appeared, and forget what was found in the others."""
+        subject = self._subject()
+        for path in subject.stores:
+            self._catalogue.add(path)
+        for store in self._catalogue.stores.values():
+            store.forget()
+        return subject
 
     def _report(self, request: PageRequest) -> Reply:
         catalogue = self._catalogue
         with self._reporting:  # one at a time, as a large report takes much memory
-            subject = self._subject()
+            subject = self._look_again()
             names = [catalogue.add(store) for store in subject.stores]
             links = Links(
                 names,

@@ -15,12 +15,12 @@ function mark(context, cause) {
   for (let x = -height; x < width; x += 48) context.stroke(new Path2D(`M${x},0 l${height},${height}`));
   context.fillStyle = "#fff";
   context.font = "bold 18px sans-serif";
-  const lines = ["Cannot be read", ...(cause.match(/.{1,48}/g) ?? []).slice(0, 8)];
-  lines.forEach((line, number) => context.fillText(line, 12, 28 + 24 * number));
+  const lines = ["Cannot be read", ...(cause.match(/.{1,44}(\s|$)|\S{44}/g) ?? []).slice(0, 8)];
+  lines.forEach((line, number) => context.fillText(line, 12, 28 + 24 * number, width - 24));
 }
 
 // `finest` and `coarsest` are in pixels of the image for each point of a tile.
-function tileSource(field, query, finest, coarsest, onTrouble) {
+function tileSource(field, { query, finest, coarsest }, onTrouble) {
   const [width, height] = [field.width / finest, field.height / finest];
   const maxLevel = Math.ceil(Math.log2(Math.max(width, height, 2)));
   const source = new OpenSeadragon.TileSource({
@@ -55,6 +55,7 @@ function tileSource(field, query, finest, coarsest, onTrouble) {
 export class Pane {
   #layers = new Map(); // by what they show
   #field = null;
+  part = null; // of an input: where its result lies in it, along x and y
 
   constructor(parent, { onMove, onTrouble }) {
     this.figure = parent.appendChild(document.createElement("figure"));
@@ -86,15 +87,23 @@ export class Pane {
     return this.#field.height / this.#field.width;
   }
 
-  // The centre and the width of what is shown, as parts of the image's sides.
+  #span(letter) {
+    const [start, end] = this.part?.[letter] ?? [0, 1];
+    return { start, length: end - start };
+  }
+
+  // The centre and the width of what is shown, as parts of the result's sides.
   get view() {
     const { viewport } = this.viewer;
     const centre = viewport.getCenter(true);
-    return [centre.x, centre.y / this.#height, 1 / viewport.getZoom(true)];
+    const [x, y] = [this.#span("x"), this.#span("y")];
+    return [(centre.x - x.start) / x.length, (centre.y / this.#height - y.start) / y.length, 1 / viewport.getZoom(true) / x.length];
   }
 
-  set view([x, y, width]) {
-    this.viewer.viewport.zoomTo(1 / width, null, true).panTo(new OpenSeadragon.Point(x, y * this.#height), true);
+  set view([across, down, width]) {
+    const [x, y] = [this.#span("x"), this.#span("y")];
+    const centre = new OpenSeadragon.Point(x.start + across * x.length, (y.start + down * y.length) * this.#height);
+    this.viewer.viewport.zoomTo(1 / (width * x.length), null, true).panTo(centre, true);
   }
 
   get wholeView() {
@@ -117,14 +126,14 @@ export class Pane {
   show(field, query, mix, labels) {
     this.#field = field;
     const wanted = [
-      [{ ...query, mix: JSON.stringify(mix) }, 1, field.coarsest],
-      ...labels.map((label) => [{ ...query, label }, FINEST_OUTLINE, field.labels[label].coarsest]),
+      { query: { ...query, mix: JSON.stringify(mix) }, finest: 1, coarsest: field.coarsest },
+      ...labels.map((label) => ({ query: { ...query, label }, finest: FINEST_OUTLINE, coarsest: field.labels[label].coarsest })),
     ];
     const before = this.#layers;
     this.#layers = new Map();
     wanted.forEach((layer, index) => {
-      const key = JSON.stringify(layer[0]);
-      this.#layers.set(key, before.get(key) ?? this.#add(tileSource(field, ...layer, this.onTrouble), index === 0));
+      const key = JSON.stringify(layer.query);
+      this.#layers.set(key, before.get(key) ?? this.#add(tileSource(field, layer, this.onTrouble), index === 0));
     });
     for (const [key, layer] of before) if (!this.#layers.has(key)) this.#remove(layer);
   }

@@ -12,7 +12,11 @@ let attempt = 0; // part of each tile's address, so that "Try again" fetches it 
 let isPlacing = false; // the view is being set by the script, and not by the user
 
 function onTrouble(cause) {
-  if (cause) troubles.add(cause);
+  troubles.add(cause);
+  showTroubles();
+}
+
+function showTroubles() {
   byId("trouble").hidden = !troubles.size;
   byId("trouble").firstChild.replaceChildren(...[...troubles].slice(0, 5).map((text) => element("li", {}, text)));
 }
@@ -55,7 +59,7 @@ function chosenWindows(field) {
 
 function showPane(pane, field, where, windows) {
   const position = { z: controls.positionIn(field, "z"), t: controls.positionIn(field, "t") };
-  const mix = field.channels.flatMap(({ shown, spots }, number) => (shown ? [[number, ...windows[number], spots]] : []));
+  const mix = field.channels.flatMap(({ shown, spots }, number) => (shown ? [{ number, low: windows[number][0], high: windows[number][1], spots }] : []));
   const hidden = controls.hiddenLabels();
   const labels = [...field.labels.keys()].filter((number) => !hidden.has(field.labels[number].name));
   pane.show(field, { ...where, side: field.side, ...position, attempt }, mix, labels);
@@ -63,8 +67,9 @@ function showPane(pane, field, where, windows) {
 
 async function captionInput(caption, { path, step }, where, addition) {
   const state = element("span", {}, "Checking its pixels…");
-  caption.replaceChildren(`${step ? `Input of ${step}` : "Input"}: ${path}. ${addition}`, state);
+  caption.replaceChildren(`${step ? `Input of ${step}` : "Input"}: ${path}. `, state, ` ${addition}`);
   const isSame = await askOnce("input", where).catch(() => null);
+  if (isSame === false && caption.contains(state)) onTrouble(`${path} has changed or lost chunks since the step read it. What is lost looks like background.`);
   state.className = isSame === false ? "changed" : "";
   state.textContent = {
     true: "It has the pixels that the step read.",
@@ -76,20 +81,23 @@ async function captionInput(caption, { path, step }, where, addition) {
 function showField(described, where, title) {
   const own = described.panes.at(-1);
   const windows = chosenWindows(own);
-  panes.forEach((pane, at) => (pane.figure.hidden = at >= described.panes.length) && pane.clear());
+  panes[1].figure.hidden = described.panes.length < 2;
+  if (panes[1].figure.hidden) panes[1].clear();
+  panes[0].part = described.partOfInput;
+  described.troubles.forEach(onTrouble);
   described.panes.forEach((field, at) => {
     const sharesContrast = field === own || isComparable(field, own);
     const shown = field === own ? field : { ...field, start: startLike(field, own) };
     showPane(panes[at], shown, where, sharesContrast ? windows : field.channels.map(({ window }) => window));
     if (field.side === "own") panes[at].caption.replaceChildren(title);
-    else captionInput(panes[at].caption, described.input, where, sharesContrast ? "" : "It has its own contrast. ");
+    else captionInput(panes[at].caption, described.input, where, field.side === "over" ? `The outlines are ${title}.` : sharesContrast ? "" : "It has its own contrast.");
   });
   controls.showComparisons(described);
-  const stack = described.panes.findLast((field) => field.size.z > 1 || field.size.t > 1) ?? own;
-  for (const letter of "zt") controls.showPosition(stack, letter);
+  for (const letter of "zt") controls.showPosition(described.panes.findLast((field) => field.size[letter] > 1) ?? own, letter);
   controls.showChannels(own.channels, windows);
   controls.showLabels(own.labels);
-  const remarks = [described.whyNoInput, ...own.channels.flatMap((channel) => channel.remarks), ...own.remarks];
+  const mayHideChange = described.compare === "beside" && (own.size.z > 1 || own.size.t > 1);
+  const remarks = [described.whyNoInput, mayHideChange && "The change may lie in another plane or time point.", ...own.channels.flatMap((channel) => channel.remarks), ...own.remarks];
   byId("remarks").replaceChildren(...remarks.filter(Boolean).map((text) => element("li", {}, text)));
 }
 
@@ -124,7 +132,7 @@ async function show(isCurrent) {
   if (!isCurrent()) return;
   const title = image === "." ? stores[store] : `${stores[store]}/${image}`;
   document.title = `${title} · zarrtrail viewer`;
-  showField(described, where, title);
+  showField(described, { ...where, version: described.version }, title);
   await placeViews();
 }
 
@@ -136,7 +144,10 @@ async function update() {
     await show(isCurrent);
   } catch (error) {
     if (!isCurrent()) return;
-    for (const pane of panes) pane.clear(), pane.caption.replaceChildren();
+    for (const pane of panes) {
+      pane.clear();
+      pane.caption.replaceChildren();
+    }
     answers.clear();
     onTrouble(error.message);
   }
@@ -147,11 +158,14 @@ async function update() {
 function refresh() {
   attempt += troubles.size ? 1 : 0;
   troubles.clear();
-  onTrouble();
+  showTroubles();
   update();
 }
 
-byId("again").onclick = refresh;
+byId("again").onclick = () => {
+  answers.clear();
+  refresh();
+};
 byId("whole").onclick = () => choose({ view: shownPanes().at(-1).wholeView.join(",") });
 byId("actual").onclick = () => choose({ view: shownPanes().at(-1).actualView.join(",") });
 addEventListener("hashchange", refresh);
