@@ -36,6 +36,7 @@ def test_all_three_codes_equal_iscc_bios(tmp_path, dtype, zarr_format):
 def test_threads_and_the_memory_budget_do_not_change_the_codes(tmp_path, monkeypatch, chunks):
     store = write_image(tmp_path / "a.zarr", pixels((2, 5, 700, 900)), chunks=chunks, levels=1)
     expected = oracle(store)
+    monkeypatch.setattr("zarrtrail.identities.codes._WORTH_A_THREAD", 0)
     for budget, threads in [("768", 1), ("768", 3), ("1", 1), ("3", 2)]:
         monkeypatch.setenv("ZARRTRAIL_MEMORY_MIB", budget)
         assert codes(store, threads=threads) == expected
