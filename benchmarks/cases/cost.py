@@ -34,7 +34,7 @@ rule measure:
     threads: 2
     shell: "sleep {config[seconds]}; echo 1 > {output}"
 """
-_SMALL_JOBS = """
+COPYING_JOBS = """
 rule all:
     input: expand("results/{n}.zarr", n=range(config["jobs"]))
 
@@ -139,7 +139,7 @@ def small_jobs(bench: Bench) -> str:
     jobs = bench.scale(100, 2)
     for number in range(jobs):
         write_image(bench.folder / f"raw/{number}.zarr", SMALL, number)
-    project, config = Project(bench.folder, _SMALL_JOBS), ("--config", f"jobs={jobs}")
+    project, config = Project(bench.folder, COPYING_JOBS), ("--config", f"jobs={jobs}")
 
     def check() -> None:
         require(

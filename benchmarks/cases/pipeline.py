@@ -2,26 +2,17 @@
 
 import re
 
+from cases.cost import COPYING_JOBS
 from data import write_image
 from harness import Bench, Run, Work, require
 from plates import SMALL
 from projects import Project
 from tables import at_most, seconds, table, untargeted
 
-_WORKFLOW = """
-rule all:
-    input: expand("results/{n}.zarr", n=range(config["jobs"]))
-
-rule step:
-    input: "raw/{n}.zarr"
-    output: directory("results/{n}.zarr")
-    shell: "cp -r {input} {output}"
-"""
-
 
 def _with_and_without(bench: Bench, name: str, jobs: int, *flags: str) -> list[Run]:
     """Snakemake on the plain workflow, and then on the tracked one."""
-    project = Project(bench.folder, _WORKFLOW)
+    project = Project(bench.folder, COPYING_JOBS)
 
     def work(tracked: bool) -> Work:
         def check() -> None:

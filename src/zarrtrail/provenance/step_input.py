@@ -35,6 +35,7 @@ class StepInput:
     tables: Sequence[str] = ()
     etag: str | None = None  # of a remote one's root document, or of its zip
     has_pixels_read: bool = True  # a remote one is fetched only for a mode that drops pixels
+    consulted: set[str] = field(default_factory=set)  # the nodes whose histories have been read
 
     @property
     def root(self) -> Path:
@@ -81,15 +82,16 @@ class StepInput:
         return [*around, *map(self.reference, nodes), *map(self._at, self.tables)]
 
     def steps(self, node: str) -> list[Json]:
+        self.consulted.add(node)
         written = node_steps(self.store, node) if self.store else []
         return history.merged([written, *self.waiting[node]]) if node in self.waiting else written
 
     @property
     def declarations(self) -> list[Json]:
-        """Which versions of the convention its histories follow."""
+        """Which versions of the convention those of its histories follow that a result may repeat."""
         if not self.store:
             return []
-        holders = with_ancestors(node.path for node in self.snapshot.nodes)
+        holders = sorted(self.consulted)
         return [found for holder in holders for found in declarations_in(self.store.attributes(holder))]
 
     def _wanted(self, taken: Sequence[NodeSnapshot], copied: Iterable[str]) -> Ancestry:
