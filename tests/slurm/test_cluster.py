@@ -26,7 +26,7 @@ from stores import (
 )
 from zarrtrail.files import lock, names
 
-pytestmark = pytest.mark.xdist_group("slurm")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
 
 # The test cluster has no accounting database, and the tests do not want to wait.
 POLLING = """\
@@ -191,7 +191,6 @@ def test_the_daemons_listen_on_loopback_only(cluster):
     assert [address.split(":")[0] for address in listening] == ["0100007F"] * 3
 
 
-@pytest.mark.slow
 def test_jobs_on_both_nodes_change_one_plate_in_place(cluster, tmp_path):
     raw, plate = tmp_path / "raw.zarr", tmp_path / "results/plate.zarr"
     untouched = files(write_plate(raw, WELLS, fields=1, compressors=None))
@@ -219,7 +218,6 @@ def test_jobs_on_both_nodes_change_one_plate_in_place(cluster, tmp_path):
     assert json.loads((tmp_path / "results/zarrtrail/summary.json").read_text())["problems"] == []
 
 
-@pytest.mark.slow
 def test_the_nextflow_demo_runs_with_its_slurm_profile(cluster, tmp_path, demo):
     nextflow = Nextflow(cluster.env)
     write(tmp_path / "polling.config", "executor.pollInterval = '1s'\n")
