@@ -4,7 +4,7 @@ A masked parameter is lost to whoever repeats the step, so only what is surely a
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -90,9 +90,9 @@ def is_secret_entry(mapping: Mapping[Any, Any], key: Any, parent: str) -> bool:
     return is_secret(name, value) or (bool(parent) and is_secret(f"{parent}_{name}", value))
 
 
-def secret_spans(text: str) -> Iterator[Span]:
-    """Where a command or a URI holds something that looks like a credential."""
-    for pattern in _NAMED_IN_TEXT:
+def _spans(text: str, named: Iterable[re.Pattern[str]]) -> Iterator[Span]:
+    """The values that these patterns find under a secret's name, and those whose form shows a credential."""
+    for pattern in named:
         for found in pattern.finditer(text):
             if is_secret(found["name"], found["value"]):
                 yield found.span("value")
@@ -100,11 +100,11 @@ def secret_spans(text: str) -> Iterator[Span]:
         yield found.span(found.lastgroup or 0)
 
 
+def secret_spans(text: str) -> Iterator[Span]:
+    """Where a command or a URI holds something that looks like a credential."""
+    return _spans(text, _NAMED_IN_TEXT)
+
+
 def spans_in_code(code: str) -> Iterator[Span]:
     """Where code spells out a credential: as a text under a secret's name, or in a form that shows it."""
-    for pattern in _NAMED_IN_CODE:
-        for found in pattern.finditer(code):
-            if is_secret(found["name"], found["value"]):
-                yield found.span("value")
-    for found in _BARE_IN_TEXT.finditer(code):
-        yield found.span(found.lastgroup or 0)
+    return _spans(code, _NAMED_IN_CODE)
