@@ -11,6 +11,7 @@ dependencies:
   - numpy>=2
   - obstore>=0.8
   - pillow>=10
+  - psutil>=5.9
   - pydantic>=2.11,<3
   - pyyaml>=6
   - rich>=13

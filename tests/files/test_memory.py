@@ -18,11 +18,11 @@ def test_the_limit_of_a_cgroup_or_of_one_above_it(tmp_path, membership, files):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert list(memory.cgroup_limits(membership, tmp_path)) == [500]
+    assert list(memory.cgroup_limits(membership, tmp_path).values()) == [500]
 
 
 def test_the_lowest_limit_counts_unless_the_user_sets_a_budget(monkeypatch):
-    monkeypatch.setattr(memory, "_limits_of_this_process", lambda: (1000 * MIB,))
+    monkeypatch.setattr(memory, "_limits_of_this_process", lambda: {"job": 1000 * MIB})
     assert (memory.memory_budget(), memory.memory_budget(400 * MIB)) == (400 * MIB, 100 * MIB)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "300")
     assert memory.memory_budget(400 * MIB) == 50 * MIB

@@ -155,12 +155,12 @@ def test_a_chain_of_six_never_holds_more_than_three_copies(any_pipeline, mode):
 
 
 COUNT_DECODES = """
-import zarrtrail.identities.identifier as identifier
-def counted(array, *arguments, compute=identifier.compute_codes):
+from zarrtrail.identities.codes import Hashing
+def counted(hashing, workers, finish=Hashing.finish):
     with open("decoded.log", "a") as log:
-        print(array.folder, file=log)
-    return compute(array, *arguments)
-identifier.compute_codes = counted
+        print(hashing.array.folder, file=log)
+    return finish(hashing, workers)
+Hashing.finish = counted
 """
 
 

@@ -47,8 +47,13 @@ def file_permissions(store: Path) -> Permissions:
         with suppress(FileNotFoundError):
             document = Permissions.of(store / name)
             return document._replace(mode=document.mode | stat.S_IWUSR)
-    root = folder_permissions(store)
-    return root._replace(mode=root.mode & 0o666)
+    return permissions_in(store)
+
+
+def permissions_in(folder: Path) -> Permissions:
+    """The permissions of a new file in a folder that is no store."""
+    around = folder_permissions(folder)
+    return around._replace(mode=around.mode & 0o666)
 
 
 def make_like_store(folder: Path, store: Path) -> None:

@@ -72,7 +72,7 @@ class Claim:
         waited = 0.0
         watched = 0.0
         while not (self._shared and self._join()):
-            rivals = self._living_rivals(watched)
+            rivals = self._living_rivals(watched) if os.path.lexists(self._held) else {}
             # NFS may report the failure of a rename that it has made.
             if self._holder.name in rivals or (not rivals and self._create()):
                 break

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from zarrtrail.files import limits
-from zarrtrail.files.access import file_permissions, make_folder
+from zarrtrail.files.access import make_folder, permissions_in
 from zarrtrail.files.durable import write_atomic
 from zarrtrail.files.paths import StrPath
 from zarrtrail.models.base import Model
@@ -91,8 +91,8 @@ def write_model(path: Path, model: Model) -> None:
     write_atomic(path, serialize_readable(model.to_dict()))
 
 
-def write_note(path: Path, model: Model) -> None:
+def write_note(path: Path, model: Model, *, durable: bool = True) -> None:
     """Write one of zarrtrail's own files. It is as open as its folder, so that colleagues can read it."""
     make_folder(path.parent)
-    write_atomic(path, serialize(model.to_dict()))
-    file_permissions(path.parent).give_to(path)
+    write_atomic(path, serialize(model.to_dict()), durable=durable)
+    permissions_in(path.parent).give_to(path)

@@ -41,18 +41,21 @@ def sync(path: StrPath) -> None:
         os.close(descriptor)
 
 
-def write_atomic(path: Path, data: bytes, *, staging: Path | None = None, mode: int = 0o666) -> None:
-    """Replace a file so that a crash leaves either the old or the new one."""
+def write_atomic(
+    path: Path, data: bytes, *, staging: Path | None = None, mode: int = 0o666, durable: bool = True
+) -> None:
+    """Replace a file so that a crash leaves the old or the new one. Unless `durable`, a power cut may not."""
     temporary = (staging or path.parent) / f".zarrtrail-{secrets.token_hex(8)}.tmp"
     try:
-        write_new(temporary, [data], mode=mode)
+        write_new(temporary, [data], mode=mode, durable=durable)
         os.replace(temporary, path)
-    except OSError as error:
-        error.filename = os.fspath(path)
-        raise
-    finally:
+    except BaseException as error:
         temporary.unlink(missing_ok=True)
-    sync(path.parent)
+        if isinstance(error, OSError):
+            error.filename = os.fspath(path)
+        raise
+    if durable:
+        sync(path.parent)
 
 
 @contextmanager

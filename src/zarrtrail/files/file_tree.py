@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zarrtrail.files import limits
@@ -49,6 +49,11 @@ class FileTree:
                 inner = place.removeprefix(self._prefix) if place.startswith(self._prefix) else "."
                 self._folders.setdefault(inner, folder)
                 self._listed_whole.add(inner)
+
+    def take_over(self, earlier: "FileTree", folders: Iterable[str]) -> None:
+        """Reuse what an earlier tree knows of some folders and of all in them. They must be unchanged."""
+        for top in folders:
+            self._folders.update(earlier.walk(top))
 
     def has_file(self, path: str) -> bool:
         parent, name = split(path)

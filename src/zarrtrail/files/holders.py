@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import socket
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,12 +20,13 @@ def _status(pid: int | str) -> list[str]:
     return [text.partition(" ")[0], *text.rpartition(")")[2].split()]
 
 
-def _own_process() -> tuple[str, str]:
+@cache
+def _own_process(pid: int) -> tuple[str, str]:
     """What a PID is valid in (one boot of one kernel, one container), and when this process started."""
     try:
         status = _status("self")
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-        if status[0] == str(os.getpid()):  # else this /proc is another container's
+        if status[0] == str(pid):  # else this /proc is another container's
             return _short(socket.gethostname() + boot + os.readlink("/proc/self/ns/pid")), status[20]
     except OSError:
         pass
@@ -47,7 +49,7 @@ class Holder(NamedTuple):
     def new(cls, folder: Path) -> "Holder":
         host = re.sub("[^A-Za-z0-9.-]", "-", socket.gethostname())[:64]
         where = str(os.stat(folder).st_ino), _short(os.path.realpath(folder))
-        return cls("1", host, str(os.getpid()), *_own_process(), *where, secrets.token_hex(6))
+        return cls("1", host, str(os.getpid()), *_own_process(os.getpid()), *where, secrets.token_hex(6))
 
     @property
     def name(self) -> str:

@@ -195,13 +195,21 @@ class Transaction:
             work = root / names.WORK
             work.mkdir(exist_ok=True)
             self._stage(root)
-            if self._durable:
-                self._rename_under_journal(root, last_check)
-            else:
+            if not self._durable:
                 self._rename(root)
+            elif len(self._moves) == 1 and self._staged and not last_check:
+                self._rename_one(root)
+            else:
+                self._rename_under_journal(root, last_check)
+            self._clear(work)
+            _prune_strays(root)
+
+    def _clear(self, work: Path) -> None:
+        try:
+            work.rmdir()
+        except OSError:  # it holds what was removed
             self._workers.wait_on(_delete, list(os.scandir(work)))
             _delete(work)
-            _prune_strays(root)
 
     def _stage(self, root: Path) -> None:
         """Write the new files into the work folder. One that replaces a document gets its permissions."""
@@ -230,6 +238,13 @@ class Transaction:
             folders |= {parent, names.split(move.source)[0]}
             os.replace(f"{root}/{move.source}", f"{root}/{move.target}")
         return folders
+
+    def _rename_one(self, root: Path) -> None:
+        """Put one new file in place. That is all or nothing by itself, and needs no journal."""
+        self._refuse_if_edited()
+        lock.check_own_claims()
+        for folder in self._rename(root) - {names.WORK}:
+            sync(self._tree.locate(folder))
 
     def _rename_under_journal(self, root: Path, last_check: Callable[[], None] | None) -> None:
         journal = serialize(Journal(moves=tuple(self._moves), stands_once_placed=self._stands).to_dict())

@@ -26,6 +26,10 @@ def granted_cpus() -> int:
     return max(1, min(usable, int(granted))) if granted.isdecimal() else usable
 
 
+class StoppedError(Exception):
+    """Work was asked to stop. It is no fault of the data, and can be taken up again."""
+
+
 class Workers:
     """A pool of threads. Work that a worker hands out runs in that worker, so nesting cannot deadlock."""
 
@@ -46,6 +50,9 @@ class Workers:
     def memory(self) -> int:
         """The bytes of decoded pixels that the calling thread may hold."""
         return self._budget if self.can_share else self._budget // self.threads
+
+    def stop_if_asked(self) -> None:
+        """Long work calls this between its parts. Only `GentleWorkers` raise `StoppedError`."""
 
     def start(self, work: Callable[[T], U], items: Iterable[T]) -> Callable[[], list[U]]:
         """Begin the work. The returned function waits for it; on a failure, none is left running."""

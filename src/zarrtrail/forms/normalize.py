@@ -60,14 +60,14 @@ class Normalizer:
         comparison = compare(identified, name, candidates, self._context.origins.origin)
         # A label that cannot be decoded simply stays. Such an image may have been changed.
         doubt = next((why for path, why in store.undecodable.items() if not is_annotation(path)), None)
-        return Examination(
-            nodes, Comparison(comparison.findings, doubt, attention=True) if doubt else comparison
-        )
+        if doubt:
+            comparison = Comparison(comparison.findings, doubt, attention=True)
+        return Examination(nodes, comparison, store.tree)
 
     def _normalize_full(self, root: Path, request: Request) -> Normalized:
         context = self._context
         watch = Stopwatch()
-        store = Hierarchy(Tree(root), None)
+        store = Hierarchy(_tree_for(root, request), None)
         apply_or_preview = preview if self._dry_run else apply
         examination = Examination([], Comparison([], None))
         try:
@@ -108,3 +108,11 @@ class Normalizer:
             if is_shallow(root):
                 raise
             return Normalized(full_outcome(root, describe(error), attention=True, failed=True))
+
+
+def _tree_for(root: Path, request: Request) -> Tree:
+    """A store's files. If none is going to be dropped or linked, the examined arrays are not listed again."""
+    tree, examined = Tree(root), request.examination
+    if examined and examined.tree and (request.mode == "full" or request.goal == "in use"):
+        tree.take_over(examined.tree, {array for node in examined.nodes for array in node.arrays})
+    return tree

@@ -11,6 +11,7 @@ from zarrtrail.models.evidence import Evidence
 from zarrtrail.models.outcome import Mode, Outcome
 from zarrtrail.models.shallow import DroppedArray, HeldPlan
 from zarrtrail.ngff.multiscales import Node
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.pool.keeping import Keeping
 
 # The furthest state that a store may enter now: private files, shared files, or dropped arrays.
@@ -37,6 +38,7 @@ class Examination(NamedTuple):
 
     nodes: list[Node]
     comparison: Comparison
+    tree: Tree | None = None  # as it was listed
 
 
 @dataclass(frozen=True)

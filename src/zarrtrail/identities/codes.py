@@ -35,34 +35,42 @@ def iscc_bio_version() -> str:
     return version("iscc-bio")
 
 
-def _hash_side_by_side(
-    blocks: Iterable[bytes], data_hasher: iscc_lib.DataHasher, instance_hasher: iscc_lib.InstanceHasher
-) -> None:
-    """Give the Data-Code a thread that does nothing else, as it is the slowest part and cannot be split."""
-    with ThreadPoolExecutor(1, "zarrtrail") as thread:
-        waiting = deque[Future[None]]()
-        for block in blocks:
-            waiting.append(thread.submit(data_hasher.update, block))
-            instance_hasher.update(block)
-            if len(waiting) > _BLOCKS_AHEAD:
-                waiting.popleft().result()
-        for update in waiting:
-            update.result()
+class Hashing:
+    """The hashing of one array's values. If it is stopped, it can go on from where it was."""
 
+    def __init__(self, array: StoredArray, walk: Shape) -> None:
+        self.array = array
+        self._walk = walk
+        self._data = iscc_lib.DataHasher()
+        self._instance = iscc_lib.InstanceHasher()
+        self._done = 0  # the bytes that both hashers have got
 
-def compute_codes(array: StoredArray, walk: Shape, workers: Workers) -> Codes:
-    data_hasher = iscc_lib.DataHasher()
-    instance_hasher = iscc_lib.InstanceHasher()
-    blocks = stream(array, walk, workers)
-    if workers.can_share and array.layout.nbytes > _WORTH_A_THREAD:
-        _hash_side_by_side(blocks, data_hasher, instance_hasher)
-    else:
-        for block in blocks:
-            data_hasher.update(block)
-            instance_hasher.update(block)
-    data = data_hasher.finalize(bits=BITS)["iscc"]
-    instance = instance_hasher.finalize(bits=BITS)["iscc"]
-    return Codes(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)
+    def finish(self, workers: Workers) -> Codes:
+        """Hash what is left."""
+        blocks = stream(self.array, self._walk, workers, self._done)
+        if workers.can_share and self.array.layout.nbytes > _WORTH_A_THREAD:
+            self._hash_side_by_side(blocks)
+        else:
+            for block in blocks:
+                self._data.update(block)
+                self._instance.update(block)
+                self._done += len(block)
+        data = self._data.finalize(bits=BITS)["iscc"]
+        instance = self._instance.finalize(bits=BITS)["iscc"]
+        return Codes(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)
+
+    def _hash_side_by_side(self, blocks: Iterable[bytes]) -> None:
+        """Give the Data-Code a thread that does nothing else, as it is slowest and cannot be split."""
+        with ThreadPoolExecutor(1, "zarrtrail") as thread:
+            waiting = deque[Future[None]]()
+            for block in blocks:
+                waiting.append(thread.submit(self._data.update, block))
+                self._instance.update(block)
+                self._done += len(block)
+                if len(waiting) > _BLOCKS_AHEAD:
+                    waiting.popleft().result()
+            for update in waiting:
+                update.result()
 
 
 def instance_code(array: StoredArray, walk: Shape, workers: Workers) -> str:

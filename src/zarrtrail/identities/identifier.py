@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from zarrtrail.files import progress
 from zarrtrail.files.limits import QUICK_TO_CHECK
-from zarrtrail.files.workers import Workers
-from zarrtrail.identities.codes import Codes, compute_codes, instance_code, pixel_identity
+from zarrtrail.files.workers import StoppedError, Workers
+from zarrtrail.identities.codes import Codes, Hashing, instance_code, pixel_identity
+from zarrtrail.identities.known import KnownCodes
 from zarrtrail.models.evidence import Decoded, Evidence, Hashed
 from zarrtrail.models.snapshot import NodeSnapshot
 from zarrtrail.ngff.array import StoredArray
@@ -16,15 +17,17 @@ from zarrtrail.ngff.multiscales import Node
 class Identifier:
     """Computes identities and digests, and keeps them for the time of one command.
 
-    What it was told (`learn`, `remember`) only names pixels. `digest` and `values` are evidence.
+    What it was told (`known`, `learn`, `remember`) only names pixels. `digest` and `values` are evidence.
     """
 
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, known: KnownCodes | None = None) -> None:
         self.workers = workers
+        self._known = known
+        self._stopped: dict[tuple[str, Shape], Hashing] = {}
         self._codes: dict[tuple[str, Shape], Codes] = {}
         self._sizes: set[int | None] = set()
         self._remembered: dict[str | None, str] = {}
-        self._digests: dict[tuple[str, str], str] = {}
+        self._digests: dict[str, str] = {}
         self._values: dict[tuple[str, Shape], str] = {}
         self._accepted: dict[str, Hashed] = {}
         self._chunk_digests: dict[str, dict[str, str]] = {}  # of large arrays, by their digest
@@ -66,7 +69,7 @@ class Identifier:
         return Evidence(arrays=hashed, values=tuple(values))
 
     def digest(self, array: StoredArray) -> str:
-        key = array.folder, array.fingerprint
+        key = array.files_key
         if key in self._digests:
             return self._digests[key]
         accepted = self._accepted.get(array.files_fingerprint) if self._accepted else None
@@ -89,19 +92,39 @@ class Identifier:
             self._values[key] = instance_code(array, walk, self.workers)
         return self._values[key]
 
-    def _known_digest(self, array: StoredArray) -> str | None:
-        if array.size not in self._sizes and (array.folder, array.fingerprint) not in self._digests:
-            return None  # it is no copy of anything, so decoding will give the digest in the same pass
-        return self._remembered.get(array.fingerprint) or self.digest(array)
+    def has_remembered(self, array: StoredArray) -> bool:
+        """Whether an array can be identified without reading it."""
+        return array.fingerprint in self._remembered
+
+    def _look_up(self, array: StoredArray, walk: Shape) -> tuple[str, Codes] | None:
+        """The digest and the codes of an array that is a copy of a known one."""
+        is_like_one = array.size in self._sizes or array.files_key in self._digests
+        if is_like_one:
+            digest = self._remembered.get(array.fingerprint) or self.digest(array)
+            if (digest, walk) in self._codes:
+                return digest, self._codes[digest, walk]
+        if self._known and self._known.may_have(array, walk):
+            codes = self._known.codes(array, walk, self.digest(array))
+            if codes:
+                return self.digest(array), codes
+        return None
+
+    def _decode(self, array: StoredArray, walk: Shape) -> tuple[str, Codes]:
+        """The digest and the codes of an array, from one reading of its files."""
+        hashing = self._stopped.pop((array.files_key, walk), None) or Hashing(array, walk)
+        try:
+            codes = hashing.finish(self.workers)
+        except StoppedError:
+            self._stopped[array.files_key, walk] = hashing
+            raise
+        array.chunk_digests |= hashing.array.chunk_digests
+        digest = self.digest(array)
+        self._codes[digest, walk], self._values[digest, walk] = codes, codes.instance
+        return digest, codes
 
     def _identify(self, node: Node, array: StoredArray) -> NodeSnapshot:
         walk = node.axes.walk
-        digest = self._known_digest(array)
-        codes = self._codes.get((digest, walk)) if digest else None
-        if not digest or not codes:
-            codes = compute_codes(array, walk, self.workers)
-            digest = self.digest(array)
-            self._codes[digest, walk], self._values[digest, walk] = codes, codes.instance
+        digest, codes = self._look_up(array, walk) or self._decode(array, walk)
         return NodeSnapshot(
             identity=pixel_identity(node, array.layout, codes),
             image=node.image,

@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
-
-import numpy as np
 
 from zarrtrail.files.limits import MIB
 from zarrtrail.files.workers import Workers
+from zarrtrail.identities.slab import Slab
 from zarrtrail.ngff.array import StoredArray
 from zarrtrail.ngff.chunks import Box, ChunkReader, cells
 from zarrtrail.ngff.codecs import Pixels
-from zarrtrail.ngff.layout import Shape
+from zarrtrail.ngff.layout import Layout, Shape
 
 _PREFERRED_BOX = 4 * MIB
-_BLOCK = 1 * MIB  # stays in the processor's cache while both hashers read it
 
 
 def boxes(shape: Shape, chunk: Shape, itemsize: int, budget: int, outer: Box = ()) -> Iterator[Box]:
@@ -37,54 +34,93 @@ def boxes(shape: Shape, chunk: Shape, itemsize: int, budget: int, outer: Box = (
             yield (*outer, range(first, min(first + piece, stop)), *inner)
 
 
-def stream(array: StoredArray, walk: Shape, workers: Workers) -> Iterator[bytes]:
-    """The values, with the dimensions in the order `walk`. Free threads decode ahead if memory allows."""
-    reader = ChunkReader(array)
-    layout = array.layout
-    reader.refuse_if_hollow()
-    if not layout.nbytes:
-        return
-    stored_order = [walk.index(dimension) for dimension in range(len(walk))]
-    big_endian = layout.dtype.newbyteorder(">")
+class _Walk:
+    """Decodes the slabs of one array. Its boxes have their dimensions in the order of the walk."""
 
-    def as_stored(walked: Box) -> Box:
-        return tuple(walked[index] for index in stored_order)
+    def __init__(self, array: StoredArray, walk: Shape, workers: Workers) -> None:
+        self._reader = ChunkReader(array)
+        self._reader.refuse_if_hollow()
+        self._layout = array.layout
+        self._workers = workers
+        self._walk = walk
+        self._stored_order = [walk.index(dimension) for dimension in range(len(walk))]
+        self._big_endian = array.layout.dtype.newbyteorder(">")
 
-    def begin(walked: Box) -> tuple[Pixels, Callable[[], object]]:
-        values = np.empty([len(span) for span in walked], big_endian)
-        box = as_stored(walked)
-        out = values.transpose(stored_order)
-        files = cells(box, layout.file_shape)
-        if layout.nbytes > _PREFERRED_BOX:
-            return values, workers.start(lambda position: reader.read_file(position, box, out), files)
-        for position in files:
-            reader.read_file(position, box, out)
-        return values, lambda: None
+    def _nbytes(self, box: Box) -> int:
+        return math.prod(map(len, box)) * self._big_endian.itemsize
 
-    shape, chunk = (tuple(sizes[d] for d in walk) for sizes in (layout.shape, layout.chunk_shape))
-    stretches = partial(boxes, shape, chunk, big_endian.itemsize, workers.memory)
-    positions = (
-        position for walked in stretches() for position in cells(as_stored(walked), layout.file_shape)
-    )
-    ready: list[Pixels] = []
-    with array.reading_ahead(map(layout.key, positions)):
-        for walked in stretches():
-            held = sum(values.nbytes for values in ready)
-            if (
-                not workers.can_share
-                or held + math.prod(map(len, walked)) * big_endian.itemsize > workers.memory
+    def boxes_from(self, start: int) -> Iterator[tuple[Box, int]]:
+        """Each box that reaches past the stream's first `start` bytes, and how many of those it has."""
+        layout = self._layout
+        shape, chunk = (tuple(sizes[d] for d in self._walk) for sizes in (layout.shape, layout.chunk_shape))
+        for box in boxes(shape, chunk, self._big_endian.itemsize, self._workers.memory):
+            if start < self._nbytes(box):
+                yield box, max(0, start)
+            start -= self._nbytes(box)
+
+    def _as_stored(self, box: Box) -> Box:
+        return tuple(box[index] for index in self._stored_order)
+
+    def files(self, box: Box) -> Iterator[Shape]:
+        return cells(self._as_stored(box), self._layout.file_shape)
+
+    def _begin(self, box: Box, spare: Pixels | None) -> tuple[Slab, Callable[[], object]]:
+        """Start to decode a box. The returned function waits until the slab is filled."""
+        across = self._walk[-1]
+        file_width = self._layout.file_shape[across]
+        is_cut_in_strips = self._nbytes(box) > _PREFERRED_BOX and box[-1].start == 0
+        width = min(file_width, len(box[-1])) if is_cut_in_strips else len(box[-1])
+        slab = Slab(box, self._big_endian, width, spare)
+
+        def read(position: Shape) -> None:
+            self._workers.stop_if_asked()
+            strip, values = slab.strip_at(position[across] * file_width)
+            self._reader.read_file(position, self._as_stored(strip), values.transpose(self._stored_order))
+
+        if self._layout.nbytes > _PREFERRED_BOX:
+            return slab, self._workers.start(read, self.files(box))
+        for position in self.files(box):
+            read(position)
+        return slab, lambda: None
+
+    def blocks_from(self, start: int) -> Iterator[bytes]:
+        """The stream's bytes. While one slab is handed out, free threads fill the next if memory allows."""
+        workers = self._workers
+        filled: Slab | None = None
+        skipped = 0
+        spare = None
+        for box, to_skip in self.boxes_from(start):
+            if filled and not (
+                workers.can_share and filled.values.nbytes + self._nbytes(box) <= workers.memory
             ):
-                yield from _drain(ready)
-            values, wait = begin(walked)
-            yield from _drain(ready)
+                yield from filled.blocks(skipped)
+                spare, filled = filled.values, None
+            if spare is not None and spare.nbytes < self._nbytes(box):
+                spare = None
+            slab, wait = self._begin(box, spare)
+            if filled:
+                yield from filled.blocks(skipped)
+            spare = filled.values if filled else None
             wait()
-            ready.append(values)
-            del values, wait
-        yield from _drain(ready)
+            filled, skipped = slab, to_skip
+        if filled:
+            yield from filled.blocks(skipped)
 
 
-def _drain(ready: list[Pixels]) -> Iterator[bytes]:
-    while ready:
-        flat = ready.pop().reshape(-1).view(np.uint8)
-        for start in range(0, flat.size, _BLOCK):
-            yield flat[start : start + _BLOCK].tobytes()
+def stream(array: StoredArray, walk: Shape, workers: Workers, start: int = 0) -> Iterator[bytes]:
+    """The values from byte `start` on, with the dimensions in the order `walk`."""
+    walker = _Walk(array, walk, workers)
+    if not array.layout.nbytes:
+        return
+    files = (position for box, _ in walker.boxes_from(start) for position in walker.files(box))
+    with array.reading_ahead(map(array.layout.key, files)):
+        for block in walker.blocks_from(start):
+            workers.stop_if_asked()
+            yield block
+
+
+def slab_size(layout: Layout, walk: Shape) -> int:
+    """The bytes that must be held at once, if no chunk is to be decoded twice."""
+    shape, chunk = (tuple(sizes[d] for d in walk) for sizes in (layout.shape, layout.chunk_shape))
+    first = next(boxes(shape, chunk, layout.dtype.itemsize, layout.nbytes))
+    return math.prod(map(len, first)) * layout.dtype.itemsize

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import iscc_lib
 
-from zarrtrail.files import names, progress
+from zarrtrail.files import limits, names, progress
 from zarrtrail.files.digests import blake3, fingerprint
 from zarrtrail.files.durable import write_new
 from zarrtrail.files.paths import as_path
@@ -57,6 +57,16 @@ class StoredArray:
         files = ((key, info._replace(ctime=0)) for key, info in self.chunks.items())
         return fingerprint(files, self.layout.canonical.decode())
 
+    @cached_property
+    def files_key(self) -> str:
+        """A key that is equal for arrays of the very same files, such as hard links in two stores."""
+        has_inodes = (
+            self.is_on_disk and not self.has_links and all(info.inode for info in self.chunks.values())
+        )
+        if has_inodes and self.size > limits.MIB:  # reading a smaller one costs no more than asking
+            return f"{os.stat(self.folder).st_dev} {self.fingerprint}"
+        return f"{self.folder} {self.fingerprint}"
+
     def blocks(self, key: str) -> Iterator[bytes]:
         for block in self.volume.blocks(f"{self.folder}/{key}", self.chunks[key].size):
             progress.count_read(len(block))
@@ -83,9 +93,13 @@ class StoredArray:
     def digest(self, workers: Workers) -> str:
         """The digest of the layout and every chunk. Equal digests prove equal pixels."""
         unread = [key for key in self.chunks if key not in self.chunk_digests]
+
+        def read(key: str) -> None:
+            workers.stop_if_asked()
+            self.chunk_digests[key] = blake3(self.blocks(key))
+
         with self.reading_ahead(unread):
-            digests = workers.map(lambda key: blake3(self.blocks(key)), unread, self.size)
-        self.chunk_digests.update(zip(unread, digests, strict=True))
+            workers.map(read, unread, self.size)
         return array_digest(self.layout, {key: self.chunk_digests[key] for key in self.chunks})
 
     def copy_chunks(self, target: str, workers: Workers) -> str:

@@ -50,6 +50,10 @@ class ChunkReader:
         if unsafe:
             raise UnsupportedError(f"{array.folder} uses the pickle codec, which runs code when read")
 
+    @property
+    def needs_zarr_python(self) -> bool:
+        return not self._decoding
+
     def require_known_encoding(self) -> None:
         if not self._decoding:
             _ = self._through_zarr

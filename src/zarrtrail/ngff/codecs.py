@@ -1,6 +1,7 @@
 """Decoding of the common codec chains without zarr-python, never past a chunk's declared size."""
 
 import bz2
+import importlib
 import lzma
 import math
 import struct
@@ -21,6 +22,12 @@ Pixels = NDArray[Any]
 _WRONG_SIZE = "it does not decode to the size of a chunk"
 _LOSSLESS = {"bytes", "packbits", "sharding_indexed", "shuffle", "transpose"}
 _CHECKSUMS = {"adler32", "crc32", "crc32c", "fletcher32", "jenkins_lookup3"}
+
+
+def load_decoders() -> None:
+    """Import now what the decoders would import on first use."""
+    for module in ("numcodecs", "google_crc32c"):
+        importlib.import_module(module)
 
 
 def _blosc(data: bytes, size: int) -> Any:

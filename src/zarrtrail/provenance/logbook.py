@@ -179,7 +179,18 @@ class Logbook:
 
 
 def is_logbook(folder: Path) -> bool:
-    kinds = ("steps", "files", "lists", "code", "config", "ledger", "sources", "attempts", "report.html")
+    kinds = (
+        "steps",
+        "files",
+        "lists",
+        "code",
+        "config",
+        "ledger",
+        "sources",
+        "attempts",
+        "identities",
+        "report.html",
+    )
     return folder.name == names.LOGBOOK and any(os.path.exists(folder / kind) for kind in kinds)
 
 

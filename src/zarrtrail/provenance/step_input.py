@@ -148,6 +148,11 @@ def common_group(nodes: Sequence[NodeSnapshot]) -> str:
     return posixpath.commonpath([node.path for node in nodes]) or "."
 
 
+def tables_of_input(store: Hierarchy, snapshot: StoreSnapshot, top: str) -> list[str]:
+    """The tables in the part of a store that a step is given. Without images, a store is not searched."""
+    return tables_in(store, top) if snapshot.nodes or is_table(top) else []
+
+
 def read_input(item: StepInput, *, lazy: bool = False, tables: Sequence[str] | None = None) -> StepInput:
     """Add its store to an input, and its tables, which are looked for unless they are given.
 
@@ -157,7 +162,7 @@ def read_input(item: StepInput, *, lazy: bool = False, tables: Sequence[str] | N
         return item
     store = item.store or open_hierarchy(item.root)
     if tables is None:
-        tables = tables_in(store, item.top) if item.snapshot.nodes or is_table(item.top) else ()
+        tables = tables_of_input(store, item.snapshot, item.top)
     found = replace(item, store=store, tables=tables)
     parts = (item.top, *found.tables, *(node.path for node in item.snapshot.nodes))
     # The hierarchy keeps what it has read.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from zarrtrail.files.digests import fingerprint
+from zarrtrail.files.documents import write_note
 from zarrtrail.files.limits import MIB
 from zarrtrail.files.volumes import FileInfo
 from zarrtrail.identities.matching import Finding
@@ -18,7 +19,7 @@ from zarrtrail.provenance import history
 from zarrtrail.provenance.logbook import Logbook
 from zarrtrail.provenance.plain_files import checksums_in, files_to_read
 from zarrtrail.provenance.references import file_reference
-from zarrtrail.steps.marks import keep_note, recall
+from zarrtrail.steps.marks import recall
 from zarrtrail.steps.scopes import Scope
 from zarrtrail.steps.workdir import Workdir
 
@@ -47,7 +48,9 @@ class Cache:
 
     def set_identities(self, scope: Scope, snapshot: StoreSnapshot) -> None:
         with suppress(OSError):  # it only saves work
-            keep_note(self._workdir.file("identities", scope.path), Identities(snapshot=snapshot))
+            write_note(
+                self._workdir.file("identities", scope.path), Identities(snapshot=snapshot), durable=False
+            )
 
     def set_nodes(self, scope: Scope, findings: Sequence[Finding]) -> None:
         """Spare the next job the hashing of what this one has just identified."""
@@ -84,5 +87,5 @@ class Cache:
             known = recall(KnownFile, cache)
             if not known or known.fingerprint != state:
                 known = KnownFile(fingerprint=state, reference=read().to_dict())
-                keep_note(cache, known)
+                write_note(cache, known, durable=False)
         return DataReference.from_dict(known.reference)

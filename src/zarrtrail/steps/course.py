@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from zarrtrail.files.workers import Workers
 from zarrtrail.provenance import history
 from zarrtrail.steps import entering, leaving
+from zarrtrail.steps.identifying import hashing_beside_the_step
 from zarrtrail.steps.job import Job
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.plain_files import note_logs
@@ -41,9 +42,9 @@ def carrying_out(job: Job, project: Project, stage: Stage = nullcontext) -> Iter
         with problems.guarded(visit.subject):
             note_logs(project.logbook, job)
 
-        # 4. Run the user's step.
+        # 4. Run the user's step. Large raw data is identified meanwhile, as far as that gets.
         try:
-            with stage(visit), _timed(visit):
+            with stage(visit), hashing_beside_the_step(list(visit.put_off.values())), _timed(visit):
                 yield visit
         except BaseException:
             leaving.note_failed_attempt(visit)
@@ -54,6 +55,7 @@ def carrying_out(job: Job, project: Project, stage: Stage = nullcontext) -> Iter
         # 5. Write the step into what it made or changed, and plan the form of each new store.
         # Leaving this block removes the job's marks and writes the waiting steps, and then ends the leases.
         with problems.guarded(visit.subject), leases, marks:
+            entering.finish_identifying(visit)
             done_for_rule = project.run.dismiss(job)
             leaving.record_work(visit, done_for_rule, leases)
 
@@ -63,7 +65,6 @@ def carrying_out(job: Job, project: Project, stage: Stage = nullcontext) -> Iter
 
 @contextmanager
 def _timed(visit: Visit) -> Iterator[None]:
-    visit.keeper.identifier.learn(node for item in visit.inputs for node in item.snapshot.nodes)
     started = history.now()
     yield
     visit.times = {"started": started, "ended": max(started, history.now())}

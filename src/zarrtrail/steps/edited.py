@@ -54,7 +54,9 @@ def _left_only_empty_files(visit: Visit) -> bool:
 def record_edits(visit: Visit, root: Path, watches: Sequence[Watch]) -> None:
     """Record the step once in a store, for all the scopes that the job has changed there."""
     project = visit.project
-    store = read_hierarchy(root)
+    # While another job was writing there, the listing may have been made too early.
+    is_listed = len(watches) == 1 and not watches[0].presence.met_writers
+    store = read_hierarchy(root, watches[0].after_without_links if is_listed else None)
     scopes = {observed.top: observed for observed in (_observe(visit, watch, store) for watch in watches)}
     project.ledger.set_changed(root, visit.job, began_it=any(watch.was_blank for watch in watches))
     if any(observed.findings for observed in scopes.values()) or is_ome_zarr(store):
@@ -68,6 +70,8 @@ def record_edits(visit: Visit, root: Path, watches: Sequence[Watch]) -> None:
         visit.is_in_a_history = True
     for top, observed in scopes.items():
         project.cache.set_nodes(Scope(root, top), observed.findings)
+        if observed.attributed:
+            project.known_codes.add(finding.node for finding in observed.findings)
 
 
 def _warn_of_overlap(visit: Visit, scope: Scope) -> None:

@@ -10,18 +10,18 @@ from typing import NamedTuple
 from zarrtrail.files import names
 from zarrtrail.files.addresses import is_sealed
 from zarrtrail.forms.private import make_private
-from zarrtrail.identities.identifier import Identifier
 from zarrtrail.models.errors import RefusedError, ZarrtrailError, describe
 from zarrtrail.models.snapshot import StoreSnapshot
 from zarrtrail.ngff.finder import is_linked, is_node
 from zarrtrail.ngff.hierarchy import Hierarchy
-from zarrtrail.ngff.parts import is_table, tables_in
+from zarrtrail.ngff.parts import tables_in
 from zarrtrail.provenance import history
 from zarrtrail.provenance.earlier import Earlier
-from zarrtrail.provenance.step_input import StepInput, read_input
+from zarrtrail.provenance.step_input import StepInput, read_input, tables_of_input
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.waiting import waiting_histories
-from zarrtrail.steps.examining import read_hierarchy, snapshot_scope, state_of
+from zarrtrail.steps.examining import is_small, read_hierarchy, state_of
+from zarrtrail.steps.identifying import Identifying, one_job_hashing
 from zarrtrail.steps.job import Use
 from zarrtrail.steps.opening import bring_into_use
 from zarrtrail.steps.roster import ONLY_NAMES, READS, WRITES, Presence
@@ -96,12 +96,26 @@ def watch_scopes(visit: Visit) -> None:
         visit.inputs.extend(visit.implied)
 
 
+def finish_identifying(visit: Visit) -> None:
+    """Give the inputs that were put off their identities, now that the step has ended."""
+    for item, identifying in visit.put_off.items():
+        with visit.keeper.problems.guarded(item.root):
+            snapshot = identifying.finish().model_copy(update={"name": item.snapshot.name})
+            identified = replace(item, snapshot=snapshot)
+            visit.inputs[visit.inputs.index(item)] = identified
+            visit.watches = [
+                replace(watch, item=identified) if watch.item is item else watch for watch in visit.watches
+            ]
+    visit.put_off.clear()
+    visit.keeper.identifier.learn(node for item in visit.inputs for node in item.snapshot.nodes)
+
+
 def identify_implied_inputs(visit: Visit) -> None:
     """Identify the implied inputs after all, so that a new store is not credited with what it has copied."""
     for item in visit.implied:
         use = Use(Scope(item.root))
         store = read_hierarchy(item.root)
-        snapshot = _snapshot(visit, store, use.scope, visit.project.cache.identities(use.scope))
+        snapshot = _identifying(visit, store, use.scope).snapshot()
         visit.inputs[visit.inputs.index(item)] = _as_input(use, store, snapshot, None, lazy=True)
 
 
@@ -134,7 +148,7 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
     if use.writes and scope.node == ".":
         makes_store = use.makes or was_blank or project.ledger.is_maker(visit.job, scope.root)
         if makes_store or not is_node(scope.root):
-            state = state_of(scope, store, without_flags=True)
+            state = state_of(scope, store.tree, without_flags=True)
             return Watch(
                 use,
                 presence,
@@ -142,19 +156,19 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
                 state,
                 makes_store=makes_store,
                 was_blank=was_blank,
-                is_identified=False,
                 earlier=_earlier(visit, scope, store),
             )
 
     is_foreign = not use.writes and project.is_foreign(scope.root)
-    # The jobs that read one scope wait for the first of them to hash it.
-    with project.workdir.lease("hashing", scope.path, alone=True):
-        state, snapshot, is_listed, tables = _look_at(visit, use, presence, store, is_foreign=is_foreign)
+    look_at = _look_at_for_the_rule if use.is_crowded else _look_at
+    state, snapshot, is_listed, tables, put_off = look_at(visit, use, presence, store, is_foreign=is_foreign)
     if snapshot and is_listed and not is_foreign:
         visit.keeper.identifier.remember(snapshot.nodes)
     item = _as_input(use, store, snapshot, tables, lazy=is_foreign or not is_listed)
     item = replace(item, etag=visit.etags.get(use.uri)) if use.uri else item
     visit.inputs.append(item)
+    if put_off:
+        visit.put_off[item] = put_off
     may_get_the_step = snapshot is not None and is_listed and not is_foreign and not is_sealed(scope.root)
     return Watch(
         use,
@@ -164,7 +178,6 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
         counts_empty_files=is_foreign,
         was_blank=was_blank,
         is_listed=is_listed,
-        is_identified=snapshot is not None,
         earlier=_earlier(visit, scope, store) if may_get_the_step else None,
         item=item,
     )
@@ -173,27 +186,51 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
 class _Look(NamedTuple):
     state: str  # the fingerprint of the scope's files
     snapshot: StoreSnapshot | None
-    is_listed: bool  # by this job, and not by an earlier one of its rule
+    is_listed: bool = True  # by this job, and not by an earlier one of its rule
     tables: Sequence[str] | None = None  # if they are known
+    put_off: Identifying | None = None  # if it is identified while the step runs
 
 
 def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is_foreign: bool) -> _Look:
-    """List and identify a scope. Of many jobs that only read it, the first does that for all."""
-    scope, run = use.scope, visit.project.run
-    known = visit.project.cache.identities(scope)
-    seen = run.seen(scope) if use.is_crowded and known else None
-    if seen:
-        return _Look(seen.fingerprint, known, is_listed=False, tables=seen.tables)
-
-    state = state_of(scope, store, without_flags=not is_foreign)
+    """List and identify a scope. The step does not wait for the identity of large raw data."""
+    scope = use.scope
+    state = state_of(scope, store.tree, without_flags=not is_foreign)
     if use.writes and presence.met_writers:
         # The files are changing, and that change could not be told from this job's.
-        return _Look(state, None, is_listed=True)
-    snapshot = _snapshot(visit, store, scope, known)
-    if use.is_crowded and not snapshot.problem and not presence.met_writers:
-        tables = tables_in(store, scope.node) if snapshot.nodes or is_table(scope.node) else []
-        run.set_seen(scope, Seen(state, tables))
-    return _Look(state, snapshot, is_listed=True)
+        return _Look(state, None)
+    identifying = _identifying(visit, store, scope)
+    if is_small(scope, store.tree):
+        return _Look(state, identifying.snapshot())
+    if is_foreign and identifying.put_off():
+        return _Look(state, None, tables=tables_in(store, scope.node), put_off=identifying)
+    with one_job_hashing(visit.project, scope):
+        return _Look(state, identifying.snapshot())
+
+
+def _look_at_for_the_rule(
+    visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is_foreign: bool
+) -> _Look:
+    """List and identify a scope that many jobs only read. The first of them does that for all."""
+    scope, run = use.scope, visit.project.run
+    seen = _seen_by_another_job(visit, scope)
+    if seen:
+        return seen
+    with one_job_hashing(visit.project, scope):
+        seen = _seen_by_another_job(visit, scope)
+        if seen:
+            return seen
+        state = state_of(scope, store.tree, without_flags=not is_foreign)
+        snapshot = _identifying(visit, store, scope).snapshot()
+        tables = tables_of_input(store, snapshot, scope.node)
+        if not (snapshot.problem or presence.met_writers):
+            run.set_seen(scope, Seen(state, tables))
+        return _Look(state, snapshot, tables=tables)
+
+
+def _seen_by_another_job(visit: Visit, scope: Scope) -> _Look | None:
+    seen = visit.project.run.seen(scope)
+    known = visit.project.cache.identities(scope) if seen else None
+    return _Look(seen.fingerprint, known, is_listed=False, tables=seen.tables) if seen and known else None
 
 
 def _as_input(
@@ -213,14 +250,5 @@ def _as_input(
     return read_input(item, lazy=lazy, tables=tables)
 
 
-def _snapshot(visit: Visit, store: Hierarchy, scope: Scope, known: StoreSnapshot | None) -> StoreSnapshot:
-    identifier = Identifier(visit.keeper.workers)
-    identifier.remember(known.nodes if known else ())
-    try:
-        snapshot = snapshot_scope(store, scope.node, identifier)
-    except (ZarrtrailError, OSError) as error:
-        logger.warning("%s. What %s makes from it stays full.", describe(error), visit.job.title)
-        return StoreSnapshot(path=str(scope.root), name=scope.root.name, problem=describe(error))
-    if snapshot != known:
-        visit.project.cache.set_identities(scope, snapshot)
-    return snapshot
+def _identifying(visit: Visit, store: Hierarchy, scope: Scope) -> Identifying:
+    return Identifying(visit.job, visit.project, visit.keeper.workers, store, scope)

@@ -34,13 +34,20 @@ from zarrtrail.provenance.tables import table_tally
 from zarrtrail.provenance.tallies import Tally, tally_of
 from zarrtrail.steps.scopes import Scope
 
-
-def read_hierarchy(root: Path) -> Hierarchy:
-    """A store's hierarchy, even if it has no root document yet or a job is writing its history."""
-    return open_hierarchy(root) if is_shallow(root) or is_sealed(root) else Hierarchy(Tree(root), None)
+SMALL = 256 * 1024  # stored bytes
 
 
-def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: bool = False) -> str:
+def read_hierarchy(root: Path, tree: Tree | None = None) -> Hierarchy:
+    """A store's hierarchy, even if it has no root document yet or a job is writing its history.
+
+    `tree` saves listing the store again.
+    """
+    return (
+        open_hierarchy(root) if is_shallow(root) or is_sealed(root) else Hierarchy(tree or Tree(root), None)
+    )
+
+
+def state_of(scope: Scope, tree: Tree, *, without_flags: bool = False) -> str:
     """A fingerprint of a scope's files. Writing, adding or removing one changes it, and linking does not.
 
     With `without_flags`, empty files do not count.
@@ -49,17 +56,28 @@ def state_of(scope: Scope, store: Hierarchy | None = None, *, without_flags: boo
         return sealed_version(scope.root)
     return fingerprint(
         (path, FileInfo(info.size, info.mtime, inode=0, ctime=0))
-        for path, info in (store.tree if store else Tree(scope.root)).files(scope.node)
+        for path, info in tree.files(scope.node)
         if (info.size or not without_flags) and not names.split(path)[1].startswith(names.BOOKKEEPING)
     )
 
 
-def identify(store: Hierarchy, node: str, identifier: Identifier) -> tuple[list[Node], list[NodeSnapshot]]:
-    """The images and labels of one scope. Labels come with the image that they belong to."""
+def is_small(scope: Scope, tree: Tree) -> bool:
+    """Whether hashing a scope again costs less than what would save that, such as a claim or a note."""
+    return not is_sealed(scope.root) and sum(info.size for _, info in tree.files(scope.node)) < SMALL
+
+
+def nodes_in(store: Hierarchy, node: str) -> list[Node]:
+    """The images and listed labels of one scope. Labels come with the image that they belong to."""
     nodes = only_decodable(store, discover(store, node))
     image = node_above(store, node) if "/labels/" in f"/{node}/" else None
     if image:
         nodes.insert(0, read_node(store, image))
+    return nodes
+
+
+def identify(store: Hierarchy, node: str, identifier: Identifier) -> tuple[list[Node], list[NodeSnapshot]]:
+    """The images and labels of one scope, listed or not, and their identities."""
+    nodes = nodes_in(store, node)
     identifier.learn(store.sidecar.plan.nodes if store.sidecar else ())
     unlisted = identify_unlisted(store, nodes, identifier, node)
     identified = ShallowStore(store, identifier).identify(nodes)

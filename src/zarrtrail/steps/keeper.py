@@ -42,7 +42,8 @@ class Keeper:
         self.project = project
         self.workers = workers
         self.problems = problems
-        self.identifier = Identifier(workers)  # for after the step: nothing that was read before is evidence
+        # It is for after the step, as nothing that was read before is evidence.
+        self.identifier = Identifier(workers, project.known_codes)
 
     def request(self, store: Path) -> Request:
         """What is asked for a store now."""

@@ -54,18 +54,22 @@ def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> N
     problems = visit.keeper.problems
     changed = list(_changed(visit, done_for_rule))
     products = list(new_stores(visit))
-    for output in visit.job.outputs:
-        with problems.guarded(visit.subject):
-            _keep_link_targets_full(visit, output.written, leases)
+    without_links = {product.written for product in products if product.listed}
+    for written in (output.written for output in visit.job.outputs):
+        if written not in without_links:
+            with problems.guarded(visit.subject):
+                _keep_link_targets_full(visit, written, leases)
 
     edits: dict[Path, list[Watch]] = defaultdict(list)
     for watch in changed:
         root = watch.use.scope.root
         with problems.guarded(root):
-            _keep_link_targets_full(visit, watch.use.scope.path, leases)
+            if not watch.after_without_links:
+                _keep_link_targets_full(visit, watch.use.scope.path, leases)
             if watch.makes_store and not watch.presence.met_writers:
                 if stores_in(root):
-                    products.append(Product(root, root, _output_around(visit, root), watch.writes))
+                    output = _output_around(visit, root)
+                    products.append(Product(root, root, output, watch.writes, watch.after_without_links))
                 for part in _below_a_missing_root(watch):
                     edits[root].append(part)
             elif is_its_work(visit, watch):
@@ -95,8 +99,10 @@ def _changed(visit: Visit, done_for_rule: list[Path]) -> Iterator[Watch]:
     for watch in visit.watches:
         root = watch.use.scope.root
         with visit.keeper.problems.guarded(root):
-            if (watch.is_listed or is_in_any(root, done_for_rule)) and watch.has_changed():
+            if (watch.is_listed or is_in_any(root, done_for_rule)) and watch.changed:
                 yield watch
+            elif watch.is_listed and watch.item:
+                visit.project.known_codes.add(watch.item.snapshot.nodes)
 
 
 def _below_a_missing_root(watch: Watch) -> Iterator[Watch]:

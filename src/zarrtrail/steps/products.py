@@ -13,9 +13,11 @@ from zarrtrail.identities.matching import Candidates, compare
 from zarrtrail.models.errors import DataError
 from zarrtrail.ngff.finder import is_linked
 from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance.earlier import Writes
 from zarrtrail.provenance.observed import Observed, Target
 from zarrtrail.steps.examining import (
+    SMALL,
     identify_unlisted,
     is_ome_zarr,
     read_hierarchy,
@@ -24,6 +26,7 @@ from zarrtrail.steps.examining import (
 from zarrtrail.steps.job import Output
 from zarrtrail.steps.remote_inputs import possible_copies
 from zarrtrail.steps.scopes import Scope, stores_in
+from zarrtrail.steps.symlinks import is_free_of_links
 from zarrtrail.steps.visit import Visit
 
 
@@ -34,6 +37,7 @@ class Product(NamedTuple):
     final: Path
     output: Output | None = None  # None for a store that only the job's params name
     writes: Writes | None = None  # if something lay at its path before
+    listed: Tree | None = None  # its files after the step, if they have been listed and hold no link
 
 
 def new_stores(visit: Visit) -> Iterator[Product]:
@@ -50,7 +54,12 @@ def new_stores(visit: Visit) -> Iterator[Product]:
         for store in stores:
             final = output.final / store.relative_to(written)
             if not store.is_symlink() and final not in watched:
-                yield Product(store, final, output)
+                yield Product(store, final, output, listed=_listed(store) if store == written else None)
+
+
+def _listed(store: Path) -> Tree | None:
+    tree = Tree(store) if store.is_dir() else None
+    return tree if tree and is_free_of_links(tree) else None
 
 
 def finish_product(visit: Visit, product: Product, normalizer: Normalizer) -> None:
@@ -95,9 +104,11 @@ def _request(visit: Visit, product: Product) -> Request:
 def _record(visit: Visit, product: Product, normalizer: Normalizer) -> Examination | None:
     """Write the step into a store. The store is examined once, for its history and for its form."""
     root = product.written.resolve()
+    listed = product.listed
     if is_linked(root):  # the step has copied a linked store, with its read-only modes
         make_private(root, visit.keeper.workers)
-    store = read_hierarchy(root)
+        listed = None
+    store = read_hierarchy(root, listed)
     examination = None
     observed = Observed()
     with suppress(DataError):  # normalizing says what is wrong with it
@@ -130,8 +141,10 @@ def _note_what_is_left(
     visit: Visit, store: Path, normalized: Normalized, examination: Examination | None
 ) -> None:
     ledger, held = visit.project.ledger, normalized.held
-    if examination and visit.project.runs.has_users(store):
-        visit.project.cache.set_nodes(Scope(store), examination.comparison.findings)
+    findings = examination.comparison.findings if examination else []
+    visit.project.known_codes.add(finding.node for finding in findings)
+    if normalized.outcome.bytes_before >= SMALL or visit.project.runs.has_users(store):
+        visit.project.cache.set_nodes(Scope(store), findings)
     if not held:
         return
     ledger.set_held(store, held)

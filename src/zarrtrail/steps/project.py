@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from uuid import UUID
 
 from zarrtrail.forms.ownership import Ownership
+from zarrtrail.identities.known import KnownCodes
 from zarrtrail.models.outcome import Contract, Mode
 from zarrtrail.pool.keeping import Keeping
 from zarrtrail.provenance.logbook import Logbook
@@ -72,6 +73,10 @@ class Project:
     @property
     def cache(self) -> Cache:
         return Cache(self.workdir)
+
+    @property
+    def known_codes(self) -> KnownCodes:
+        return KnownCodes(self.logbook.folder / "identities")
 
     def is_foreign(self, store: Path) -> bool:
         """Whether a store is not the pipeline's, and so is only ever read."""

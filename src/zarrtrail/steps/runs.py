@@ -44,11 +44,14 @@ class Run:
     def _marks_of(self, job: NamedJob, briefing: Briefing) -> dict[Path, Path]:
         """Each mark that a waiting job has, with its place."""
         kinds = (("users", briefing.places), ("downstream", briefing.upstream_places))
-        return {
-            self.folder / kind / key(place) / job.rule / job.key: Path(place)
-            for kind, places in kinds
-            for place in places
-        }
+        marks = {}
+        for kind, places in kinds:
+            for place in places:
+                folder = self.folder / kind / key(place)
+                if place in briefing.jobs_of_its_rule:  # the last of them removes the rule's own folder
+                    folder /= job.rule
+                marks[folder / job.key] = Path(place)
+        return marks
 
     def brief(self, job: NamedJob, briefing: Briefing) -> None:
         write_mark(self.folder / "jobs" / job.key, serialize(briefing.to_dict()))

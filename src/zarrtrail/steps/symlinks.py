@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from zarrtrail.files.paths import real
+from zarrtrail.models.errors import ZarrtrailError
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.steps.scopes import root_of
 
 
@@ -25,6 +27,14 @@ def links_in(path: Path, *, hidden: bool = True) -> Iterator[Path]:
                     yield Path(entry.path)
                 elif entry.is_dir() and (hidden or not entry.name.startswith(".")):
                     pending.append(entry.path)
+
+
+def is_free_of_links(tree: Tree, top: str = ".") -> bool:
+    """Whether a part of a store is known to hold no link. The tree keeps the listings for later use."""
+    with suppress(ZarrtrailError, OSError):
+        is_plain_folder = not (tree.volume.kind or tree.is_behind_link(top))
+        return is_plain_folder and not any(folder.links for _, folder in tree.walk(top))
+    return False
 
 
 def linked_stores(path: Path, *, hidden: bool = True) -> set[tuple[Path, Path]]:

@@ -11,12 +11,14 @@ from zarrtrail.models.errors import RefusedError
 from zarrtrail.models.outcome import Outcome
 from zarrtrail.models.provenance import COMMAND, CONFIG, Step
 from zarrtrail.ngff.hierarchy import Hierarchy
+from zarrtrail.ngff.tree import Tree
 from zarrtrail.provenance.earlier import Earlier, Writes
 from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.writing import StepWriter
 from zarrtrail.steps.earlier_files import EarlierFiles
 from zarrtrail.steps.examining import read_hierarchy, state_of
+from zarrtrail.steps.identifying import Identifying
 from zarrtrail.steps.job import Job, Use
 from zarrtrail.steps.job_notes import RULE
 from zarrtrail.steps.keeper import Keeper
@@ -25,6 +27,7 @@ from zarrtrail.steps.project import Project
 from zarrtrail.steps.remote_inputs import read_remote_inputs, with_etag
 from zarrtrail.steps.roster import Presence
 from zarrtrail.steps.scopes import Scope
+from zarrtrail.steps.symlinks import is_free_of_links
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,29 @@ class Watch:
     makes_store: bool = False  # whatever is there afterwards is the job's work
     was_blank: bool = False  # the store held no node
     is_listed: bool = True  # by this job, and not by an earlier one of its rule
-    is_identified: bool = True
     earlier: Earlier | None = None  # for a scope that may get the step
     item: StepInput | None = None  # the scope as one of the step's inputs
 
-    def has_changed(self) -> bool:
-        """Whether the job has changed the scope, in this attempt or in one that failed."""
+    @cached_property
+    def changed(self) -> Tree | None:
+        """The store's files after the step, if this attempt or a failed one has changed the scope."""
+        tree = Tree(self.use.scope.root)
         if self.earlier and self.earlier.has_leftovers:
-            return True
-        return state_of(self.use.scope, without_flags=not self.counts_empty_files) != self.state
+            return tree
+        state = state_of(self.use.scope, tree, without_flags=not self.counts_empty_files)
+        return tree if state != self.state else None
+
+    @cached_property
+    def after_without_links(self) -> Tree | None:
+        """As `changed`, unless the scope holds a link. Restoring its target would outdate the listing."""
+        return self.changed if self.changed and is_free_of_links(self.changed, self.use.scope.node) else None
 
     @cached_property
     def writes(self) -> Writes | None:
         """What has become of the scope's images, labels and tables. Ask only after the step."""
-        return self.earlier.compared_with(read_hierarchy(self.use.scope.root)) if self.earlier else None
+        if not self.earlier:
+            return None
+        return self.earlier.compared_with(read_hierarchy(self.use.scope.root, self.after_without_links))
 
 
 @dataclass
@@ -65,11 +77,10 @@ class Visit:
     presences: list[Presence] = field(default_factory=list)
     implied: list[StepInput] = field(default_factory=list)  # the inputs that are not identified beforehand
     watches: list[Watch] = field(default_factory=list)
+    put_off: dict[StepInput, Identifying] = field(default_factory=dict)  # identified while the step runs
     step: Step | None = None
     results_read: dict[Path, FileInfo] = field(default_factory=dict)  # the plain ones, before the step
-    etags: dict[str, str] = field(
-        default_factory=dict
-    )  # by the URI of each store that the engine has fetched
+    etags: dict[str, str] = field(default_factory=dict)  # by the URI of each store that the engine fetched
     outputs_before: list[EarlierFiles] = field(default_factory=list)
     times: dict[str, datetime] = field(default_factory=dict)
     outcomes: dict[Path, Outcome] = field(default_factory=dict)  # of the stores that it made

@@ -27,7 +27,8 @@ class Workdir:
 
     def file(self, kind: str, about: Path) -> Path:
         """Where something of this kind is kept about a path. It stays the same when the project moves."""
-        (self.folder / kind).mkdir(parents=True, exist_ok=True)
+        if not os.path.isdir(self.folder / kind):
+            (self.folder / kind).mkdir(parents=True, exist_ok=True)
         return self.folder / kind / key(os.path.relpath(about, self.path))
 
     def lease(

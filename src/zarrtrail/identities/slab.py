@@ -1,0 +1,59 @@
+"""A slab: the decoded values of one stretch of IMAGEWALK's stream."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from zarrtrail.files.limits import MIB
+from zarrtrail.ngff.chunks import Box
+from zarrtrail.ngff.codecs import Pixels
+
+_BLOCK = 1 * MIB  # stays in the processor's cache while both hashers read it
+
+
+class Slab:
+    """The values of a box, in upright strips of `width` columns and a narrower one for the rest.
+
+    A chunk goes into a strip of its own width several times faster than into long rows. `spare` is the
+    `values` of an earlier slab, which saves asking the system for fresh memory.
+    """
+
+    def __init__(self, box: Box, dtype: np.dtype[Any], width: int, spare: Pixels | None = None) -> None:
+        self._box = box
+        self._width = width
+        self._columns = len(box[-1])
+        self._rows = math.prod(map(len, box[:-1]))
+        size = self._rows * self._columns
+        self.values = np.empty(size, dtype) if spare is None else spare
+        whole, rest = divmod(self._columns, width)
+        in_whole_strips = whole * width * self._rows
+        self._strips = self.values[:in_whole_strips].reshape(whole, self._rows, width)
+        self._rest = self.values[in_whole_strips:size].reshape(self._rows, rest)
+
+    def strip_at(self, column: int) -> tuple[Box, Pixels]:
+        """The box and the values of the strip that holds a column. One left of the slab gives the first."""
+        *outer, columns = self._box
+        number = max(0, column - columns.start) // self._width
+        strip = self._strips[number] if number < len(self._strips) else self._rest
+        box = (*outer, columns[number * self._width : (number + 1) * self._width])
+        return box, strip.reshape([len(span) for span in box])
+
+    def blocks(self, start: int = 0) -> Iterator[bytes]:
+        """The values row by row, in pieces, without their first `start` bytes."""
+        row_bytes = self._columns * self.values.itemsize
+        count = max(1, _BLOCK // row_bytes)
+        for row in range(start // row_bytes, self._rows, count):
+            block = self._joined(slice(row, row + count)).tobytes()
+            yield block[max(0, start - row * row_bytes) :]
+
+    def _joined(self, rows: slice) -> Pixels:
+        if self._width == self._columns:
+            return self._strips[0, rows]
+        side_by_side = self._strips[:, rows].transpose(1, 0, 2)
+        joined = np.empty((len(side_by_side), self._columns), self.values.dtype)
+        end = len(self._strips) * self._width
+        joined[:, :end].reshape(side_by_side.shape)[...] = side_by_side
+        joined[:, end:] = self._rest[rows]
+        return joined
