@@ -155,6 +155,8 @@ def test_a_chain_of_six_never_holds_more_than_three_copies(any_pipeline, mode):
 
 
 COUNT_DECODES = """
+import zarrtrail.steps.examining
+zarrtrail.steps.examining.SMALL = 0  # or jobs would not wait for each other to hash so little
 from zarrtrail.identities.codes import Hashing
 def counted(hashing, workers, finish=Hashing.finish):
     with open("decoded.log", "a") as log:

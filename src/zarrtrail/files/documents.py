@@ -1,6 +1,7 @@
 """JSON documents, within limits."""
 
 import json
+import stat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,9 +70,13 @@ def as_bytes(text: str) -> bytes:
 
 def read_json(path: Path) -> Json:
     """The content of a sidecar, or of another JSON file of ours."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    check_size(path.stat().st_size, path, limits.SIDECAR_BYTES)
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path} does not exist") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"{path} is not a file")
+    check_size(status.st_size, path, limits.SIDECAR_BYTES)
     return parse(path.read_bytes(), path)
 
 

@@ -34,11 +34,12 @@ class FileTree:
 
     def folder(self, path: str) -> Folder:
         """The folder's entries; none if there is no such folder."""
-        if path not in self._folders:
+        found = self._folders.get(path)
+        if found is None:
             if path.count("/") >= limits.FOLDER_DEPTH:
                 raise DataError(f"{self.root} nests deeper than the limit of {limits.FOLDER_DEPTH} folders")
-            self._folders[path] = self._list(path)
-        return self._folders[path]
+            found = self._folders[path] = self._list(path)
+        return found
 
     def _list(self, path: str) -> Folder:
         return self.volume.listing(self.locate(path))

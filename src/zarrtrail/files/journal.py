@@ -30,8 +30,8 @@ class EditedError(RefusedError):
 
 
 def _claim_on(root: Path) -> Claim | None:
-    path = real(root) / names.LOCK
-    return next((claim for claim in lock.own_claims() if claim.path == path), None)
+    claims = {claim.path.parent: claim for claim in lock.own_claims() if claim.path.name == names.LOCK}
+    return (claims.get(root) or claims.get(real(root))) if claims else None
 
 
 @contextmanager

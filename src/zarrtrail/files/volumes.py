@@ -17,6 +17,7 @@ from zarrtrail.models.errors import DataError
 ReadRange = Callable[[int, int], bytes]  # length, offset
 
 BLOCK = 8 * limits.MIB
+_DOCUMENT_BLOCK = 64 * 1024
 # What zarrtrail keeps in a store for a moment, perhaps for another job.
 _TRANSIENT_FOLDERS = (names.LOCK, names.WORK, names.RESTORING, names.WAITING, f"{names.WRITERS}-claims")
 TRANSIENT = re.compile("|".join([*map(re.escape, _TRANSIENT_FOLDERS), r"\.zarrtrail-.*\.tmp"]))
@@ -167,20 +168,22 @@ class Disk(Volume):
             if os.path.basename(path) != "lost+found":  # any other folder may hold pixels
                 raise
             return found
+        files, folders, links, others = found
         for entry in entries:
-            if entry.name[0] == "." and TRANSIENT.fullmatch(entry.name):
+            name = entry.name
+            if name.startswith(".zarrtrail-") and TRANSIENT.fullmatch(name):
                 continue
             if entry.is_symlink():
-                found.links.add(entry.name)
+                links.add(name)
                 if not os.path.exists(entry):
-                    found.others.add(entry.name)
+                    others.add(name)
                     continue
-            if entry.is_dir():
-                found.folders.add(entry.name)
-            elif entry.is_file():
-                found.files.entries[entry.name] = entry
+            if entry.is_file():
+                files.entries[name] = entry
+            elif entry.is_dir():
+                folders.add(name)
             else:
-                found.others.add(entry.name)
+                others.add(name)
         return found
 
     def has_file(self, path: str) -> bool:
@@ -193,8 +196,14 @@ class Disk(Volume):
         return FileInfo.of(status)
 
     def read(self, path: str) -> bytes:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        descriptor = os.open(path, os.O_RDONLY)  # a file object would ask the file system three times more
+        try:
+            return b"".join(iter(partial(os.read, descriptor, _DOCUMENT_BLOCK), b""))
+        except OSError as error:
+            error.filename = path
+            raise
+        finally:
+            os.close(descriptor)
 
     @contextmanager
     def ranges(self, path: str, unchanged_since: FileInfo | None = None) -> Iterator[ReadRange]:

@@ -66,16 +66,23 @@ def _differences(
         yield str(error)
 
 
+def _counted_files(tree: Tree) -> int | None:
+    outcome = own_outcome(tree.root) if tree.root.is_dir() else None
+    return outcome.chunk_files if outcome else None
+
+
 def _inspect_count(store: Hierarchy) -> Inspection:
-    outcome = own_outcome(store.root) if store.root.is_dir() else None
-    lost = lost_files(store.tree)
-    return Inspection([lost] if lost else [], checked=bool(outcome and outcome.chunk_files))
+    counted = _counted_files(store.tree)
+    lost = _lost_of(counted, store.tree)
+    return Inspection([lost] if lost else [], checked=bool(counted))
 
 
 def lost_files(tree: Tree) -> str | None:
     """The problem of a store that has fewer chunk files than its outcome has counted."""
-    outcome = own_outcome(tree.root) if tree.root.is_dir() else None
-    counted = outcome.chunk_files if outcome else None
+    return _lost_of(_counted_files(tree), tree)
+
+
+def _lost_of(counted: int | None, tree: Tree) -> str | None:
     gone = counted - chunk_files(tree) if counted else 0
     if gone > 0:
         return f"{tree.root} has lost {gone:,} of its {counted:,} chunk files, which read as background"

@@ -63,7 +63,8 @@ def share(
     ]
     size = 0
     if chosen and _can_share(tree, pool):
-        folders = {Path(arrays[path].folder, key).parent for path in chosen for key in arrays[path].chunks}
+        chunks = (f"{arrays[path].folder}/{key}" for path in chosen for key in arrays[path].chunks)
+        folders = set(map(Path, set(map(os.path.dirname, chunks))))
         was_linked = is_linked(tree.root)
         refuse_if_overwritten(tree.root, identifier.workers)
         with pool.held(), keeping_times(folders):
@@ -163,15 +164,12 @@ class _Linker:
         """Replace a chunk by a link. That is made aside and renamed, so a crash leaves an equal file."""
         if not (_have_same_readers(chunk, pinned) and link_read_only(pinned.path, self._staged)):
             return False
-        try:
-            if not (pinned.is_untouched() and chunk.is_untouched()):
-                return False
-            os.replace(self._staged, chunk.path)
-            return True
-        except PermissionError:  # a write-protected folder
-            return False
-        finally:
-            self._staged.unlink(missing_ok=True)
+        with suppress(PermissionError):  # a write-protected folder
+            if pinned.is_untouched() and chunk.is_untouched():
+                os.replace(self._staged, chunk.path)
+                return True
+        self._staged.unlink()
+        return False
 
 
 def _have_same_readers(first: Chunk, second: Chunk) -> bool:

@@ -41,7 +41,7 @@ class Slab:
         return box, strip.reshape([len(span) for span in box])
 
     def blocks(self, start: int = 0) -> Iterator[bytes]:
-        """The values row by row, in pieces, without their first `start` bytes."""
+        """The big-endian values row by row, in pieces, without their first `start` bytes."""
         row_bytes = self._columns * self.values.itemsize
         count = max(1, _BLOCK // row_bytes)
         for row in range(start // row_bytes, self._rows, count):
@@ -49,10 +49,11 @@ class Slab:
             yield block[max(0, start - row * row_bytes) :]
 
     def _joined(self, rows: slice) -> Pixels:
+        big_endian = self.values.dtype.newbyteorder(">")
         if self._width == self._columns:
-            return self._strips[0, rows]
+            return self._strips[0, rows].astype(big_endian, copy=False)
         side_by_side = self._strips[:, rows].transpose(1, 0, 2)
-        joined = np.empty((len(side_by_side), self._columns), self.values.dtype)
+        joined = np.empty((len(side_by_side), self._columns), big_endian)
         end = len(self._strips) * self._width
         joined[:, :end].reshape(side_by_side.shape)[...] = side_by_side
         joined[:, end:] = self._rest[rows]

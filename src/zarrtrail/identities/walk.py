@@ -44,16 +44,16 @@ class _Walk:
         self._workers = workers
         self._walk = walk
         self._stored_order = [walk.index(dimension) for dimension in range(len(walk))]
-        self._big_endian = array.layout.dtype.newbyteorder(">")
+        self._dtype = array.layout.dtype
 
     def _nbytes(self, box: Box) -> int:
-        return math.prod(map(len, box)) * self._big_endian.itemsize
+        return math.prod(map(len, box)) * self._dtype.itemsize
 
     def boxes_from(self, start: int) -> Iterator[tuple[Box, int]]:
         """Each box that reaches past the stream's first `start` bytes, and how many of those it has."""
         layout = self._layout
         shape, chunk = (tuple(sizes[d] for d in self._walk) for sizes in (layout.shape, layout.chunk_shape))
-        for box in boxes(shape, chunk, self._big_endian.itemsize, self._workers.memory):
+        for box in boxes(shape, chunk, self._dtype.itemsize, self._workers.memory):
             if start < self._nbytes(box):
                 yield box, max(0, start)
             start -= self._nbytes(box)
@@ -70,7 +70,7 @@ class _Walk:
         file_width = self._layout.file_shape[across]
         is_cut_in_strips = self._nbytes(box) > _PREFERRED_BOX and box[-1].start == 0
         width = min(file_width, len(box[-1])) if is_cut_in_strips else len(box[-1])
-        slab = Slab(box, self._big_endian, width, spare)
+        slab = Slab(box, self._dtype, width, spare)
 
         def read(position: Shape) -> None:
             self._workers.stop_if_asked()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -121,10 +121,18 @@ class StoredArray:
             workers.map(copy, list(self.chunks), self.size)
         return self.digest(workers)
 
+    @cached_property
+    def chunk_folders(self) -> list[str]:
+        """The folders between the array's own and its chunks, each after the one that it lies in."""
+        parents = {names.split(key)[0] for key in self.chunks}
+        return sorted(parents.union(*map(names.folders_above, parents)) - {"."})
+
     def make_folders(self, target: str) -> None:
         """Create `target` and the folders that the chunks lie in."""
-        for parent in sorted({os.path.dirname(key) for key in self.chunks} | {""}):
-            os.makedirs(os.path.join(target, parent), exist_ok=True)
+        os.makedirs(target, exist_ok=True)
+        for folder in self.chunk_folders:
+            with suppress(FileExistsError):
+                os.mkdir(f"{target}/{folder}")
 
     def same_files(self, other: "StoredArray") -> bool:
         """Whether the two are the same unchanged files, under another name or at another time."""

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from zarrtrail.files import names
@@ -19,7 +19,7 @@ _FIELD_DEPTH = 3  # row, column and field
 
 def is_node(path: Path) -> bool:
     """Whether a folder on the disk is a Zarr group or array."""
-    return any(os.path.isfile(path / name) for name in names.NODE_FILES)
+    return any(os.path.isfile(f"{path}/{name}") for name in names.NODE_FILES)
 
 
 def holds_zarr(path: Path) -> bool:
@@ -46,8 +46,11 @@ def is_store(path: Path) -> bool:
     return holds_zarr(path) or (path.suffix.lower() == ".zarr" and path.is_dir())
 
 
-def enclosing_store(path: Path) -> Path | None:
-    """The root of the hierarchy that a path lies in or is. The path itself need not exist."""
+def enclosing_store(path: Path, is_node: Callable[[Path], bool] = is_node) -> Path | None:
+    """The root of the hierarchy that a path lies in or is. The path itself need not exist.
+
+    A caller with many paths gives an `is_node` that remembers its answers, as they share their folders.
+    """
     found = None
     for folder in () if is_remote(path) else (path, *path.parents):
         if is_node(folder):

@@ -44,8 +44,10 @@ class Hierarchy:
         self.hidden: dict[str, Json] = {}  # group -> what was taken off its attributes
         self.folders: set[str] = set()  # the dropped arrays of images, and the dropped labels
         self.undecodable: dict[str, str] = {}  # the images and labels that discovery has passed over, and why
+        self._attributes: dict[str, Json] = {}
         if sidecar:
             self._overlay(sidecar)
+            self._attributes.clear()  # those were as the documents have them
 
     def _overlay(self, sidecar: ShallowSidecar) -> None:
         for node in sidecar.plan.nodes:
@@ -120,8 +122,11 @@ class Hierarchy:
         return path if self.has(path) else join(node, ".zattrs")
 
     def attributes(self, node: str) -> Json:
-        path = self.attributes_path(node)
-        return attributes_in(path, self.document(path)) if self.has(path) else {}
+        """A node's attributes in the full store. Callers share them, so they must not change them."""
+        if node not in self._attributes:
+            path = self.attributes_path(node)
+            self._attributes[node] = attributes_in(path, self.document(path)) if self.has(path) else {}
+        return self._attributes[node]
 
     def zarr_format(self, node: str) -> int:
         return 3 if self.has(join(node, names.V3)) else 2

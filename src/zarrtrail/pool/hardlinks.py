@@ -24,7 +24,8 @@ def link_read_only(source: StrPath, target: StrPath) -> bool:
     """Make a file read-only, and give it a second name. Returns False if that fails; it is then as it was."""
     mode = stat.S_IMODE(os.lstat(source).st_mode)
     try:
-        make_read_only(source)
+        if mode & WRITABLE:
+            os.chmod(source, mode & ~WRITABLE)
     except OSError:  # another user's file
         return False
     try:

@@ -8,6 +8,7 @@ import shutil
 import stat
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from zarrtrail.files import lock, names
@@ -123,7 +124,7 @@ class Pool:
             partial.mkdir(mode=stat.S_IRWXU)
             self._make_folders(array, partial)
             for key in array.chunks:
-                linked = key in linkable and link_read_only(f"{array.folder}/{key}", partial / key)
+                linked = key in linkable and link_read_only(f"{array.folder}/{key}", f"{partial}/{key}")
                 if not linked and not may_copy:
                     return None
                 if not linked:
@@ -134,7 +135,8 @@ class Pool:
             if not (built.same_files(array) or built.digest(identifier.workers) == digest):
                 raise DataError(f"{array.folder} changed while it was being put into {self.folder}")
             self.set_readers(partial, readers)
-            self._put_in_place(built, digest, identifier)
+            if self._put_in_place(built, digest, identifier):
+                return replace(built, folder=str(self.folder / digest))
         finally:
             shutil.rmtree(partial, ignore_errors=True)
         return self.intact(digest, identifier, twin=built)
@@ -156,20 +158,22 @@ class Pool:
     def _make_folders(self, array: StoredArray, target: Path) -> None:
         array.make_folders(str(target))
         mode = self._folder_mode
-        for parent, folders, _ in os.walk(target):
-            for name in folders:
-                with suppress(PermissionError):  # another user's
-                    os.chmod(f"{parent}/{name}", mode)
+        for folder in array.chunk_folders:
+            with suppress(PermissionError):  # another user's
+                os.chmod(f"{target}/{folder}", mode)
 
-    def _put_in_place(self, built: StoredArray, digest: str, identifier: Identifier) -> None:
+    def _put_in_place(self, built: StoredArray, digest: str, identifier: Identifier) -> bool:
+        """Give a new pin its name. Returns False if a pin of that name was there already."""
         target = self.folder / digest
         try:
             os.rename(built.folder, target)
+            return True
         except OSError:
             if not target.exists():
                 raise
             if not self.intact(digest, identifier):  # else another job has just made the same pin
                 self._mend(target, built)
+            return False
 
     def _mend(self, pin: Path, built: StoredArray) -> None:
         """Replace a pin's files one by one, so that at no moment a store that needs it finds it gone."""
@@ -218,8 +222,8 @@ class Pool:
             if ONLY_FULL_STORES in pin.strays:
                 Path(pin.folder, ONLY_FULL_STORES).unlink(missing_ok=True)
             # A hard link is an entry of its folder, and a copy was flushed when it was made.
-            paths.update(folder for folder, _, _ in os.walk(pin.folder))
-            paths.add(f"{pin.folder}/{pin.layout.document_name}")
+            paths.add(pin.folder)
+            paths.update(f"{pin.folder}/{name}" for name in (*pin.chunk_folders, pin.layout.document_name))
         workers.wait_on(sync, sorted(paths))
 
 

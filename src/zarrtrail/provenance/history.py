@@ -49,7 +49,7 @@ def now() -> datetime:
     return datetime.now(UTC).astimezone()
 
 
-def steps_in(attributes: Json, where: Path) -> list[Json]:
+def steps_in(attributes: Json, where: Path | str) -> list[Json]:
     steps = attributes.get(STEPS, [])
     if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
         raise DataError(f"{where}: {STEPS} is not a list of steps; correct or remove it")

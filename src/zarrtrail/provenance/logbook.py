@@ -191,7 +191,8 @@ def is_logbook(folder: Path) -> bool:
         "identities",
         "report.html",
     )
-    return folder.name == names.LOGBOOK and any(os.path.exists(folder / kind) for kind in kinds)
+    is_named_so = folder.name == names.LOGBOOK and os.path.isdir(folder)
+    return is_named_so and any(os.path.exists(folder / kind) for kind in kinds)
 
 
 class Logbooks:

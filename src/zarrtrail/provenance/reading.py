@@ -14,8 +14,8 @@ from zarrtrail.provenance.steps import RecordedStep, entries
 
 def node_steps(store: Hierarchy, node: str) -> list[Json]:
     """The steps of one node as they are stored, the oldest first."""
-    beside = zipped.read_histories(store.root) if is_sealed(store.root) else {}
-    return beside.get(node) or history.steps_in(store.attributes(node), store.root / node)
+    beside = zipped.read_histories(store.root) if store.tree.volume.kind and is_sealed(store.root) else {}
+    return beside.get(node) or history.steps_in(store.attributes(node), store.tree.locate(node))
 
 
 def with_ancestors(nodes: Iterable[str]) -> list[str]:

@@ -71,6 +71,8 @@ def _time(step: Json) -> datetime:
 
 def _latest_first(steps: list[Json]) -> list[Json]:
     """Steps by their time, the latest first. Another tool's is later than all that stand before it."""
+    if len(steps) < 2:
+        return steps
     timed = []
     latest = history.time_of({})
     for step in steps:
@@ -92,6 +94,7 @@ class Statements:
     def __init__(self, store: Hierarchy, nodes: list[str]) -> None:
         self.by_holder: dict[str, Statement] = {}
         self._silent: dict[str, Json] = {}  # a later step on the same node, which recorded no identity
+        self._last: dict[str, Statement | None] = {}
         self._rewritings = [step for step in node_steps(store, ".") if history.is_check(step)]
         for holder in with_ancestors(nodes):
             for step in _latest_first(node_steps(store, holder)):
@@ -122,9 +125,11 @@ class Statements:
 
     def last(self, node: str) -> Statement | None:
         """The latest statement that gives this node's identity, or says that there was no such node."""
-        statements = (self.by_holder.get(holder) for holder in reversed(with_ancestors([node])))
-        telling = (statement for statement in statements if statement and statement.tells_of(node))
-        return max(telling, key=lambda statement: statement.time, default=None)
+        if node not in self._last:
+            statements = (self.by_holder.get(holder) for holder in (node, *names.folders_above(node)))
+            telling = (statement for statement in statements if statement and statement.tells_of(node))
+            self._last[node] = max(telling, key=lambda statement: statement.time, default=None)
+        return self._last[node]
 
     def tally(self, node: str) -> Tally | None:
         """A node's tally as its last step left it, or as a later restore did."""

@@ -98,6 +98,6 @@ class Upstream:
 
     def take_over(self, item: StepInput, steps: Sequence[Json]) -> None:
         """Copy what the steps of an input refer to in the logbooks around it."""
-        for other in self._logbooks.around(item.root):
+        for other in self._logbooks.around(item.root) if steps else ():
             if other.folder != self.logbook.folder:
                 take_over(self.logbook, other, steps)

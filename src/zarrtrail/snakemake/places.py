@@ -10,6 +10,7 @@ from pathlib import Path
 
 from zarrtrail.files import names
 from zarrtrail.files.paths import real
+from zarrtrail.ngff.finder import is_node
 from zarrtrail.snakemake.facts import JobFacts
 from zarrtrail.snakemake.settings import Settings
 from zarrtrail.snakemake.words import is_glob
@@ -24,6 +25,7 @@ class Places:
         self._settings = settings
         self._workdir = workdir
         self._real = cache(real)
+        self._is_node = cache(is_node)
         self.resolve = cache(self._resolve)
         self._root = cache(self._find_root)
         self.place_of = cache(self._find_place)
@@ -127,7 +129,7 @@ class Places:
             is_named_like_a_store = path.suffix.lower() in (".zarr", ".zip", ".ozx")
             if not (is_named_like_a_store or path in self.roots or os.path.isdir(path)):
                 return None
-        return root_of(path, self.roots)
+        return root_of(path, self.roots, self._is_node)
 
     def _find_place(self, path: Path) -> Path | None:
         if is_glob(path.name) and not os.path.lexists(path) and path not in self.outputs.values():

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -44,7 +44,7 @@ class Scoping:
         self._project = project
         self._settings = workspace.settings.step(job.rule)
         self._resolve = workspace.workdir.resolve
-        self._roots = roots
+        self._root_of = cache(partial(root_of, known=roots, is_node=cache(is_node)))
         self._outputs = {
             file: real_up_to_last_name(workspace.workdir.path / file.path) for file in job.outputs
         }
@@ -72,7 +72,7 @@ class Scoping:
         return [use for root, scopes in self._named.items() for use in self._uses(root, deepest(scopes))]
 
     def _scopes_at(self, path: Path) -> list[Scope]:
-        root = root_of(path, self._roots)
+        root = self._root_of(path)
         return [scope_of(path, root)] if root else [Scope(real(store)) for store in stores_in(path)]
 
     def _name(self, scopes: list[Scope], spelled: str | None = None) -> None:
@@ -88,7 +88,7 @@ class Scoping:
 
     def _add_outputs(self) -> None:
         for file, path in self._outputs.items():
-            root = root_of(path, self._roots)
+            root = self._root_of(path)
             if root == path or (not root and file.path not in self._job.touched):
                 self.folders.append(file)
             elif root:
@@ -116,7 +116,7 @@ class Scoping:
                 path = self._resolve(spelled)
                 if spelled in inputs or "://" in spelled or self.is_own(path) or _is_pattern(path):
                     continue
-                if root_of(path, self._roots):
+                if self._root_of(path):
                     self._name(self._scopes_at(path), spelled)
                 elif self._is_own_folder(path, spelled):
                     others = (scope for scope in self._scopes_at(path) if not self.is_own(scope.root))
@@ -167,7 +167,7 @@ class Scoping:
             self._written.update(scope.root for scope in scopes)
         for spelled in job.scope(self._settings.scope):
             path = self._resolve(spelled)
-            root = root_of(path, self._roots)
+            root = self._root_of(path)
             if not root:
                 raise InputError(f"{key}.scope: {spelled!r} lies in no store")
             self._named[root] = []
@@ -179,7 +179,7 @@ class Scoping:
         for word in self._job.words:
             with suppress(OSError):
                 path = self._resolve(os.path.expanduser(word))
-                root = None if _is_pattern(path) else root_of(path, self._roots)
+                root = None if _is_pattern(path) else self._root_of(path)
                 if root and root not in self._named and not self.is_own(root):
                     found[root].append(scope_of(path, root))
         for scopes in found.values():

@@ -169,6 +169,8 @@ def write_waiting_steps(visit: Visit) -> None:
 def let_stores_rest(visit: Visit, done_for_rule: list[Path]) -> None:
     """Let the stores rest that no job needs any more: first the job's inputs, then those that it made."""
     keeper, ledger = visit.keeper, visit.project.ledger
+    if not ledger.may_have_unsettled():
+        return
     briefed = set()
     for place in done_for_rule:
         with keeper.problems.guarded(place):

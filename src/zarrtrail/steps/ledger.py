@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from zarrtrail.files.documents import write_model
+from zarrtrail.files.documents import write_model, write_note
 from zarrtrail.files.durable import write_atomic
 from zarrtrail.files.paths import real
 from zarrtrail.models.base import Model
@@ -47,10 +47,10 @@ class Ledger:
         self.folder = home / LEDGER
 
     def _relative(self, path: Path | str) -> str:
-        return os.path.relpath(self._workdir.path / path, self.home)
+        return os.path.relpath(os.path.join(self._workdir.path, path), self.home)
 
     def _file(self, kind: str, store: Path) -> Path:
-        return self.folder / kind / key(self._relative(store))
+        return self.folder.joinpath(kind, key(self._relative(store)))
 
     def written(self, store: Path) -> Written | None:
         """The note on which rule has made or changed a store."""
@@ -64,7 +64,13 @@ class Ledger:
         return bool(note and note.maker == job.key)
 
     def set_made(
-        self, store: Path, job: NamedJob, *, is_temporary: bool = False, stays_private: str | None = None
+        self,
+        store: Path,
+        job: NamedJob,
+        *,
+        is_temporary: bool = False,
+        stays_private: str | None = None,
+        durable: bool = True,
     ) -> None:
         """Note that a job has made a store anew, and forget what was planned for the old one."""
         self.set_settled(store)
@@ -77,7 +83,7 @@ class Ledger:
             stays_private=stays_private,
         )
         if note != self.written(store):
-            keep_note(self._file("stores", store), note)
+            write_note(self._file("stores", store), note, durable=durable)
 
     def set_changed(self, store: Path, job: NamedJob, *, began_it: bool) -> None:
         """Note that a job has changed a store. It `began_it` if the store held no node before."""
@@ -99,6 +105,10 @@ class Ledger:
     def is_unsettled(self, store: Path) -> bool:
         """Whether a store has yet to come to rest."""
         return self._file("unsettled", store).exists()
+
+    def may_have_unsettled(self) -> bool:
+        """False in a project where no store has ever been linked or dropped, or has waited for that."""
+        return (self.folder / "unsettled").exists()
 
     def all_unsettled(self) -> list[Path]:
         found = (recall(PathNote, file) for file in self.folder.glob("unsettled/[0-9a-f]*"))

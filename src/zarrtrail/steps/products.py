@@ -91,14 +91,22 @@ def _request(visit: Visit, product: Product) -> Request:
         return Request("full", reason=output.stays_private, location=product.final)
     is_temporary = bool(output and output.is_temporary)
     stays_private = output.stays_private if output else None
-    project.ledger.set_made(product.final, visit.job, is_temporary=is_temporary, stays_private=stays_private)
+    # If no setting asks for a form, a note that a power cut takes leaves the store as a plain run would.
+    wish = project.engine.wish(product.final, visit.job.rule)
+    durable = bool(stays_private) or wish.is_asked or wish.mode != "full"
+    project.ledger.set_made(
+        product.final, visit.job, is_temporary=is_temporary, stays_private=stays_private, durable=durable
+    )
     if project.engine.keeping(product.final).is_called_stable(product.final):
         visit.keeper.problems.add(product.final, "a job has written it, so it does not count as stable")
+    request = visit.keeper.request(product.final)
+    if request.mode == "full":
+        return request
     # The pipeline's own inputs come to rest first, so that they can give the pool what this store needs.
     has_own_inputs = any(Path(item.snapshot.path) in visit.in_use for item in visit.inputs)
     must_wait = is_temporary or has_own_inputs or project.runs.has_jobs_downstream(product.final)
     goal: Goal = "in use" if must_wait or project.runs.has_users(product.final) else "at rest"
-    return replace(visit.keeper.request(product.final), goal=goal)
+    return replace(request, goal=goal)
 
 
 def _record(visit: Visit, product: Product, normalizer: Normalizer) -> Examination | None:

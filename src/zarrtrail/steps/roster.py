@@ -52,9 +52,10 @@ class Roster:
                     yield mark, Scope(place, os.fsdecode(mark.read_bytes()))
 
     def _running(self, place: Path) -> Iterator[tuple[Path, Scope]]:
-        return (
-            (mark, scope) for mark, scope in self._marks(place) if not mark.with_suffix(".ended").exists()
-        )
+        for mark, scope in self._marks(place):
+            # A job that leaves removes its mark first and the sign of its end last, so both are looked at.
+            if not mark.with_suffix(".ended").exists() and mark.exists():
+                yield mark, scope
 
     def has_running_writers(self, store: Path) -> bool:
         return any(mark.name[0] == WRITES for mark, _ in self._running(store))

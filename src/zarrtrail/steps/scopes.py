@@ -1,7 +1,7 @@
 """Which store a path belongs to, and which part of it. A path need not exist yet."""
 
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -28,11 +28,13 @@ class Scope(NamedTuple):
         return other.path.is_relative_to(self.path)
 
 
-def root_of(path: Path, known: Container[Path] = ()) -> Path | None:
+def root_of(
+    path: Path, known: Container[Path] = (), is_node: Callable[[Path], bool] = is_node
+) -> Path | None:
     """The store that a path names or lies in. `known` holds roots that may have no metadata yet."""
     if is_named_as_sealed(path) or is_sealed(path):
         return path
-    found = enclosing_store(path)
+    found = enclosing_store(path, is_node)
     # Some pipelines write a plate's fields before its root, so a name counts for more than metadata.
     folders = (found, *found.parents) if found else (path, *path.parents)
     return next((f for f in folders if f.suffix.lower() == ".zarr" or f in known), found)
