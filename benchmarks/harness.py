@@ -1,5 +1,6 @@
 """Running and timing whole commands."""
 
+import compileall
 import os
 import resource
 import shlex
@@ -20,6 +21,8 @@ HERE = Path(__file__).resolve().parent
 ZARRTRAIL = (sys.executable, "-m", "zarrtrail")
 
 _REPEATS = 5
+_RELEASE = "be3fced"
+NO_RELEASE = "Not measured: the history of this checkout lacks release 0.2.0."
 
 
 class BenchmarkError(Exception):
@@ -80,6 +83,25 @@ def run(command: Command) -> Run:
     if done.returncode:
         raise BenchmarkError(f"{shlex.join(words)[:300]} failed:\n{done.stderr[-3000:]}")
     return Run(seconds, _cpu_seconds() - cpu, done.stdout)
+
+
+def earlier_build(revision: str, folder: Path) -> Path:
+    """Unpack a git revision, and return its `src` folder."""
+    run(["git", "-C", HERE.parent, "archive", "--output", folder / "build.tar", "--end-of-options", revision])
+    run(["tar", "-C", folder, "-xf", folder / "build.tar"])
+    compileall.compile_dir(folder / "src", quiet=1)
+    found = run(with_build(folder / "src", [sys.executable, "-c", "import zarrtrail; print(zarrtrail)"]))
+    require(str(folder) in found.output, f"the build of {revision} is the one that is imported")
+    return folder / "src"
+
+
+def released_build(folder: Path) -> Path | None:
+    """The `src` folder of release 0.2.0, which some targets are measured against. It needs git's history."""
+    folder.mkdir()
+    try:
+        return earlier_build(_RELEASE, folder)
+    except BenchmarkError:
+        return None
 
 
 def _median(runs: list[Run]) -> Run:

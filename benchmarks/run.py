@@ -14,6 +14,7 @@ from pathlib import Path
 
 import zarrtrail
 from cases import (
+    calls,
     cost,
     file_operations,
     growth,
@@ -28,7 +29,7 @@ from cases import (
     viewer,
     wells,
 )
-from harness import HERE, Bench, BenchmarkError, require, run, with_build
+from harness import HERE, Bench, BenchmarkError, earlier_build, run
 from tables import seconds, table
 
 CASES = {
@@ -36,6 +37,9 @@ CASES = {
     "one-volume": cost.one_volume,
     "idle-step": cost.idle_step,
     "small-jobs": cost.small_jobs,
+    "small-fields": speed.small_fields,
+    "report384": wells.report384,
+    "calls": calls.calls,
     "large": speed.large,
     "small": speed.small,
     "floor180": speed.floor180,
@@ -71,16 +75,6 @@ def hardware(folder: Path) -> str:
         f"{gib:.0f} GiB, {file_system}, Linux {platform.release()}, Python {platform.python_version()}, "
         f"zarrtrail {zarrtrail.__version__}"
     )
-
-
-def earlier_build(revision: str, folder: Path) -> Path:
-    """Unpack a git revision, and return its `src` folder."""
-    run(["git", "-C", HERE.parent, "archive", "--output", folder / "build.tar", "--end-of-options", revision])
-    run(["tar", "-C", folder, "-xf", folder / "build.tar"])
-    compileall.compile_dir(folder / "src", quiet=1)
-    found = run(with_build(folder / "src", [sys.executable, "-c", "import zarrtrail; print(zarrtrail)"]))
-    require(str(folder) in found.output, f"the build of {revision} is the one that is imported")
-    return folder / "src"
 
 
 def comparison(bench: Bench, revision: str) -> str:

@@ -9,11 +9,17 @@ import pytest
 
 from stores import PROJECT
 
+HAS_RELEASE = not subprocess.run(
+    ["git", "-C", PROJECT, "cat-file", "-e", "be3fced"], capture_output=True
+).returncode
 ROWS = {  # `small`, `floor180` and `restore180` are `large` and `restore` with other sizes
-    "six-steps": 3 if shutil.which("restic") else 0,
-    "one-volume": 1,
+    "six-steps": 4 if shutil.which("restic") else 0,
+    "one-volume": 3,
     "idle-step": 1,
     "small-jobs": 1,
+    "small-fields": 2,
+    "report384": 2 if HAS_RELEASE else 0,
+    "calls": 3 if HAS_RELEASE and shutil.which("strace") else 0,
     "large": 2,
     "growth": 8,
     "memory": 5,

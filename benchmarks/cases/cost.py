@@ -1,15 +1,17 @@
 """What a history costs in time. Each figure is a ratio of two measurements of the same run."""
 
 import shutil
+import statistics
 import time
 
 import iscc_lib
 
 from data import Field, Tiled, field_paths, write_image, write_labels, write_plate
-from harness import ZARRTRAIL, Bench, Work, remove, require, run
+from harness import ZARRTRAIL, Bench, Work, require, run, script
 from plates import SMALL, large_field, read_json
 from projects import Project
-from tables import at_most, seconds, table
+from restic import backup, keep_plain_results
+from tables import at_most, seconds, table, untargeted
 
 _COLUMNS = ["Work", "Time", "Beside", "Ratio", "Target", "Verdict"]
 _LABELS = 6
@@ -28,6 +30,9 @@ for step, source in zip(STEPS, ["raw.zarr", *(f"results/{{step}}.zarr" for step 
         shell: "cp -r {{input}} {{output}}; cp -r --remove-destination changes/{{rule}}/. {{output}}"
 """
 _IDLE_STEP = """
+rule all:
+    input: "results/table.csv"
+
 rule measure:
     input: "raw.zarr"
     output: "results/table.csv"
@@ -45,8 +50,9 @@ rule step:
 """
 
 
-def _row(work: str, ours: float, other: float, most: float) -> list[str]:
-    return [work, seconds(ours), seconds(other), *at_most(most).judge(ours / other)]
+def _row(work: str, ours: float, other: float, most: float | None = None) -> list[str]:
+    verdict = at_most(most).judge(ours / other) if most else untargeted(f"{ours / other:.2f}x")
+    return [work, seconds(ours), seconds(other), *verdict]
 
 
 def _volume(bench: Bench) -> Tiled:
@@ -64,29 +70,24 @@ def six_steps(bench: Bench) -> str:
         for number, path in enumerate(field_paths(count)):
             write_labels(bench.folder / f"changes/label{index}" / path, field, number, index + 1, first=index)
     project = Project(bench.folder, _SIX_STEPS)
-    run(project.snakemake(tracked=False))
-    shutil.copytree(raw, project.results / "raw.zarr")
-    project.results.rename(copies)
-    restic = ("env", "RESTIC_PASSWORD=benchmark", "restic", "--no-cache", "--repo", repository)
-
-    def new_repository() -> None:
-        remove(repository)
-        run([*restic, "init"])
+    keep_plain_results(project, copies)
 
     def tracked(mode: str) -> Work:
         command = project.snakemake("--config", f"mode={mode}")
         return Work(command, project.clear, lambda: run([*ZARRTRAIL, "verify", project.results]), mode)
 
     targets = {"full": 0.5, "linked": 1, "shallow": 1}
-    plain, backup, *modes = bench.time(
+    plain, restic, hashing, *modes = bench.time(
         Work(project.snakemake(tracked=False), project.clear),
-        Work([*restic, "backup", copies], new_repository),
+        backup(copies, repository),
+        Work([*script("floor"), "snapshot", copies / f"label{_LABELS - 1}.zarr"]),
         *map(tracked, targets),
     )
     rows = [
-        _row(f"Added CPU time of `{mode}`", done.cpu_seconds - plain.cpu_seconds, backup.cpu_seconds, most)
+        _row(f"Added CPU time of `{mode}`", done.cpu_seconds - plain.cpu_seconds, restic.cpu_seconds, most)
         for (mode, most), done in zip(targets.items(), modes, strict=True)
     ]
+    rows.append(_row("The floor: each new pixel decoded and hashed", hashing.cpu_seconds, restic.cpu_seconds))
     note = f"The plate has {count} fields of {field}. Beside it stands restic's backup of the plain results."
     return table(_COLUMNS, rows, note)
 
@@ -98,19 +99,37 @@ def _data_code_alone(image: Tiled) -> float:
         start = time.perf_counter()
         hasher.update(band)
         taken += time.perf_counter() - start
-    return taken
+    start = time.perf_counter()
+    hasher.finalize(bits=256)
+    return taken + time.perf_counter() - start
 
 
 def one_volume(bench: Bench) -> str:
     """The identity of one volume"""
     image = _volume(bench)
     store, snapshot = image.write(bench.folder / "raw.zarr"), bench.folder / "snapshot.json"
-    (done,) = bench.time(Work([*ZARRTRAIL, "snapshot", store, "-o", snapshot], name="One volume"))
-    (node,) = read_json(snapshot)["stores"][0]["nodes"]
-    require(node["identity"]["instanceCode"] == image.instance_code(), "the code covers the whole volume")
+    tiny = Tiled((2, 8, 8), (2, 8, 8)).write(bench.folder / "tiny.zarr")
+    expected, data_code = image.instance_code(), []
+
+    def check() -> None:
+        (node,) = read_json(snapshot)["stores"][0]["nodes"]
+        require(node["identity"]["instanceCode"] == expected, "the code covers the whole volume")
+        data_code.append(_data_code_alone(image))  # here, it takes turns with the commands
+
+    command = (*ZARRTRAIL, "snapshot", store, "-o", snapshot)
+    done, in_passes, start_up = bench.time(
+        Work(command, check=check, name="One volume"),
+        Work(("env", "ZARRTRAIL_MEMORY_MIB=32", *command), check=check, name="In passes"),
+        Work([*ZARRTRAIL, "snapshot", tiny, "-o", snapshot]),
+    )
+    alone = statistics.median(data_code)
     work = f"Snapshot {'x'.join(map(str, image.shape))} in chunks of {'x'.join(map(str, image.chunk))}"
-    row = _row(work, done.seconds, _data_code_alone(image), 1.6)
-    return table(_COLUMNS, [row], "Beside the whole command stands the Data-Code alone.")
+    rows = [
+        _row(work, done.seconds, alone, 1.6),
+        _row("The same without the command's start-up", done.seconds - start_up.seconds, alone),
+        _row("The whole command with a budget of 32 MiB", in_passes.seconds, alone),
+    ]
+    return table(_COLUMNS, rows, "Beside it stands the Data-Code alone.")
 
 
 def idle_step(bench: Bench) -> str:

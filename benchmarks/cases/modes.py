@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from data import Field, field_paths, write_image, write_labels, write_plate
-from harness import ZARRTRAIL, Bench, Command, Work, remove, require, run
+from harness import ZARRTRAIL, Bench, Command, Work, require, run
 from plates import large_field
 from projects import Project
+from restic import backup, keep_plain_results
 from tables import NOTHING, at_most, seconds, table
 
 _STEPS = ("label0", "label1", "label2", "label3", "correct", "recompress")
@@ -72,7 +73,6 @@ def _peak(project: Project, name: str) -> float:
 def _works(project: Project, disk: dict[str, float]) -> dict[str, Work]:
     """Each contender's command. Its check notes the space that it left in `disk`."""
     raw, copies, repository = (project.folder / name for name in ("raw.zarr", "copies", "repository"))
-    restic = ("env", "RESTIC_PASSWORD=benchmark", "restic", "--no-cache", "--repo", repository)
 
     def after_snakemake(name: str) -> None:
         disk[name] = _megabytes(raw, project.results)
@@ -83,24 +83,16 @@ def _works(project: Project, disk: dict[str, float]) -> dict[str, Work]:
     def pipeline(name: str) -> Work:
         return Work(_command(project, name), project.clear, lambda: after_snakemake(name))
 
-    def plain_results() -> None:
-        project.clear()
-        remove(copies)
-        run(project.snakemake(tracked=False))
-        shutil.copytree(raw, project.results / "raw.zarr")
-        project.results.rename(copies)
-
-    def new_repository() -> None:
-        remove(repository)
-        run([*restic, "init"])
+    def measure(name: str, folder: Path) -> None:
+        disk[name] = _megabytes(folder)
 
     return {name: pipeline(name) for name in ("none", *_MODES)} | {
         "hardlink": Work(
-            ["hardlink", "--content", copies], plain_results, lambda: disk.update(hardlink=_megabytes(copies))
+            ["hardlink", "--content", copies],
+            lambda: keep_plain_results(project, copies),
+            lambda: measure("hardlink", copies),
         ),
-        "restic": Work(
-            [*restic, "backup", copies], new_repository, lambda: disk.update(restic=_megabytes(repository))
-        ),
+        "restic": backup(copies, repository, lambda: measure("restic", repository)),
     }
 
 

@@ -68,6 +68,30 @@ def small(bench: Bench) -> str:
     return _beside_reference(bench, Plate(bench.folder, SMALL, bench.scale(846, 3), 4), (12, 25))
 
 
+def small_fields(bench: Bench) -> str:
+    """Small fields, beside the floor"""
+    plate = Plate(bench.folder, SMALL, bench.scale(846, 3), 4)
+    bench.set_up(plate.snapshot)
+
+    def work(command: Command, name: str = "") -> Work:
+        return Work(command, plate.fresh_result, lambda: plate.require_dropped(name or "the floor"), name)
+
+    floor, *ours = bench.time(
+        work(plate.floor_normalize),
+        work(plate.normalize, "into the pool"),
+        work([*plate.normalize, "--stable", plate.raw], "with stable raw data"),
+    )
+    rows = [
+        [
+            f"Normalize {len(plate.images)} fields of {plate.field}, {how}",
+            *map(seconds, (done.seconds, floor.seconds)),
+            *at_most(1.5).judge(done.seconds / floor.seconds),
+        ]
+        for how, done in zip(("into the pool", "with stable raw data"), ours, strict=True)
+    ]
+    return table(["Work", "zarrtrail", "Floor", "Ratio", "Target", "Verdict"], rows)
+
+
 def floor180(bench: Bench) -> str:
     """Distance from the floor"""
     plate = Plate(bench.folder, large_field(bench), bench.scale(180, 2), 1)

@@ -1,12 +1,14 @@
 """What one job costs, among few or many wells and samples."""
 
 import json
-import re
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from cases.calls import count_calls
 from data import Field, field_paths, write_image, write_labels, write_plate
-from harness import Bench, peak_memory, require, run
+from harness import NO_RELEASE, Bench, Command, Work, peak_memory, released_build, require, run, with_build
 from plates import SMALL
 from projects import Project
 from tables import NOTHING, at_most, seconds, table
@@ -54,8 +56,6 @@ rule annotate:
     output: touch("results/{sample}.done")
     shell: "echo 1 > {input}/table.csv"
 """
-# A call on a store, or on one of zarrtrail's own folders in the project.
-_COUNTED = re.compile(r"\.zarr\b|(results|\.snakemake)/\.?zarrtrail")
 
 
 def _project(folder: Path, field: Field, count: int, *, in_place: bool) -> Project:
@@ -69,13 +69,7 @@ def _project(folder: Path, field: Field, count: int, *, in_place: bool) -> Proje
 
 
 def _operations(project: Project, *arguments: object) -> int:
-    """The system calls of a run that name a file or list a folder. The steps' own are left out."""
-    trace = project.folder / "strace.txt"
-    calls = ("-f", "-y", "--seccomp-bpf", "-e", "trace=%file,getdents64,fsync")
-    run(["strace", *calls, "-o", trace, *project.snakemake(*arguments)])
-    lines = [line.partition(" ") for line in trace.read_text().splitlines()]
-    steps = {process for process, _, call in lines if re.search(r'execve\("[^"]*/(cp|bash)"', call)}
-    return sum(bool(_COUNTED.search(call)) for process, _, call in lines if process not in steps)
+    return count_calls(project.snakemake(*arguments), project.folder / "strace.txt")
 
 
 def _require_history(plate: Path, count: int) -> None:
@@ -173,3 +167,37 @@ def plate384(bench: Bench) -> str:
         f"{count} wells of {_FIELDS} fields of {SMALL}. Each job adds a label to its well, in place. One run."
     )
     return table(["Figure", "Without", "With the two lines"], rows, note)
+
+
+def report384(bench: Bench) -> str:
+    """The report of a large plate, beside that of release 0.2.0"""
+    release = released_build(bench.folder / "release")
+    if not release:
+        return NO_RELEASE
+    count = bench.scale(384, 2)
+
+    def report_of(name: str, build: Callable[[Command], Command]) -> Command:
+        project = _project(bench.folder / name, SMALL, count, in_place=True)
+        for target in ("results/plate.zarr", "wells"):
+            run(build(project.snakemake(target)))
+        _require_history(project.results / "plate.zarr", count)
+        return build(project.snakemake("--forcerun", "zarrtrail_report"))
+
+    reports = report_of("ours", lambda command: command), report_of("theirs", partial(with_build, release))
+    plate = bench.folder / "ours/results/plate.zarr"
+    nothing_to_do = Project(bench.folder / "empty", "").snakemake("--list-rules", tracked=False)
+    ours, theirs, start, listing = bench.time(*map(Work, (*reports, nothing_to_do, ["du", "-s", plate])))
+    peaks = [peak_memory(report)[0] for report in reports]
+    rows = [
+        [
+            "Time, with Snakemake's start",
+            *map(seconds, (ours.seconds, theirs.seconds)),
+            *at_most(0.33).judge(ours.seconds / theirs.seconds),
+        ],
+        ["Peak memory", *(f"{peak:.0f} MiB" for peak in peaks), *at_most(1).judge(peaks[0] / peaks[1])],
+    ]
+    note = (
+        f"Each build reports on its own run over {count} wells. Snakemake starts in "
+        f"{seconds(start.seconds)}, and `du` lists the plate in {seconds(listing.seconds)}."
+    )
+    return table(["Figure", "This build", "0.2.0", "Ratio", "Target", "Verdict"], rows, note)

@@ -38,7 +38,10 @@ class _Walk:
     """Decodes the slabs of one array. Its boxes have their dimensions in the order of the walk."""
 
     def __init__(self, array: StoredArray, walk: Shape, workers: Workers) -> None:
-        self._reader = ChunkReader(array)
+        takes_several_passes = (
+            array.layout.nbytes > workers.memory and slab_size(array.layout, walk) > workers.memory
+        )
+        self._reader = ChunkReader(array, in_parts=takes_several_passes)
         self._reader.refuse_if_hollow()
         self._layout = array.layout
         self._workers = workers

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from zarrtrail.files import limits, progress
+from zarrtrail.files.volumes import ReadRange
 from zarrtrail.models.errors import DataError, UnsupportedError, ZarrtrailError
 from zarrtrail.ngff.array import StoredArray
 from zarrtrail.ngff.codecs import Decoding, Pixels, codecs_of, native_decoding
@@ -34,11 +35,20 @@ def slices(part: Box, origin: Shape | None = None) -> tuple[slice, ...]:
     return tuple(slice(span.start - at, span.stop - at) for span, at in zip(part, starts, strict=True))
 
 
-class ChunkReader:
-    """Decodes the chunks of one array."""
+def _from(read: ReadRange, start: int) -> ReadRange:
+    """Reads the ranges of a chunk that lies at `start` in a shard."""
+    return lambda length, offset: read(length, start + offset)
 
-    def __init__(self, array: StoredArray) -> None:
+
+class ChunkReader:
+    """Decodes the chunks of one array.
+
+    `in_parts` is for a caller that comes back to the same chunks for a few of their planes at a time.
+    """
+
+    def __init__(self, array: StoredArray, *, in_parts: bool = False) -> None:
         self.array = array
+        self._in_parts = in_parts and array.is_on_disk
         self.layout = array.layout
         self._document = f"{array.folder}/{self.layout.document_name}"
         try:
@@ -82,8 +92,7 @@ class ChunkReader:
             elif self._decoding.index:
                 self._read_shard(self._decoding, key, part, target)
             else:
-                self._check_stored_size(self.array.chunks[key].size, self._decoding)
-                self._place(self._decoding.chunk(self.array.read(key)), position, part, target)
+                self._read_chunk(self._decoding, key, self._within_chunk(position, part), target)
         except (OSError, ZarrtrailError):
             raise
         except Exception as error:  # each codec fails in a way of its own
@@ -94,9 +103,20 @@ class ChunkReader:
         if size > 2 * decoding.chunk.nbytes + limits.MIB:
             raise ValueError("it is far larger than a chunk")
 
-    def _place(self, chunk: Pixels, position: Shape, part: Box, target: Pixels) -> None:
-        origin = tuple(i * n for i, n in zip(position, self.layout.chunk_shape, strict=True))
-        target[...] = chunk[slices(part, origin)]
+    def _within_chunk(self, position: Shape, part: Box) -> tuple[slice, ...]:
+        return slices(part, tuple(i * n for i, n in zip(position, self.layout.chunk_shape, strict=True)))
+
+    def _read_chunk(self, decoding: Decoding, key: str, within: tuple[slice, ...], target: Pixels) -> None:
+        size = self.array.chunks[key].size
+        self._check_stored_size(size, decoding)
+        if self._in_parts and decoding.chunk.has_parts:
+            with self.array.ranges(key) as read:
+                values = decoding.chunk.part(read, size, within)
+            if values is not None:
+                target[...] = values
+                progress.count_read(size * values.nbytes // decoding.chunk.nbytes)
+                return
+        target[...] = decoding.chunk(self.array.read(key))[within]
 
     def _read_shard(self, decoding: Decoding, key: str, box: Box, out: Pixels) -> None:
         assert decoding.index
@@ -117,7 +137,9 @@ class ChunkReader:
                     target[...] = self.layout.fill
                     continue
                 self._check_stored_size(length, decoding)
-                self._place(decoding.chunk(read(length, offset)), position, part, target)
+                within = self._within_chunk(position, part)
+                values = decoding.chunk.part(_from(read, offset), length, within) if self._in_parts else None
+                target[...] = decoding.chunk(read(length, offset))[within] if values is None else values
                 progress.count_read(length)
 
     @cached_property

@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zarrtrail.files.documents import Json
+from zarrtrail.files.volumes import ReadRange
+from zarrtrail.ngff.blosc_blocks import read_blocks_around
 from zarrtrail.ngff.layout import Layout, Shape, named
 
 Pixels = NDArray[Any]
@@ -118,6 +120,29 @@ class Decoder:
             raise ValueError(_WRONG_SIZE)
         values = np.frombuffer(raw, self.dtype).reshape([self.shape[axis] for axis in self.order])
         return values.transpose([self.order.index(axis) for axis in range(len(self.shape))])
+
+    @property
+    def has_parts(self) -> bool:
+        return self.compressor == "blosc" and not self.checksum
+
+    def part(self, read: ReadRange, stored_size: int, part: tuple[slice, ...]) -> Pixels | None:
+        """A part of a chunk, from as few of its bytes as can be. None if the whole chunk must be decoded."""
+        strides = [0] * len(self.shape)
+        stride = self.dtype.itemsize
+        for axis in reversed(self.order):
+            strides[axis] = stride
+            stride *= self.shape[axis]
+        first = sum(span.start * step for span, step in zip(part, strides, strict=True))
+        last = sum((span.stop - 1) * step for span, step in zip(part, strides, strict=True))
+        wanted = range(first, last + self.dtype.itemsize)
+        if not self.has_parts or 2 * len(wanted) > self.nbytes:
+            return None
+        blocks = read_blocks_around(read, stored_size, self.nbytes, wanted)
+        if not blocks:
+            return None
+        raw = _blosc(blocks.data, len(blocks.held))
+        shape = [span.stop - span.start for span in part]
+        return np.ndarray(shape, self.dtype, raw, first - blocks.held.start, strides)
 
 
 @dataclass(frozen=True)

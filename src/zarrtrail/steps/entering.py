@@ -117,6 +117,7 @@ def identify_implied_inputs(visit: Visit) -> None:
         store = read_hierarchy(item.root)
         snapshot = _identifying(visit, store, use.scope).snapshot()
         visit.inputs[visit.inputs.index(item)] = _as_input(use, store, snapshot, None, lazy=True)
+        visit.keeper.identifier.learn(snapshot.nodes)
 
 
 def _implied_inputs(visit: Visit) -> list[StepInput]:

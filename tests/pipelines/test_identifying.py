@@ -1,0 +1,172 @@
+"""Large raw data is identified while its step runs, and each large array is decoded once in a project."""
+
+import json
+import shutil
+
+import pytest
+
+import zarrtrail
+from snakefiles import brighten, label, reader, rule, store, target
+from stores import add_label, pixels, steps, write_image, write_plate
+
+# Logs each array that is hashed to its end, with the priority of the thread.
+LOGGING = """
+import os
+from zarrtrail.identities.codes import Hashing
+def _finish(hashing, workers, finish=Hashing.finish):
+    codes = finish(hashing, workers)
+    with open("hashed.log", "a") as log:
+        print(os.path.relpath(hashing.array.folder), os.nice(0) > _NICENESS, file=log)
+    return codes
+_NICENESS = os.nice(0)
+Hashing.finish = _finish
+"""
+# The hashing beside the step gets through a few blocks, and is then held until the step has ended.
+HELD_UP = """
+import itertools
+from zarrtrail.files.gentle import GentleWorkers
+def _held_up(workers, calls=itertools.count(), stop_if_asked=GentleWorkers.stop_if_asked):
+    if next(calls) >= 6:
+        open("held", "w").close()
+        workers._stop.wait()
+    stop_if_asked(workers)
+GentleWorkers.stop_if_asked = _held_up
+"""
+COPY = "cp -r {input} {output}"
+
+
+def until(test):
+    return f"timeout 60 sh -c 'until {test}; do sleep 0.05; done'; "
+
+
+@pytest.fixture
+def large(pipeline):
+    """The ISCC of the pipeline's raw data, which is now large."""
+    shutil.rmtree(pipeline.raw)
+    write_image(pipeline.raw, pixels((3000, 3000)), levels=1, compressors=None)
+    return zarrtrail.identity(pipeline.raw)[0].iscc
+
+
+def copying(command, extra=""):
+    return rule("copy", repr(store("raw")), f"directory({store('a')!r})", command, extra)
+
+
+def hashed(pipeline):
+    log = pipeline.folder / "hashed.log"
+    lines = log.read_text().splitlines() if log.exists() else []
+    log.unlink(missing_ok=True)
+    return lines
+
+
+def raw_in_history(result):
+    (found,) = (item for item in steps(result)[0]["inputs"] if item["uri"].endswith("raw.zarr"))
+    return found
+
+
+def test_a_step_does_not_wait_for_large_raw_data(pipeline, large):
+    # The step waits for the hashing instead, which would be for ever if that had to come first or last.
+    started = "touch started; " + until("test -s hashed.log")
+    after_the_start = """
+def _waiting(hashing, workers, finish=Hashing.finish):
+    import time
+    while not os.path.exists("started"):
+        time.sleep(0.01)
+    return finish(hashing, workers)
+Hashing.finish = _waiting
+"""
+    pipeline.write(copying(started + COPY), after=LOGGING + after_the_start)
+    pipeline.run()
+    assert hashed(pipeline) == ["data/raw.zarr/0 True"]
+    assert raw_in_history(pipeline["a"])["id"] == large
+    assert pipeline.shallow() == ["a"]
+
+
+def test_what_is_left_when_the_step_ends_is_hashed_at_the_usual_priority(pipeline, large):
+    pipeline.write(copying(until("test -e held") + COPY), after=LOGGING + HELD_UP, mode=None)
+    pipeline.run()
+    assert hashed(pipeline) == ["data/raw.zarr/0 False"]
+    assert raw_in_history(pipeline["a"])["id"] == large
+    assert zarrtrail.verify(pipeline["a"], deep=True).ok
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["python step.py brighten {input} {input} 9", "rm {input}/0/1.1", "mv {input} elsewhere.zarr"],
+    ids=["written", "chunk removed", "moved"],
+)
+def test_raw_data_that_changes_before_it_is_hashed_gets_no_identity(pipeline, large, change):
+    pipeline.write(copying(f"{until('test -e held')}{COPY}; {change}"), after=HELD_UP)
+    assert "was changed while rule copy ran, before it had been identified" in pipeline.run()
+    assert "id" not in raw_in_history(pipeline["a"])
+    assert pipeline.shallow() == []
+    assert zarrtrail.identity(pipeline["a"])[0].iscc == large
+    assert list(pipeline.folder.glob(".snakemake/zarrtrail/identities/*")) != []
+    for note in pipeline.folder.glob("results/zarrtrail/identities/*/*"):
+        assert json.loads(note.read_text())["iscc"] == large
+
+
+@pytest.mark.parametrize("is_hashed_first", [True, False])
+def test_raw_data_keeps_its_identity_if_what_was_hashed_had_not_changed(pipeline, large, is_hashed_first):
+    if is_hashed_first:
+        wait = until("ls .snakemake/zarrtrail/identities/[0-9a-f]*")
+        command, after = f"{wait}python step.py brighten {{input}} {{input}} 9; {COPY}", ""
+    else:
+        command, after = f"{until('test -e held')}python step.py add {{input}} late; {COPY}", HELD_UP
+    pipeline.write(copying(command), after=after, mode=None)
+    assert "this input was modified while rule copy ran" in pipeline.run()
+    assert raw_in_history(pipeline["a"])["id"] == large
+
+
+def test_a_job_with_little_memory_hashes_before_its_step(pipeline, large):
+    rules = copying(f"test -s hashed.log; {COPY}", "resources: mem_mb=600")
+    pipeline.write(rules, after=LOGGING, mode=None)
+    pipeline.run()
+    assert hashed(pipeline) == ["data/raw.zarr/0 False"]
+
+
+def test_a_step_that_fails_does_not_wait_for_the_hashing(pipeline, large):
+    pipeline.write(copying(until("test -e held") + "false"), after=LOGGING + HELD_UP, mode=None)
+    pipeline.run(fails=True)
+    assert hashed(pipeline) == []
+
+
+def test_later_runs_and_reruns_decode_nothing_again(pipeline, large):
+    rules = target(store("b")) + brighten("a", "raw") + label("b", "a") + reader("c", "b")
+    pipeline.write(rules, after=LOGGING, mode=None)
+    pipeline.run()
+    arrays = [line.split()[0] for line in hashed(pipeline)]
+    assert arrays == ["data/raw.zarr/0", "results/a.zarr/0", "results/b.zarr/labels/b/0"]
+    shutil.rmtree(pipeline.folder / ".snakemake/zarrtrail")
+    pipeline.run("--forceall", "results/c.txt")
+    assert hashed(pipeline) == []
+    assert zarrtrail.verify(pipeline["b"], deep=True).ok
+
+
+def test_a_job_on_one_well_decodes_nothing_that_the_plates_maker_has(pipeline):
+    write_plate(pipeline.folder / "data/plate.zarr", fields=1, shape=(1, 1000, 1000), levels=1)
+    rules = """
+    rule convert:
+        output: directory("results/plate.zarr")
+        shell: "cp -r data/plate.z* {output}"
+    rule measure:
+        input: "results/plate.zarr"
+        params: well="results/plate.zarr/A/1"
+        output: "results/well.txt"
+        shell: "ls {params.well} > {output}"
+    """
+    pipeline.write(rules, after=LOGGING, mode=None)
+    pipeline.run("results/plate.zarr")
+    assert len(hashed(pipeline)) == 2
+    pipeline.run("results/well.txt")
+    assert hashed(pipeline) == []
+
+
+def test_commands_in_one_folder_share_what_they_have_decoded(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    add_label(write_image(tmp_path / "a.zarr", pixels((1000, 1000)), levels=1), shape=(1000, 1000), levels=1)
+    expected = {found.node_path: found.iscc for found in zarrtrail.identity("a.zarr")}
+    zarrtrail.run(["cp", "-r", "a.zarr", "b.zarr"], inputs="a.zarr", outputs="b.zarr")
+    monkeypatch.delattr("zarrtrail.identities.codes.Hashing.finish")
+    zarrtrail.run(["cp", "-r", "b.zarr", "c.zarr"], inputs="b.zarr", outputs="c.zarr")
+    (output, *_) = steps(tmp_path / "c.zarr")[-1]["outputs"]
+    assert {".": output["id"]} | output["zarrtrail:identities"] == expected
