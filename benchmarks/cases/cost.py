@@ -144,7 +144,7 @@ def idle_step(bench: Bench) -> str:
 
     plain, tracked, identifying = bench.time(
         Work(project.snakemake(*arguments, tracked=False), project.clear),
-        Work(project.snakemake(*arguments), project.clear, check, "An idle step"),
+        Work(project.snakemake(*arguments), project.clear, check),
         Work([*ZARRTRAIL, "identity", store]),
     )
     row = _row("Time added on the clock", tracked.seconds - plain.seconds, identifying.seconds, 0.5)

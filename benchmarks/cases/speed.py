@@ -74,12 +74,12 @@ def small_fields(bench: Bench) -> str:
     bench.set_up(plate.snapshot)
 
     def work(command: Command, name: str = "") -> Work:
-        return Work(command, plate.fresh_result, lambda: plate.require_dropped(name or "the floor"), name)
+        return Work(command, plate.fresh_result, lambda: plate.require_dropped("each command"), name)
 
     floor, *ours = bench.time(
         work(plate.floor_normalize),
-        work(plate.normalize, "into the pool"),
-        work([*plate.normalize, "--stable", plate.raw], "with stable raw data"),
+        work(plate.normalize, "Normalize"),
+        work([*plate.normalize, "--stable", plate.raw]),
     )
     rows = [
         [

@@ -93,3 +93,12 @@ def memory_left(job_limit: int | None = None) -> int:
     if granted:
         left.append(min(granted) - _held_by_own_processes())
     return min(left)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks of a few MiB, and not ask the system for each anew.
+
+    It does that once it has seen a larger block freed. This one is never touched, so it takes no memory.
+    """
+    bytes(16 * MIB)

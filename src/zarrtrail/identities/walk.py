@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from zarrtrail.files.limits import MIB
+from zarrtrail.files.memory import keep_freed_memory
 from zarrtrail.files.workers import Workers
 from zarrtrail.identities.slab import Slab
 from zarrtrail.ngff.array import StoredArray
@@ -41,6 +42,8 @@ class _Walk:
         takes_several_passes = (
             array.layout.nbytes > workers.memory and slab_size(array.layout, walk) > workers.memory
         )
+        if takes_several_passes:
+            keep_freed_memory()
         self._reader = ChunkReader(array, in_parts=takes_several_passes)
         self._reader.refuse_if_hollow()
         self._layout = array.layout
