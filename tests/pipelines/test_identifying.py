@@ -170,3 +170,14 @@ def test_commands_in_one_folder_share_what_they_have_decoded(tmp_path, monkeypat
     zarrtrail.run(["cp", "-r", "b.zarr", "c.zarr"], inputs="b.zarr", outputs="c.zarr")
     (output, *_) = steps(tmp_path / "c.zarr")[-1]["outputs"]
     assert {".": output["id"]} | output["zarrtrail:identities"] == expected
+
+
+@pytest.mark.parametrize("damage", [lambda text: "", lambda text: text.replace("ISCC:K4A", "ISCC:K4B")])
+def test_a_damaged_note_on_an_array_is_passed_over(tmp_path, monkeypatch, damage):
+    monkeypatch.chdir(tmp_path)
+    (expected,) = zarrtrail.identity(write_image(tmp_path / "a.zarr", pixels((1000, 1000)), levels=1))
+    zarrtrail.run(["cp", "-r", "a.zarr", "b.zarr"], inputs="a.zarr", outputs="b.zarr")
+    (note,) = tmp_path.glob("zarrtrail/identities/*/*")
+    note.write_text(damage(note.read_text()))
+    zarrtrail.run(["cp", "-r", "a.zarr", "c.zarr"], inputs="a.zarr", outputs="c.zarr")
+    assert steps(tmp_path / "c.zarr")[-1]["outputs"][0]["id"] == expected.iscc

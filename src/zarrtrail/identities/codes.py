@@ -27,6 +27,11 @@ class Codes(NamedTuple):
     data: str
     instance: str
 
+    @classmethod
+    def of(cls, data: str, instance: str) -> "Codes":
+        """Two codes, with the ISCC that joins them. Raises `ValueError` if they are no such codes."""
+        return cls(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)
+
 
 @cache
 def iscc_bio_version() -> str:
@@ -57,7 +62,7 @@ class Hashing:
                 self._done += len(block)
         data = self._data.finalize(bits=BITS)["iscc"]
         instance = self._instance.finalize(bits=BITS)["iscc"]
-        return Codes(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)
+        return Codes.of(data, instance)
 
     def _hash_side_by_side(self, blocks: Iterable[bytes]) -> None:
         """Give the Data-Code a thread that does nothing else, as it is slowest and cannot be split."""

@@ -45,9 +45,10 @@ class KnownCodes:
         return math.prod(shape) >= _WORTH_A_NOTE and os.path.isdir(self._of_size(array.size, shape, walk))
 
     def codes(self, array: StoredArray, walk: Shape, digest: str) -> Codes | None:
-        with suppress(ZarrtrailError, OSError):  # missing or damaged
+        with suppress(ZarrtrailError, OSError, ValueError):  # missing or damaged
             noted = read_model(NotedCodes, self._of_size(array.size, array.layout.shape, walk) / digest)
-            return Codes(noted.iscc, noted.data, noted.instance)
+            codes = Codes.of(noted.data, noted.instance)
+            return codes if codes.iscc == noted.iscc else None
         return None
 
     def add(self, nodes: Iterable[NodeSnapshot]) -> None:
