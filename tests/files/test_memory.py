@@ -28,3 +28,12 @@ def test_the_lowest_limit_counts_unless_the_user_sets_a_budget(monkeypatch):
     assert memory.memory_budget(400 * MIB) == 50 * MIB
     monkeypatch.setenv("ZARRTRAIL_MEMORY_MIB", "2000")
     assert memory.memory_budget(400 * MIB) == 2000 * MIB
+
+
+@pytest.mark.parametrize(
+    "counters", ["anon 300\nfile 9000\nshmem 100", "total_rss 300\ntotal_cache 9000\ntotal_shmem 100"]
+)
+def test_the_cache_of_files_does_not_count_against_what_is_left_of_a_cgroup(tmp_path, monkeypatch, counters):
+    (tmp_path / "memory.stat").write_text(counters)
+    monkeypatch.setattr(memory, "_limits_of_this_process", lambda: {tmp_path: 1000})
+    assert memory.memory_left() == 600

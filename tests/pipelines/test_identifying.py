@@ -21,12 +21,12 @@ def _finish(hashing, workers, finish=Hashing.finish):
 _NICENESS = os.nice(0)
 Hashing.finish = _finish
 """
-# The hashing beside the step gets through a few blocks, and is then held until the step has ended.
+# The hashing beside the step is held after its first chunk until the step has ended.
 HELD_UP = """
 import itertools
 from zarrtrail.files.gentle import GentleWorkers
 def _held_up(workers, calls=itertools.count(), stop_if_asked=GentleWorkers.stop_if_asked):
-    if next(calls) >= 6:
+    if next(calls) >= 1:
         open("held", "w").close()
         workers._stop.wait()
     stop_if_asked(workers)
@@ -91,8 +91,13 @@ def test_what_is_left_when_the_step_ends_is_hashed_at_the_usual_priority(pipelin
 
 @pytest.mark.parametrize(
     "change",
-    ["python step.py brighten {input} {input} 9", "rm {input}/0/1.1", "mv {input} elsewhere.zarr"],
-    ids=["written", "chunk removed", "moved"],
+    [
+        "python step.py brighten {input} {input} 9; cp {input}/0/0.0 {input}/0/1.1",
+        "touch -r {input}/0/1.1 time; cp {input}/0/0.0 {input}/0/1.1; touch -r time {input}/0/1.1",
+        "rm {input}/0/1.1",
+        "mv {input} elsewhere.zarr",
+    ],
+    ids=["written", "written with its old time", "chunk removed", "moved"],
 )
 def test_raw_data_that_changes_before_it_is_hashed_gets_no_identity(pipeline, large, change):
     pipeline.write(copying(f"{until('test -e held')}{COPY}; {change}"), after=HELD_UP)
@@ -100,9 +105,8 @@ def test_raw_data_that_changes_before_it_is_hashed_gets_no_identity(pipeline, la
     assert "id" not in raw_in_history(pipeline["a"])
     assert pipeline.shallow() == []
     assert zarrtrail.identity(pipeline["a"])[0].iscc == large
-    assert list(pipeline.folder.glob(".snakemake/zarrtrail/identities/*")) != []
-    for note in pipeline.folder.glob("results/zarrtrail/identities/*/*"):
-        assert json.loads(note.read_text())["iscc"] == large
+    (note,) = pipeline.folder.glob("results/zarrtrail/identities/*/*")
+    assert json.loads(note.read_text())["iscc"] == large
 
 
 @pytest.mark.parametrize("is_hashed_first", [True, False])
@@ -115,6 +119,42 @@ def test_raw_data_keeps_its_identity_if_what_was_hashed_had_not_changed(pipeline
     pipeline.write(copying(command), after=after, mode=None)
     assert "this input was modified while rule copy ran" in pipeline.run()
     assert raw_in_history(pipeline["a"])["id"] == large
+
+
+def test_chunks_that_are_swapped_only_during_the_step_are_not_taken_for_the_input(pipeline, large):
+    write_image(pipeline.folder / "other.zarr", pixels((3000, 3000), seed=1), levels=1, compressors=None)
+    once_swapped = """
+def _waiting(hashing, workers, finish=Hashing.finish):
+    import time
+    while not os.path.exists("swapped"):
+        time.sleep(0.01)
+    try:
+        return finish(hashing, workers)
+    finally:
+        open("tried", "w").close()
+Hashing.finish = _waiting
+"""
+    swap = "mv {input}/0 aside; mv other.z*/0 {input}/0; touch swapped; "
+    back = "rm -r {input}/0; mv aside {input}/0; "
+    pipeline.write(
+        copying(swap + until("test -e tried") + back + COPY), after=LOGGING + once_swapped, mode=None
+    )
+    pipeline.run()
+    assert hashed(pipeline) == ["data/raw.zarr/0 False"]
+    assert raw_in_history(pipeline["a"])["id"] == steps(pipeline["a"])[0]["outputs"][0]["id"] == large
+
+
+def test_a_step_may_make_hard_links_to_its_raw_data(pipeline, large):
+    pipeline.write(copying(until("test -e held") + "cp -al {input} {output}"), after=HELD_UP, mode=None)
+    pipeline.run()
+    assert raw_in_history(pipeline["a"])["id"] == large
+
+
+def test_a_block_of_python_gets_the_identity_of_large_raw_data(pipeline, large):
+    result = pipeline.folder / "copy.zarr"
+    with zarrtrail.step("copy", inputs=pipeline.raw, outputs=result):
+        shutil.copytree(pipeline.raw, result)
+    assert raw_in_history(result)["id"] == large
 
 
 def test_a_job_with_little_memory_hashes_before_its_step(pipeline, large):
@@ -173,7 +213,7 @@ def test_commands_in_one_folder_share_what_they_have_decoded(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("damage", [lambda text: "", lambda text: text.replace("ISCC:K4A", "ISCC:K4B")])
-def test_a_damaged_note_on_an_array_is_passed_over(tmp_path, monkeypatch, damage):
+def test_a_damaged_note_on_an_array_is_passed_over_and_mended(tmp_path, monkeypatch, damage):
     monkeypatch.chdir(tmp_path)
     (expected,) = zarrtrail.identity(write_image(tmp_path / "a.zarr", pixels((1000, 1000)), levels=1))
     zarrtrail.run(["cp", "-r", "a.zarr", "b.zarr"], inputs="a.zarr", outputs="b.zarr")
@@ -181,3 +221,4 @@ def test_a_damaged_note_on_an_array_is_passed_over(tmp_path, monkeypatch, damage
     note.write_text(damage(note.read_text()))
     zarrtrail.run(["cp", "-r", "a.zarr", "c.zarr"], inputs="a.zarr", outputs="c.zarr")
     assert steps(tmp_path / "c.zarr")[-1]["outputs"][0]["id"] == expected.iscc
+    assert json.loads(note.read_text())["iscc"] == expected.iscc

@@ -128,13 +128,13 @@ def readers_of(file: Path, beside: Path) -> Readers:
     """Who can read a file, of those who can reach the place `beside`. Every folder on the way counts."""
     own = Permissions.of(file)
     readers = Readers(own.user, None, everyone=True)
-    path, found, needed = os.fspath(file), own, stat.S_IROTH
-    while not os.path.join(beside, "").startswith(os.path.join(path, "")):
+    shared_way = {beside, *beside.parents}
+    for path in (file, *file.parents):
+        if path in shared_way:
+            break
+        found = own if path is file else Permissions.of(path)
+        needed = stat.S_IROTH if path is file else stat.S_IXOTH
         if not found.mode & needed:
             group = found.group if found.mode & (needed << 3) else None
             readers = readers.shared_with(Readers(own.user, group, everyone=False))
-        if os.path.dirname(path) in (path, ""):
-            break
-        path = os.path.dirname(path)
-        found, needed = Permissions.of(path), stat.S_IXOTH
     return readers

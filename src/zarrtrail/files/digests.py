@@ -17,5 +17,5 @@ def blake3(blocks: Iterable[bytes]) -> str:
 
 def fingerprint(files: Iterable[tuple[str, FileInfo]], salt: str = "") -> str:
     """A digest of files' names, sizes and times. It saves work, and is never evidence for a drop."""
-    listing = repr([(name, *info) for name, info in sorted(files)])
+    listing = repr([(name, info.size, info.mtime, info.inode, info.ctime) for name, info in sorted(files)])
     return hashlib.blake2b(ascii(salt + listing).encode(), digest_size=16).hexdigest()

@@ -1,7 +1,6 @@
 """How much memory the decoded pixels of one command or job may take, and how much is left."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,8 +14,9 @@ _LEAST = 16 * MIB
 _FOR_THE_PROGRAM = 200 * MIB  # Python, Snakemake and our imports
 
 
-def _cgroups(membership: str, mount: Path) -> Iterator[tuple[Path, int]]:
-    """The folder and the memory limit of each cgroup of a process, and of each above it."""
+def cgroup_limits(membership: str, mount: Path) -> dict[Path, int]:
+    """The memory limits of a process's cgroups and of those above them. `membership` is /proc/PID/cgroup."""
+    limits = {}
     for line in membership.splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers:
@@ -29,12 +29,8 @@ def _cgroups(membership: str, mount: Path) -> Iterator[tuple[Path, int]]:
         own = Path(group.lstrip("/"))
         for folder in (own, *own.parents):
             with suppress(OSError, ValueError):  # there is no such file, or it says `max`
-                yield top / folder, int((top / folder / name).read_text())
-
-
-def cgroup_limits(membership: str, mount: Path) -> dict[Path, int]:
-    """The memory limits of a process, by the folder of each cgroup. `membership` is /proc/PID/cgroup."""
-    return dict(_cgroups(membership, mount))
+                limits[top / folder] = int((top / folder / name).read_text())
+    return limits
 
 
 def held_in_cgroup(folder: Path) -> int:
@@ -93,12 +89,3 @@ def memory_left(job_limit: int | None = None) -> int:
     if granted:
         left.append(min(granted) - _held_by_own_processes())
     return min(left)
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks of a few MiB, and not ask the system for each anew.
-
-    It does that once it has seen a larger block freed. This one is never touched, so it takes no memory.
-    """
-    bytes(16 * MIB)

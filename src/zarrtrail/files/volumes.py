@@ -30,14 +30,19 @@ class FileInfo(NamedTuple):
     mtime: int
     inode: int
     ctime: int
+    names: int = 1  # the number of its hard links
 
     @classmethod
     def of(cls, status: os.stat_result) -> "FileInfo":
-        return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
+        return cls(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns, status.st_nlink)
 
     def same_content(self, other: "FileInfo") -> bool:
         """Whether a stat shows the same unchanged file. A new hard link changes the ctime alone."""
         return self[:3] == other[:3]
+
+    def is_untouched_in(self, later: "FileInfo") -> bool:
+        """As `same_content`, but a new ctime counts as a write, unless the file has gained or lost a name."""
+        return self.same_content(later) and (self.ctime == later.ctime or self.names != later.names)
 
 
 class VanishedError(DataError, KeyError):
@@ -171,7 +176,7 @@ class Disk(Volume):
         files, folders, links, others = found
         for entry in entries:
             name = entry.name
-            if name.startswith(".zarrtrail-") and TRANSIENT.fullmatch(name):
+            if name[0] == "." and TRANSIENT.fullmatch(name):
                 continue
             if entry.is_symlink():
                 links.add(name)

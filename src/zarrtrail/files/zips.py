@@ -28,7 +28,9 @@ _ENCRYPTED = 1  # among a member's flags
 
 def opened(holder: Volume, path: str) -> "Zip":
     """The zip that is this file of another volume."""
-    return _opened(holder, path, holder.stat(path)._replace(ctime=0))  # a new hard link changes that alone
+    return _opened(
+        holder, path, holder.stat(path)._replace(ctime=0, names=1)
+    )  # a new hard link changes those
 
 
 def is_zipped_store(holder: Volume, file: Path) -> bool:

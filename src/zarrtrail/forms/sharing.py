@@ -64,10 +64,10 @@ def share(
     size = 0
     if chosen and _can_share(tree, pool):
         chunks = (f"{arrays[path].folder}/{key}" for path in chosen for key in arrays[path].chunks)
-        folders = set(map(Path, set(map(os.path.dirname, chunks))))
+        folders = {os.path.dirname(chunk) for chunk in chunks}
         was_linked = is_linked(tree.root)
         refuse_if_overwritten(tree.root, identifier.workers)
-        with pool.held(), keeping_times(folders):
+        with pool.held(), keeping_times(map(Path, folders)):
             mark_linked(tree.root, {path: digests[path] for path in chosen})
             linker = _Linker(tree.root, pool, identifier, arrays.values())
             for path in chosen:

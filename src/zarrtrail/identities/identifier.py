@@ -110,7 +110,7 @@ class Identifier:
         return None
 
     def _decode(self, array: StoredArray, walk: Shape) -> tuple[str, Codes]:
-        """The digest and the codes of an array, from one reading of its files."""
+        """The digest and the codes of an array, by decoding it. Most chunks are read once for both."""
         hashing = self._stopped.pop((array.files_key, walk), None) or Hashing(array, walk)
         try:
             codes = hashing.finish(self.workers)

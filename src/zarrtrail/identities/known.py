@@ -1,6 +1,6 @@
 """The codes that a project's jobs have computed, by the digest of each array's files.
 
-They spare later jobs and runs the decoding. They only name pixels, and are never proof.
+They spare later jobs and runs the decoding. Histories use them, but no proof for a drop does.
 """
 
 import hashlib
@@ -30,6 +30,14 @@ class NotedCodes(Model):
     instance: str
 
 
+def _read(file: Path) -> Codes | None:
+    with suppress(ZarrtrailError, OSError, ValueError):  # missing or damaged
+        noted = read_model(NotedCodes, file)
+        codes = Codes.of(noted.data, noted.instance)
+        return codes if codes.iscc == noted.iscc else None
+    return None
+
+
 class KnownCodes:
     """One folder of notes. They are sorted by the arrays' sizes, which a listing gives."""
 
@@ -45,11 +53,7 @@ class KnownCodes:
         return math.prod(shape) >= _WORTH_A_NOTE and os.path.isdir(self._of_size(array.size, shape, walk))
 
     def codes(self, array: StoredArray, walk: Shape, digest: str) -> Codes | None:
-        with suppress(ZarrtrailError, OSError, ValueError):  # missing or damaged
-            noted = read_model(NotedCodes, self._of_size(array.size, array.layout.shape, walk) / digest)
-            codes = Codes.of(noted.data, noted.instance)
-            return codes if codes.iscc == noted.iscc else None
-        return None
+        return _read(self._of_size(array.size, array.layout.shape, walk) / digest)
 
     def add(self, nodes: Iterable[NodeSnapshot]) -> None:
         """Note the codes of nodes whose files did not change while they were identified."""
@@ -57,9 +61,7 @@ class KnownCodes:
             identity = node.identity
             if node.digest and node.walk and math.prod(identity.shape) >= _WORTH_A_NOTE:
                 file = self._of_size(node.size, identity.shape, node.walk) / node.digest
-                noted = NotedCodes(
-                    iscc=identity.iscc, data=identity.data_code, instance=identity.instance_code
-                )
-                with suppress(OSError):  # it only saves work
-                    if not file.exists():
-                        write_note(file, noted, durable=False)
+                codes = Codes(identity.iscc, identity.data_code, identity.instance_code)
+                if _read(file) != codes:
+                    with suppress(OSError):  # it only saves work
+                        write_note(file, NotedCodes(**codes._asdict()), durable=False)

@@ -21,21 +21,21 @@ class Slab:
     """
 
     def __init__(self, box: Box, dtype: np.dtype[Any], width: int, spare: Pixels | None = None) -> None:
-        self._box = box
+        self.box = box
         self._width = width
         self._columns = len(box[-1])
         self._rows = math.prod(map(len, box[:-1]))
         size = self._rows * self._columns
-        self.values = np.empty(size, dtype) if spare is None else spare
+        self.values = spare if spare is not None and spare.size >= size else np.empty(size, dtype)
         whole, rest = divmod(self._columns, width)
         in_whole_strips = whole * width * self._rows
         self._strips = self.values[:in_whole_strips].reshape(whole, self._rows, width)
         self._rest = self.values[in_whole_strips:size].reshape(self._rows, rest)
 
     def strip_at(self, column: int) -> tuple[Box, Pixels]:
-        """The box and the values of the strip that holds a column. One left of the slab gives the first."""
-        *outer, columns = self._box
-        number = max(0, column - columns.start) // self._width
+        """The box and the values of the strip that holds a column of the array."""
+        *outer, columns = self.box
+        number = max(0, column - columns.start) // self._width  # a file may start left of the slab
         strip = self._strips[number] if number < len(self._strips) else self._rest
         box = (*outer, columns[number * self._width : (number + 1) * self._width])
         return box, strip.reshape([len(span) for span in box])

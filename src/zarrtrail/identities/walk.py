@@ -1,10 +1,10 @@
 """IMAGEWALK's byte stream: planes in Z, C, T order, each row by row, big-endian."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from zarrtrail.files.limits import MIB
-from zarrtrail.files.memory import keep_freed_memory
 from zarrtrail.files.workers import Workers
 from zarrtrail.identities.slab import Slab
 from zarrtrail.ngff.array import StoredArray
@@ -35,6 +35,20 @@ def boxes(shape: Shape, chunk: Shape, itemsize: int, budget: int, outer: Box = (
             yield (*outer, range(first, min(first + piece, stop)), *inner)
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks of a few MiB, and not ask the system for each anew.
+
+    It does that once it has seen a larger block freed. This one is never touched, so it takes no memory.
+    """
+    bytes(16 * MIB)
+
+
+def _in_order(layout: Layout, walk: Shape) -> tuple[Shape, Shape]:
+    """The shapes of an array and of its chunks, in the order of the walk."""
+    return tuple(layout.shape[d] for d in walk), tuple(layout.chunk_shape[d] for d in walk)
+
+
 class _Walk:
     """Decodes the slabs of one array. Its boxes have their dimensions in the order of the walk."""
 
@@ -43,26 +57,30 @@ class _Walk:
             array.layout.nbytes > workers.memory and slab_size(array.layout, walk) > workers.memory
         )
         if takes_several_passes:
-            keep_freed_memory()
+            _keep_freed_memory()
         self._reader = ChunkReader(array, in_parts=takes_several_passes)
         self._reader.refuse_if_hollow()
         self._layout = array.layout
         self._workers = workers
         self._walk = walk
+        self._shape, self._chunk = _in_order(array.layout, walk)
         self._stored_order = [walk.index(dimension) for dimension in range(len(walk))]
         self._dtype = array.layout.dtype
 
     def _nbytes(self, box: Box) -> int:
         return math.prod(map(len, box)) * self._dtype.itemsize
 
-    def boxes_from(self, start: int) -> Iterator[tuple[Box, int]]:
-        """Each box that reaches past the stream's first `start` bytes, and how many of those it has."""
-        layout = self._layout
-        shape, chunk = (tuple(sizes[d] for d in self._walk) for sizes in (layout.shape, layout.chunk_shape))
-        for box in boxes(shape, chunk, self._dtype.itemsize, self._workers.memory):
-            if start < self._nbytes(box):
-                yield box, max(0, start)
-            start -= self._nbytes(box)
+    def _offset(self, box: Box) -> int:
+        """Where in the stream a box starts."""
+        index = 0
+        for span, size in zip(box, self._shape, strict=True):
+            index = index * size + span.start
+        return index * self._dtype.itemsize
+
+    def boxes_from(self, start: int) -> Iterator[Box]:
+        """The boxes that hold the stream from byte `start` on."""
+        every_box = boxes(self._shape, self._chunk, self._dtype.itemsize, self._workers.memory)
+        return (box for box in every_box if self._offset(box) + self._nbytes(box) > start)
 
     def _as_stored(self, box: Box) -> Box:
         return tuple(box[index] for index in self._stored_order)
@@ -89,28 +107,29 @@ class _Walk:
             read(position)
         return slab, lambda: None
 
-    def blocks_from(self, start: int) -> Iterator[bytes]:
-        """The stream's bytes. While one slab is handed out, free threads fill the next if memory allows."""
-        workers = self._workers
+    def _slabs(self, wanted: Iterable[Box]) -> Iterator[Slab]:
+        """The slab of each box. While one is handed out, free threads fill the next if memory allows."""
         filled: Slab | None = None
-        skipped = 0
-        spare = None
-        for box, to_skip in self.boxes_from(start):
-            if filled and not (
-                workers.can_share and filled.values.nbytes + self._nbytes(box) <= workers.memory
-            ):
-                yield from filled.blocks(skipped)
+        spare = None  # the memory of the slab that was handed out last
+        for box in wanted:
+            if filled and not self._has_room_for_both(filled, box):
+                yield filled
                 spare, filled = filled.values, None
-            if spare is not None and spare.nbytes < self._nbytes(box):
-                spare = None
             slab, wait = self._begin(box, spare)
             if filled:
-                yield from filled.blocks(skipped)
+                yield filled
             spare = filled.values if filled else None
             wait()
-            filled, skipped = slab, to_skip
+            filled = slab
         if filled:
-            yield from filled.blocks(skipped)
+            yield filled
+
+    def _has_room_for_both(self, filled: Slab, box: Box) -> bool:
+        return self._workers.can_share and filled.values.nbytes + self._nbytes(box) <= self._workers.memory
+
+    def blocks_from(self, start: int) -> Iterator[bytes]:
+        for slab in self._slabs(self.boxes_from(start)):
+            yield from slab.blocks(max(0, start - self._offset(slab.box)))
 
 
 def stream(array: StoredArray, walk: Shape, workers: Workers, start: int = 0) -> Iterator[bytes]:
@@ -118,7 +137,7 @@ def stream(array: StoredArray, walk: Shape, workers: Workers, start: int = 0) ->
     walker = _Walk(array, walk, workers)
     if not array.layout.nbytes:
         return
-    files = (position for box, _ in walker.boxes_from(start) for position in walker.files(box))
+    files = (position for box in walker.boxes_from(start) for position in walker.files(box))
     with array.reading_ahead(map(array.layout.key, files)):
         for block in walker.blocks_from(start):
             workers.stop_if_asked()
@@ -127,6 +146,5 @@ def stream(array: StoredArray, walk: Shape, workers: Workers, start: int = 0) ->
 
 def slab_size(layout: Layout, walk: Shape) -> int:
     """The bytes that must be held at once, if no chunk is to be decoded twice."""
-    shape, chunk = (tuple(sizes[d] for d in walk) for sizes in (layout.shape, layout.chunk_shape))
-    first = next(boxes(shape, chunk, layout.dtype.itemsize, layout.nbytes))
+    first = next(boxes(*_in_order(layout, walk), layout.dtype.itemsize, layout.nbytes))
     return math.prod(map(len, first)) * layout.dtype.itemsize

@@ -64,7 +64,8 @@ class StoredArray:
             self.is_on_disk and not self.has_links and all(info.inode for info in self.chunks.values())
         )
         if has_inodes and self.size > limits.MIB:  # reading a smaller one costs no more than asking
-            return f"{os.stat(self.folder).st_dev} {self.fingerprint}"
+            with suppress(OSError):  # reading it says what is wrong
+                return f"{os.stat(self.folder).st_dev} {self.fingerprint}"
         return f"{self.folder} {self.fingerprint}"
 
     def blocks(self, key: str) -> Iterator[bytes]:

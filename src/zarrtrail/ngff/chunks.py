@@ -48,7 +48,6 @@ class ChunkReader:
 
     def __init__(self, array: StoredArray, *, in_parts: bool = False) -> None:
         self.array = array
-        self._in_parts = in_parts and array.is_on_disk
         self.layout = array.layout
         self._document = f"{array.folder}/{self.layout.document_name}"
         try:
@@ -56,6 +55,8 @@ class ChunkReader:
             unsafe = any(name == "pickle" for name, _ in codecs_of(self.layout))
         except (LookupError, TypeError, AttributeError):
             raise DataError(f"{self._document} declares codecs that are incomplete or not valid") from None
+        has_parts = self._decoding is not None and self._decoding.chunk.has_parts
+        self._in_parts = in_parts and has_parts and array.is_on_disk
         refuse_unknown_fields(self.layout.metadata, self._document)
         if unsafe:
             raise UnsupportedError(f"{array.folder} uses the pickle codec, which runs code when read")
@@ -106,17 +107,25 @@ class ChunkReader:
     def _within_chunk(self, position: Shape, part: Box) -> tuple[slice, ...]:
         return slices(part, tuple(i * n for i, n in zip(position, self.layout.chunk_shape, strict=True)))
 
+    def _part(
+        self, decoding: Decoding, read: ReadRange, size: int, within: tuple[slice, ...]
+    ) -> Pixels | None:
+        """A part of a chunk, if that can be decoded without the rest."""
+        values = decoding.chunk.part(read, size, within) if self._in_parts else None
+        if values is not None:
+            progress.count_read(size * values.nbytes // decoding.chunk.nbytes)
+        return values
+
     def _read_chunk(self, decoding: Decoding, key: str, within: tuple[slice, ...], target: Pixels) -> None:
         size = self.array.chunks[key].size
         self._check_stored_size(size, decoding)
-        if self._in_parts and decoding.chunk.has_parts:
+        values = None
+        if self._in_parts:
             with self.array.ranges(key) as read:
-                values = decoding.chunk.part(read, size, within)
-            if values is not None:
-                target[...] = values
-                progress.count_read(size * values.nbytes // decoding.chunk.nbytes)
-                return
-        target[...] = decoding.chunk(self.array.read(key))[within]
+                values = self._part(decoding, read, size, within)
+        if values is None:
+            values = decoding.chunk(self.array.read(key))[within]
+        target[...] = values
 
     def _read_shard(self, decoding: Decoding, key: str, box: Box, out: Pixels) -> None:
         assert decoding.index
@@ -138,9 +147,11 @@ class ChunkReader:
                     continue
                 self._check_stored_size(length, decoding)
                 within = self._within_chunk(position, part)
-                values = decoding.chunk.part(_from(read, offset), length, within) if self._in_parts else None
-                target[...] = decoding.chunk(read(length, offset))[within] if values is None else values
-                progress.count_read(length)
+                values = self._part(decoding, _from(read, offset), length, within)
+                if values is None:
+                    values = decoding.chunk(read(length, offset))[within]
+                    progress.count_read(length)
+                target[...] = values
 
     @cached_property
     def _through_zarr(self) -> Any:

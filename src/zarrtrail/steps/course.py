@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from zarrtrail.files.workers import Workers
 from zarrtrail.provenance import history
 from zarrtrail.steps import entering, leaving
-from zarrtrail.steps.identifying import hashing_beside_the_step
+from zarrtrail.steps.deferring import hashing_beside_the_step
 from zarrtrail.steps.job import Job
 from zarrtrail.steps.keeper import Keeper
 from zarrtrail.steps.plain_files import note_logs
@@ -44,7 +44,7 @@ def carrying_out(job: Job, project: Project, stage: Stage = nullcontext) -> Iter
 
         # 4. Run the user's step. Large raw data is identified meanwhile, as far as that gets.
         try:
-            with stage(visit), hashing_beside_the_step(list(visit.put_off.values())), _timed(visit):
+            with stage(visit), hashing_beside_the_step(list(visit.deferred.values())), _timed(visit):
                 yield visit
         except BaseException:
             leaving.note_failed_attempt(visit)

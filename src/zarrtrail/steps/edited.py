@@ -55,8 +55,8 @@ def record_edits(visit: Visit, root: Path, watches: Sequence[Watch]) -> None:
     """Record the step once in a store, for all the scopes that the job has changed there."""
     project = visit.project
     # While another job was writing there, the listing may have been made too early.
-    is_listed = len(watches) == 1 and not watches[0].presence.met_writers
-    store = read_hierarchy(root, watches[0].after_without_links if is_listed else None)
+    is_listing_current = len(watches) == 1 and not watches[0].presence.met_writers
+    store = read_hierarchy(root, watches[0].reusable_listing if is_listing_current else None)
     scopes = {observed.top: observed for observed in (_observe(visit, watch, store) for watch in watches)}
     project.ledger.set_changed(root, visit.job, began_it=any(watch.was_blank for watch in watches))
     if any(observed.findings for observed in scopes.values()) or is_ome_zarr(store):

@@ -20,6 +20,7 @@ from zarrtrail.provenance.earlier import Earlier
 from zarrtrail.provenance.step_input import StepInput, read_input, tables_of_input
 from zarrtrail.provenance.steps import RecordedStep
 from zarrtrail.provenance.waiting import waiting_histories
+from zarrtrail.steps.deferring import Deferred
 from zarrtrail.steps.examining import is_small, read_hierarchy, state_of
 from zarrtrail.steps.identifying import Identifying, one_job_hashing
 from zarrtrail.steps.job import Use
@@ -97,16 +98,16 @@ def watch_scopes(visit: Visit) -> None:
 
 
 def finish_identifying(visit: Visit) -> None:
-    """Give the inputs that were put off their identities, now that the step has ended."""
-    for item, identifying in visit.put_off.items():
+    """Give the deferred inputs their identities, now that the step has ended."""
+    for item, deferred in visit.deferred.items():
         with visit.keeper.problems.guarded(item.root):
-            snapshot = identifying.finish().model_copy(update={"name": item.snapshot.name})
+            snapshot = deferred.finish().model_copy(update={"name": item.snapshot.name})
             identified = replace(item, snapshot=snapshot)
             visit.inputs[visit.inputs.index(item)] = identified
             visit.watches = [
                 replace(watch, item=identified) if watch.item is item else watch for watch in visit.watches
             ]
-    visit.put_off.clear()
+    visit.deferred.clear()
     visit.keeper.identifier.learn(node for item in visit.inputs for node in item.snapshot.nodes)
 
 
@@ -115,7 +116,7 @@ def identify_implied_inputs(visit: Visit) -> None:
     for item in visit.implied:
         use = Use(Scope(item.root))
         store = read_hierarchy(item.root)
-        snapshot = _identifying(visit, store, use.scope).snapshot()
+        snapshot = _snapshot(visit, store, use.scope)
         visit.inputs[visit.inputs.index(item)] = _as_input(use, store, snapshot, None, lazy=True)
         visit.keeper.identifier.learn(snapshot.nodes)
 
@@ -162,23 +163,24 @@ def _watch(visit: Visit, use: Use, presence: Presence) -> Watch:
 
     is_foreign = not use.writes and project.is_foreign(scope.root)
     look_at = _look_at_for_the_rule if use.is_crowded else _look_at
-    state, snapshot, is_listed, tables, put_off = look_at(visit, use, presence, store, is_foreign=is_foreign)
-    if snapshot and is_listed and not is_foreign:
-        visit.keeper.identifier.remember(snapshot.nodes)
-    item = _as_input(use, store, snapshot, tables, lazy=is_foreign or not is_listed)
+    look = look_at(visit, use, presence, store, is_foreign=is_foreign)
+    is_own_and_identified = look.snapshot is not None and look.is_listed and not is_foreign
+    if look.snapshot and is_own_and_identified:
+        visit.keeper.identifier.remember(look.snapshot.nodes)
+    item = _as_input(use, store, look.snapshot, look.tables, lazy=is_foreign or not look.is_listed)
     item = replace(item, etag=visit.etags.get(use.uri)) if use.uri else item
     visit.inputs.append(item)
-    if put_off:
-        visit.put_off[item] = put_off
-    may_get_the_step = snapshot is not None and is_listed and not is_foreign and not is_sealed(scope.root)
+    if look.deferred:
+        visit.deferred[item] = look.deferred
+    may_get_the_step = is_own_and_identified and not is_sealed(scope.root)
     return Watch(
         use,
         presence,
         store,
-        state,
+        look.state,
         counts_empty_files=is_foreign,
         was_blank=was_blank,
-        is_listed=is_listed,
+        is_listed=look.is_listed,
         earlier=_earlier(visit, scope, store) if may_get_the_step else None,
         item=item,
     )
@@ -189,7 +191,7 @@ class _Look(NamedTuple):
     snapshot: StoreSnapshot | None
     is_listed: bool = True  # by this job, and not by an earlier one of its rule
     tables: Sequence[str] | None = None  # if they are known
-    put_off: Identifying | None = None  # if it is identified while the step runs
+    deferred: Deferred | None = None  # if it is identified while the step runs
 
 
 def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is_foreign: bool) -> _Look:
@@ -199,13 +201,13 @@ def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is
     if use.writes and presence.met_writers:
         # The files are changing, and that change could not be told from this job's.
         return _Look(state, None)
-    identifying = _identifying(visit, store, scope)
     if is_small(scope, store.tree):
-        return _Look(state, identifying.snapshot())
-    if is_foreign and identifying.put_off():
-        return _Look(state, None, tables=tables_in(store, scope.node), put_off=identifying)
+        return _Look(state, _snapshot(visit, store, scope))
+    deferred = Deferred(visit.job, visit.project, visit.keeper.workers, store, scope)
+    if is_foreign and deferred.prepare():
+        return _Look(state, None, tables=tables_in(store, scope.node), deferred=deferred)
     with one_job_hashing(visit.project, scope):
-        return _Look(state, identifying.snapshot())
+        return _Look(state, _snapshot(visit, store, scope))
 
 
 def _look_at_for_the_rule(
@@ -221,7 +223,7 @@ def _look_at_for_the_rule(
         if seen:
             return seen
         state = state_of(scope, store.tree, without_flags=not is_foreign)
-        snapshot = _identifying(visit, store, scope).snapshot()
+        snapshot = _snapshot(visit, store, scope)
         tables = tables_of_input(store, snapshot, scope.node)
         if not (snapshot.problem or presence.met_writers):
             run.set_seen(scope, Seen(state, tables))
@@ -251,5 +253,5 @@ def _as_input(
     return read_input(item, lazy=lazy, tables=tables)
 
 
-def _identifying(visit: Visit, store: Hierarchy, scope: Scope) -> Identifying:
-    return Identifying(visit.job, visit.project, visit.keeper.workers, store, scope)
+def _snapshot(visit: Visit, store: Hierarchy, scope: Scope) -> StoreSnapshot:
+    return Identifying(visit.job, visit.project, visit.keeper.workers, store, scope).snapshot()

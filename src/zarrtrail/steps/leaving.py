@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from zarrtrail.files.paths import is_in_any
+from zarrtrail.models.errors import ZarrtrailError
 from zarrtrail.models.logbook import FailedAttempt
 from zarrtrail.ngff.finder import is_shallow, nodes_without_a_root
 from zarrtrail.provenance.pages import take_over
@@ -53,6 +54,7 @@ def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> N
     """Record the step for each store and each plain result that the job made or changed."""
     problems = visit.keeper.problems
     changed = list(_changed(visit, done_for_rule))
+    _note_codes_of_unchanged_inputs(visit)
     products = list(new_stores(visit))
     without_links = {product.written for product in products if product.listed}
     for written in (output.written for output in visit.job.outputs):
@@ -64,12 +66,12 @@ def record_work(visit: Visit, done_for_rule: list[Path], leases: ExitStack) -> N
     for watch in changed:
         root = watch.use.scope.root
         with problems.guarded(root):
-            if not watch.after_without_links:
+            if not watch.reusable_listing:
                 _keep_link_targets_full(visit, watch.use.scope.path, leases)
             if watch.makes_store and not watch.presence.met_writers:
                 if stores_in(root):
                     output = _output_around(visit, root)
-                    products.append(Product(root, root, output, watch.writes, watch.after_without_links))
+                    products.append(Product(root, root, output, watch.writes, watch.reusable_listing))
                 for part in _below_a_missing_root(watch):
                     edits[root].append(part)
             elif is_its_work(visit, watch):
@@ -99,9 +101,14 @@ def _changed(visit: Visit, done_for_rule: list[Path]) -> Iterator[Watch]:
     for watch in visit.watches:
         root = watch.use.scope.root
         with visit.keeper.problems.guarded(root):
-            if (watch.is_listed or is_in_any(root, done_for_rule)) and watch.changed:
+            if (watch.is_listed or is_in_any(root, done_for_rule)) and watch.has_changed():
                 yield watch
-            elif watch.is_listed and watch.item:
+
+
+def _note_codes_of_unchanged_inputs(visit: Visit) -> None:
+    for watch in visit.watches:
+        with suppress(ZarrtrailError, OSError):  # `_changed` has noted that problem
+            if watch.item and watch.is_listed and not watch.has_changed():
                 visit.project.known_codes.add(watch.item.snapshot.nodes)
 
 

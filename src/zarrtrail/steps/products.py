@@ -91,9 +91,10 @@ def _request(visit: Visit, product: Product) -> Request:
         return Request("full", reason=output.stays_private, location=product.final)
     is_temporary = bool(output and output.is_temporary)
     stays_private = output.stays_private if output else None
-    # If no setting asks for a form, a note that a power cut takes leaves the store as a plain run would.
     wish = project.engine.wish(product.final, visit.job.rule)
-    durable = bool(stays_private) or wish.is_asked or wish.mode != "full"
+    is_default = wish.mode == "full" and not wish.is_asked
+    # In the default mode no pixel depends on the note, so it may be lost in a power cut.
+    durable = bool(stays_private) or not is_default
     project.ledger.set_made(
         product.final, visit.job, is_temporary=is_temporary, stays_private=stays_private, durable=durable
     )

@@ -16,9 +16,9 @@ from zarrtrail.provenance.earlier import Earlier, Writes
 from zarrtrail.provenance.step_input import StepInput
 from zarrtrail.provenance.upstream import Upstream
 from zarrtrail.provenance.writing import StepWriter
+from zarrtrail.steps.deferring import Deferred
 from zarrtrail.steps.earlier_files import EarlierFiles
 from zarrtrail.steps.examining import read_hierarchy, state_of
-from zarrtrail.steps.identifying import Identifying
 from zarrtrail.steps.job import Job, Use
 from zarrtrail.steps.job_notes import RULE
 from zarrtrail.steps.keeper import Keeper
@@ -46,25 +46,33 @@ class Watch:
     item: StepInput | None = None  # the scope as one of the step's inputs
 
     @cached_property
-    def changed(self) -> Tree | None:
-        """The store's files after the step, if this attempt or a failed one has changed the scope."""
+    def _changed_files(self) -> Tree | None:
+        """The store's files after the step. The listing of an unchanged scope is not kept, to save memory."""
         tree = Tree(self.use.scope.root)
         if self.earlier and self.earlier.has_leftovers:
             return tree
         state = state_of(self.use.scope, tree, without_flags=not self.counts_empty_files)
         return tree if state != self.state else None
 
+    def has_changed(self) -> bool:
+        """Whether the job has changed the scope, in this attempt or in one that failed."""
+        return self._changed_files is not None
+
     @cached_property
-    def after_without_links(self) -> Tree | None:
-        """As `changed`, unless the scope holds a link. Restoring its target would outdate the listing."""
-        return self.changed if self.changed and is_free_of_links(self.changed, self.use.scope.node) else None
+    def reusable_listing(self) -> Tree | None:
+        """The listing of a changed scope after the step, if it holds no symbolic link.
+
+        The store that a link leads into may be restored next, and the listing would then be out of date.
+        """
+        tree = self._changed_files
+        return tree if tree and is_free_of_links(tree, self.use.scope.node) else None
 
     @cached_property
     def writes(self) -> Writes | None:
         """What has become of the scope's images, labels and tables. Ask only after the step."""
         if not self.earlier:
             return None
-        return self.earlier.compared_with(read_hierarchy(self.use.scope.root, self.after_without_links))
+        return self.earlier.compared_with(read_hierarchy(self.use.scope.root, self.reusable_listing))
 
 
 @dataclass
@@ -77,7 +85,7 @@ class Visit:
     presences: list[Presence] = field(default_factory=list)
     implied: list[StepInput] = field(default_factory=list)  # the inputs that are not identified beforehand
     watches: list[Watch] = field(default_factory=list)
-    put_off: dict[StepInput, Identifying] = field(default_factory=dict)  # identified while the step runs
+    deferred: dict[StepInput, Deferred] = field(default_factory=dict)  # identified while the step runs
     step: Step | None = None
     results_read: dict[Path, FileInfo] = field(default_factory=dict)  # the plain ones, before the step
     etags: dict[str, str] = field(default_factory=dict)  # by the URI of each store that the engine fetched
