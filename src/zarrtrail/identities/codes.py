@@ -18,7 +18,7 @@ from zarrtrail.ngff.multiscales import Node
 
 BITS = 256
 _WORTH_A_THREAD = 32 * MIB
-_BLOCKS_AHEAD = 8
+_BLOCKS_AHEAD = 6
 _REVISION = "zarrtrail-imagewalk/1"
 
 

@@ -10,7 +10,7 @@ from zarrtrail.files.limits import MIB
 from zarrtrail.ngff.chunks import Box
 from zarrtrail.ngff.codecs import Pixels
 
-_BLOCK = 1 * MIB  # stays in the processor's cache while both hashers read it
+_BLOCK = MIB // 2  # stays in the processor's cache while both hashers read it
 
 
 class Slab:
