@@ -28,9 +28,8 @@ _ENCRYPTED = 1  # among a member's flags
 
 def opened(holder: Volume, path: str) -> "Zip":
     """The zip that is this file of another volume."""
-    return _opened(
-        holder, path, holder.stat(path)._replace(ctime=0, names=1)
-    )  # a new hard link changes those
+    version = holder.stat(path)._replace(ctime=0, names=1)  # a new hard link changes those alone
+    return _opened(holder, path, version)
 
 
 def is_zipped_store(holder: Volume, file: Path) -> bool:

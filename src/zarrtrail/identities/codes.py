@@ -32,6 +32,10 @@ class Codes(NamedTuple):
         """Two codes, with the ISCC that joins them. Raises `ValueError` if they are no such codes."""
         return cls(iscc_lib.gen_iscc_code_v0([data, instance], wide=True)["iscc"], data, instance)
 
+    @classmethod
+    def held_by(cls, identity: PixelIdentity) -> "Codes":
+        return cls(identity.iscc, identity.data_code, identity.instance_code)
+
 
 @cache
 def iscc_bio_version() -> str:

@@ -36,10 +36,7 @@ class Identifier:
         """Take over the codes of these nodes, so that an array with the same digest needs no decoding."""
         for node in nodes:
             if node.digest and node.walk:
-                identity = node.identity
-                self._codes[node.digest, node.walk] = Codes(
-                    identity.iscc, identity.data_code, identity.instance_code
-                )
+                self._codes[node.digest, node.walk] = Codes.held_by(node.identity)
                 self._sizes.add(node.size)
 
     def remember(self, nodes: Iterable[NodeSnapshot]) -> None:

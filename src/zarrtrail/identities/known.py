@@ -61,7 +61,7 @@ class KnownCodes:
             identity = node.identity
             if node.digest and node.walk and math.prod(identity.shape) >= _WORTH_A_NOTE:
                 file = self._of_size(node.size, identity.shape, node.walk) / node.digest
-                codes = Codes(identity.iscc, identity.data_code, identity.instance_code)
+                codes = Codes.held_by(identity)
                 if _read(file) != codes:
                     with suppress(OSError):  # it only saves work
                         write_note(file, NotedCodes(**codes._asdict()), durable=False)

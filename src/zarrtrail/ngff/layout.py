@@ -51,6 +51,11 @@ class Layout:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def chunk_bytes(self) -> int:
+        """The size of one decoded chunk."""
+        return math.prod(self.chunk_shape) * self.dtype.itemsize
+
     @cached_property
     def _key_pattern(self) -> re.Pattern[str]:
         indices = re.escape(self.separator).join(["(0|[1-9][0-9]*)"] * len(self.shape))
@@ -186,7 +191,7 @@ def _read(data: bytes) -> Layout:
         raise ValueError("its chunks do not divide its shards")
     if layout.separator not in (".", "/"):
         raise ValueError(f"{layout.separator!r} is not a chunk key separator")
-    if math.prod(layout.chunk_shape) * layout.dtype.itemsize > limits.CHUNK_BYTES:
+    if layout.chunk_bytes > limits.CHUNK_BYTES:
         raise ValueError(f"one decoded chunk is over the limit of {limits.CHUNK_BYTES // limits.MIB} MiB")
     return layout
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from zarrtrail.files import names
-from zarrtrail.files.access import file_permissions, make_folder
+from zarrtrail.files.access import make_folder, permissions_in
 from zarrtrail.files.documents import Json, read_json, read_model, serialize, write_note
 from zarrtrail.files.durable import write_atomic
 from zarrtrail.files.urls import is_remote
@@ -100,7 +100,7 @@ class Logbook:
         if file and not file.exists():
             with _warning_of_failure("a copy of the code"):
                 make_folder(file.parent)
-                usual = file_permissions(file.parent)
+                usual = permissions_in(file.parent)
                 write_atomic(file, content, mode=usual.mode & mode)
                 usual._replace(mode=usual.mode & mode).give_to(file)
 

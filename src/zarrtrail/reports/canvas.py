@@ -93,10 +93,7 @@ def _brightness(patch: Patch, channel: Channel, view: View, size: Size, samples:
         samples = 1
     values = patch.sample(view, (size[0] * samples, size[1] * samples), brightest=channel.has_spots)
     with np.errstate(all="ignore"):
-        scaled = (values.real.astype("float32") - low) / (high - low)
-    if values.dtype.kind in "fc":
-        scaled[np.isnan(scaled)] = 0
-    scaled = scaled.clip(0, 1)
+        scaled = np.fmin(np.fmax((values.real.astype("float32") - low) / (high - low), 0), 1)
     parts = [scaled[row::samples, column::samples] for row in range(samples) for column in range(samples)]
     mean: Pixels = sum(parts[1:], parts[0]) / len(parts)
     return mean

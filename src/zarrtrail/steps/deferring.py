@@ -1,6 +1,5 @@
 """Identifying large raw data while the step runs, so that the step need not wait for it."""
 
-import math
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -59,7 +58,7 @@ class Deferred(Identifying):
         except (ZarrtrailError, OSError):  # hashing it now gives the reason
             return False
         self._store.tree.volume = self._disk
-        largest_chunk = max(_chunk_bytes(array) for array, _ in unknown)
+        largest_chunk = max(array.layout.chunk_bytes for array, _ in unknown)
         self._threads = min(self._threads, BUFFER // (2 * largest_chunk))
         load_decoders()  # two threads that import the same package at once may each get half of it
         return True
@@ -99,12 +98,10 @@ class Deferred(Identifying):
                 raise DataError(f"{self._disk.refused[0]} {said}")
 
 
-def _chunk_bytes(array: StoredArray) -> int:
-    return math.prod(array.layout.chunk_shape) * array.layout.dtype.itemsize
-
-
 def _fits_the_buffer(array: StoredArray, walk: Shape) -> bool:
-    is_small = 2 * _chunk_bytes(array) <= BUFFER and slab_size(array.layout, walk) <= _MOST_PASSES * BUFFER
+    is_small = (
+        2 * array.layout.chunk_bytes <= BUFFER and slab_size(array.layout, walk) <= _MOST_PASSES * BUFFER
+    )
     return is_small and not ChunkReader(array).needs_zarr_python
 
 

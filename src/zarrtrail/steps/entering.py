@@ -203,9 +203,10 @@ def _look_at(visit: Visit, use: Use, presence: Presence, store: Hierarchy, *, is
         return _Look(state, None)
     if is_small(scope, store.tree):
         return _Look(state, _snapshot(visit, store, scope))
-    deferred = Deferred(visit.job, visit.project, visit.keeper.workers, store, scope)
-    if is_foreign and deferred.prepare():
-        return _Look(state, None, tables=tables_in(store, scope.node), deferred=deferred)
+    if is_foreign:
+        deferred = Deferred(visit.job, visit.project, visit.keeper.workers, store, scope)
+        if deferred.prepare():
+            return _Look(state, None, tables=tables_in(store, scope.node), deferred=deferred)
     with one_job_hashing(visit.project, scope):
         return _Look(state, _snapshot(visit, store, scope))
 
