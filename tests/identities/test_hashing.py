@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numcodecs import Blosc, blosc
 from zarr.codecs import BloscCodec, TransposeCodec
 
+import zarrtrail
 from stores import pixels, write_image
 from zarrtrail.files.gentle import GentleWorkers
 from zarrtrail.files.workers import StoppedError, Workers
@@ -143,3 +144,13 @@ def test_files_that_two_stores_share_are_read_once(tmp_path, monkeypatch):
     identifier = Identifier(Workers(1))
     assert len({identifier.digest(open_array(store / "0")) for store in (first, linked, copied)}) == 1
     assert read == {str(first / "0"), str(copied / "0")}
+
+
+def test_an_array_is_remembered_only_for_the_order_of_axes_that_it_was_hashed_in(tmp_path):
+    store = write_image(tmp_path / "a.zarr")
+    identifier = Identifier(Workers(1))
+    (node,) = zarrtrail.snapshot(store, tmp_path / "snapshot.json").stores[0].nodes
+    identifier.remember([node])
+    array = open_array(store / "0")
+    assert identifier.has_remembered(array, node.walk)
+    assert not identifier.has_remembered(array, node.walk[::-1])

@@ -89,9 +89,9 @@ class Identifier:
             self._values[key] = instance_code(array, walk, self.workers)
         return self._values[key]
 
-    def has_remembered(self, array: StoredArray) -> bool:
+    def has_remembered(self, array: StoredArray, walk: Shape) -> bool:
         """Whether an array can be identified without reading it."""
-        return array.fingerprint in self._remembered
+        return (self._remembered.get(array.fingerprint), walk) in self._codes
 
     def _look_up(self, array: StoredArray, walk: Shape) -> tuple[str, Codes] | None:
         """The digest and the codes of an array that is a copy of a known one."""

@@ -70,7 +70,7 @@ class Deferred(Identifying):
         nodes = nodes_in(store, self._scope.node)
         nodes += unlisted_labels(store, nodes)
         arrays = ((list_array(store.tree, node.arrays[0]), node.axes.walk) for node in nodes)
-        return [(array, walk) for array, walk in arrays if not self._identifier.has_remembered(array)]
+        return [(array, walk) for array, walk in arrays if not self._identifier.has_remembered(array, walk)]
 
     def work_gently(self, stop: threading.Event) -> None:
         """Hash until that is done or is stopped, unless another job is doing the same."""
